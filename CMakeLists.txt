@@ -1,0 +1,17 @@
+cmake_minimum_required(VERSION 3.22)
+project(rgpu VERSION 0.1.0 LANGUAGES C CXX)
+
+option(RGPU_TESTS "Build the tests and the benchmark" ON)
+option(RGPU_WERROR "Treat compiler warnings as errors" OFF)
+set(RGPU_SANITIZE "" CACHE STRING "A sanitizer to build with: address or thread")
+
+include(cmake/Settings.cmake)
+include(cmake/Tools.cmake)
+
+add_subdirectory(proto)
+add_subdirectory(server)
+
+if(RGPU_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,54 @@
+# Compiler settings, and the layout that the build tree and an installed tree share.
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_C_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+add_compile_options(-Wall -Wextra -ffunction-sections -fdata-sections -fno-semantic-interposition)
+# GCC 12 reports overlaps inside std::string that cannot happen (GCC bug 105329).
+add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-restrict>)
+add_link_options(-Wl,--gc-sections -Wl,--as-needed)
+if(RGPU_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(RGPU_SANITIZE)
+  set(CMAKE_CXX_FLAGS_RELEASE "-O1 -g1 -D_GLIBCXX_ASSERTIONS")
+  set(CMAKE_C_FLAGS_RELEASE "-O1 -g1")
+  add_compile_options(-fsanitize=${RGPU_SANITIZE} -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${RGPU_SANITIZE})
+endif()
+
+find_package(Threads REQUIRED)
+
+# Programs find their parts relative to themselves (proto/install_tree.hpp).
+set(RGPU_LIB_DIR lib/rgpu)
+
+# Links the C++ runtime into a target, so that it runs beside any other release of that runtime.
+function(rgpu_static_runtime target)
+  if(NOT RGPU_SANITIZE)
+    target_link_options(${target} PRIVATE -static-libstdc++ -static-libgcc)
+  endif()
+endfunction()
+
+# Makes a shared library stand in for NVIDIA's, as lib/rgpu/FOLDER/libcuda.so.1. It exports
+# nothing but the driver API.
+function(rgpu_driver_library target folder)
+  set(exports ${PROJECT_SOURCE_DIR}/cmake/driver_exports.map)
+  set_target_properties(${target} PROPERTIES
+    OUTPUT_NAME cuda
+    SOVERSION 1
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${RGPU_LIB_DIR}/${folder}
+    LINK_DEPENDS ${exports})
+  target_link_options(${target} PRIVATE
+    -Wl,--version-script=${exports} -Wl,-Bsymbolic -Wl,-z,nodelete -Wl,-z,defs)
+  rgpu_static_runtime(${target})
+  install(TARGETS ${target} LIBRARY DESTINATION ${RGPU_LIB_DIR}/${folder})
+endfunction()

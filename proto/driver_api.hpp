@@ -1,0 +1,6 @@
+// cuda.h with every version of every function declared under its exported name. Without
+// __CUDA_API_VERSION_INTERNAL the header hides old versions and renames the others by macro.
+#pragma once
+
+#define __CUDA_API_VERSION_INTERNAL
+#include <cuda.h>

@@ -1,0 +1,39 @@
+// Module images. The driver API passes them without a length, so it is read from their headers.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+
+namespace rgpu {
+
+inline constexpr std::size_t kMaxImageBytes = std::size_t{2} << 30;
+
+enum class ImageKind {
+  kText,
+  kElf,
+  kFatbin,
+  kFatbinWrapper,  // holds a pointer to a fatbin, so it never crosses the wire
+};
+
+struct FatbinHeader {
+  std::uint32_t magic;
+  std::uint16_t version;
+  std::uint16_t header_size;
+  std::uint64_t entries_size;
+};
+static_assert(sizeof(FatbinHeader) == 16);
+
+// Reads at most four bytes, and none past a NUL.
+ImageKind image_kind(const void* image);
+
+// The bytes of the image that a program points at: a wrapper is followed to its fatbin, and text
+// includes its NUL. Reads nothing past `limit` bytes; empty if the headers claim more than that.
+std::optional<std::span<const std::byte>> image_bytes(const void* image,
+                                                      std::size_t limit = kMaxImageBytes);
+
+// Whether a driver that follows the outer headers of these bytes stays inside them.
+bool is_whole_image(std::span<const std::byte> bytes);
+
+}  // namespace rgpu

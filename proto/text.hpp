@@ -1,0 +1,38 @@
+// Builds messages without iostreams, which are too heavy for a preloaded library.
+#pragma once
+
+#include <array>
+#include <charconv>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <system_error>
+#include <type_traits>
+
+namespace rgpu {
+
+template <class... Parts>
+std::string text(const Parts&... parts) {
+  std::string out;
+  auto append = [&out]<class Part>(const Part& part) {
+    if constexpr (std::is_enum_v<Part>) {
+      out += std::to_string(static_cast<long long>(part));
+    } else if constexpr (std::is_arithmetic_v<Part>) {
+      out += std::to_string(part);
+    } else {
+      out += std::string_view(part);
+    }
+  };
+  (append(parts), ...);
+  return out;
+}
+
+inline std::string hex(std::uint64_t value) {
+  std::array<char, 16> digits{};
+  return "0x" +
+         std::string(digits.data(), std::to_chars(digits.begin(), digits.end(), value, 16).ptr);
+}
+
+inline std::string errno_text(int number) { return std::generic_category().message(number); }
+
+}  // namespace rgpu
