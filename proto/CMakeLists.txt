@@ -1,3 +1,32 @@
-add_library(rgpu_proto STATIC image.cpp say.cpp)
-target_include_directories(rgpu_proto PUBLIC ${PROJECT_SOURCE_DIR})
+set(RGPU_GENERATED ${PROJECT_BINARY_DIR}/generated CACHE INTERNAL "")
+
+file(GLOB templates CONFIGURE_DEPENDS generator/templates/*.j2)
+file(GLOB generator_inputs CONFIGURE_DEPENDS generator/*.py tables/* driver_api.hpp)
+list(TRANSFORM templates REPLACE "^.*/(.*)\\.j2$" "${RGPU_GENERATED}/\\1" OUTPUT_VARIABLE generated)
+execute_process(COMMAND ${CMAKE_C_COMPILER} -print-file-name=include
+  OUTPUT_VARIABLE compiler_include OUTPUT_STRIP_TRAILING_WHITESPACE)
+add_custom_command(
+  OUTPUT ${generated}
+  COMMAND ${RGPU_PYTHON} -B -m generator --cuda-include ${RGPU_CUDA_INCLUDE}
+          --compiler-include ${compiler_include} --out ${RGPU_GENERATED}
+  WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
+  DEPENDS ${templates} ${generator_inputs} ${RGPU_CUDA_INCLUDE}/cuda.h
+  COMMENT "Generating both ends of the wire"
+  VERBATIM)
+add_custom_target(rgpu_generate DEPENDS ${generated})
+
+add_library(rgpu_proto STATIC image.cpp say.cpp ${RGPU_GENERATED}/errors.cpp)
+add_dependencies(rgpu_proto rgpu_generate)
+target_include_directories(rgpu_proto PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR})
 target_link_libraries(rgpu_proto PUBLIC cuda_headers Threads::Threads)
+
+# What every library that stands in for libcuda exports.
+add_library(rgpu_common_exports OBJECT
+  stand_in/common.cpp ${RGPU_GENERATED}/refusals.cpp ${RGPU_GENERATED}/variants.cpp)
+target_link_libraries(rgpu_common_exports PUBLIC rgpu_proto)
+
+# The same, with a default for each served name, for the CPU device and the tests' drivers.
+add_library(rgpu_stand_in_exports OBJECT ${RGPU_GENERATED}/stand_in_defaults.cpp)
+target_link_libraries(rgpu_stand_in_exports PUBLIC rgpu_proto
+  INTERFACE $<TARGET_OBJECTS:rgpu_common_exports>)
+add_dependencies(rgpu_stand_in_exports rgpu_common_exports)

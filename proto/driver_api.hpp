@@ -4,3 +4,7 @@
 
 #define __CUDA_API_VERSION_INTERNAL
 #include <cuda.h>
+
+// Declared by cudaProfiler.h, which is packaged apart from cuda.h.
+extern "C" CUresult cuProfilerStart();
+extern "C" CUresult cuProfilerStop();

@@ -1,0 +1,57 @@
+"""Reads signatures and versions from the vendor's headers."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+from clang.cindex import CursorKind, Diagnostic, Index, Type, TypeKind
+
+from .table import TableError
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    type: str
+    pointee: str  # empty unless the parameter is written as a pointer
+    plain: bool  # the value, or what it points at, can be sent as its bytes
+
+
+def _is_plain(declared: Type) -> bool:
+    canonical = declared.get_canonical()
+    if canonical.kind == TypeKind.RECORD:
+        return canonical.get_size() > 0 and all(_is_plain(f.type) for f in canonical.get_fields())
+    if canonical.kind == TypeKind.CONSTANTARRAY:
+        return _is_plain(canonical.element_type)
+    return canonical.kind not in (TypeKind.POINTER, TypeKind.VOID, TypeKind.FUNCTIONPROTO)
+
+
+def _parameter(name: str, declared: Type) -> Parameter:
+    if declared.kind == TypeKind.POINTER:
+        pointee = declared.get_pointee()
+        return Parameter(name, declared.spelling, pointee.spelling, _is_plain(pointee))
+    return Parameter(name, declared.spelling, "", _is_plain(declared))
+
+
+def signatures(header: Path, include: list[Path]) -> dict[str, list[Parameter]]:
+    """The functions that the header declares, itself or through others, which return CUresult."""
+    unit = Index.create().parse(str(header), ["-xc++", *(f"-I{folder}" for folder in include)])
+    for diagnostic in unit.diagnostics:
+        if diagnostic.severity >= Diagnostic.Error:
+            raise TableError(f"cannot read the headers: {diagnostic}")
+    return {
+        cursor.spelling: [_parameter(p.spelling, p.type) for p in cursor.get_arguments()]
+        for cursor in unit.cursor.walk_preorder()
+        if cursor.kind == CursorKind.FUNCTION_DECL and cursor.result_type.spelling == "CUresult"
+    }
+
+
+def versions(cuda_include: Path) -> dict[tuple[str, bool], list[int]]:
+    """For a name, and whether it is the per-thread form, the releases that gave it a variant."""
+    found = defaultdict(set)
+    for header in cuda_include.glob("cuda*Typedefs.h"):
+        typedefs = re.findall(r"\*\s*PFN_(cu\w+?)_v(\d+)(_pt..)?\)", header.read_text())
+        for name, version, suffix in typedefs:
+            found[name, bool(suffix)].add(int(version))
+    return {key: sorted(releases) for key, releases in found.items()}

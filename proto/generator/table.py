@@ -1,0 +1,91 @@
+"""Reads a call table. The format is described at the top of tables/driver.txt."""
+
+import re
+import shlex
+from dataclasses import dataclass, field
+
+MODES = ("wait", "remember", "defer", "repeat")
+NOTES = ("client", "worker", "if", "ends", "text", "forgets", "after", "frees", "older")
+
+
+class TableError(Exception):
+    """The table is malformed, or does not fit the headers."""
+
+
+@dataclass
+class Entry:
+    name: str
+    how: str  # a mode, "client", "common", "as" or "refused"
+    per_thread: str = ""  # "_ptsz" or "_ptds"
+    since: int = 0
+    number: int = 0
+    target: str = ""
+    reason: str = ""
+    notes: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def exported(self) -> bool:
+        return not self.name.startswith("rgpu")
+
+    @property
+    def symbols(self) -> list[str]:
+        return [self.name, self.name + self.per_thread] if self.per_thread else [self.name]
+
+
+def _entry(word: str, how: str) -> Entry:
+    match = re.fullmatch(r"(\w+)(?:\+(ptsz|ptds))?(?:@(\d+))?", word)
+    if not match:
+        raise TableError(f"'{word}' is not NAME[+ptsz|+ptds][@VERSION]")
+    name, suffix, since = match.groups()
+    return Entry(name, how, f"_{suffix}" if suffix else "", int(since or 0))
+
+
+def _served(line: str) -> Entry:
+    match shlex.split(line):
+        case [name, "client" | "common" as how]:
+            return _entry(name, how)
+        case [name, "as", target]:
+            entry = _entry(name, "as")
+            entry.target = target
+            return entry
+        case [name, number, mode, *notes] if number.isdigit() and mode in MODES:
+            entry = _entry(name, mode)
+            entry.number = int(number)
+            for note in notes:
+                key, _, value = note.partition("=")
+                if key not in NOTES:
+                    raise TableError(f"'{key}' is not one of {', '.join(NOTES)}")
+                entry.notes[key] = value
+            return entry
+    raise TableError("expected 'client', 'common', 'as OTHER' or 'NUMBER MODE' after the name")
+
+
+def parse(source: str) -> dict[str, Entry]:
+    entries: dict[str, Entry] = {}
+    numbers: set[int] = set()
+    reason = ""
+    for row, line in enumerate(source.splitlines(), 1):
+        if not line.strip() or line.startswith("#"):
+            continue
+        if section := re.fullmatch(r"\[refused: (.+)\]", line):
+            reason = section[1]
+            continue
+        try:
+            for entry in (
+                [_entry(w, "refused") for w in line.split()] if reason else [_served(line)]
+            ):
+                if entry.name in entries:
+                    raise TableError(f"{entry.name} is listed twice")
+                if entry.how in MODES and (entry.number in numbers or not entry.number):
+                    raise TableError(f"call number {entry.number} is taken")
+                entry.reason = reason
+                entries[entry.name] = entry
+                numbers.add(entry.number)
+        except TableError as error:
+            raise TableError(f"line {row}: {error}") from None
+    return entries
+
+
+def parse_errors(source: str) -> list[list[str]]:
+    """Each error's code, name and text."""
+    return [line.split(" ", 2) for line in source.splitlines() if not line.startswith("#")]
