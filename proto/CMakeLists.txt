@@ -15,7 +15,10 @@ add_custom_command(
   VERBATIM)
 add_custom_target(rgpu_generate DEPENDS ${generated})
 
-add_library(rgpu_proto STATIC image.cpp say.cpp ${RGPU_GENERATED}/errors.cpp)
+add_library(rgpu_proto STATIC
+  address.cpp image.cpp process.cpp say.cpp
+  link/channel.cpp link/tcp/channel.cpp link/tcp/socket.cpp
+  ${RGPU_GENERATED}/errors.cpp)
 add_dependencies(rgpu_proto rgpu_generate)
 target_include_directories(rgpu_proto PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR})
 target_link_libraries(rgpu_proto PUBLIC cuda_headers Threads::Threads)
@@ -30,3 +33,16 @@ add_library(rgpu_stand_in_exports OBJECT ${RGPU_GENERATED}/stand_in_defaults.cpp
 target_link_libraries(rgpu_stand_in_exports PUBLIC rgpu_proto
   INTERFACE $<TARGET_OBJECTS:rgpu_common_exports>)
 add_dependencies(rgpu_stand_in_exports rgpu_common_exports)
+
+# Linked statically: the programs then start sooner, and run where protobuf is not installed.
+set(Protobuf_USE_STATIC_LIBS ON)
+find_package(Protobuf REQUIRED)
+add_custom_command(
+  OUTPUT ${RGPU_GENERATED}/control.pb.cc ${RGPU_GENERATED}/control.pb.h
+  COMMAND ${CMAKE_COMMAND} -E make_directory ${RGPU_GENERATED}
+  COMMAND protobuf::protoc --cpp_out ${RGPU_GENERATED} -I ${CMAKE_CURRENT_SOURCE_DIR} control.proto
+  DEPENDS control.proto
+  VERBATIM)
+add_library(rgpu_control STATIC ${RGPU_GENERATED}/control.pb.cc)
+target_compile_definitions(rgpu_control PUBLIC RGPU_RELEASE="${PROJECT_VERSION}")
+target_link_libraries(rgpu_control PUBLIC rgpu_proto protobuf::libprotobuf-lite)

@@ -63,7 +63,7 @@ def _argument(entry: Entry, p: Parameter) -> Argument:
         return Argument(p.name, "string", p.type)
     if p.pointee == "rgpuBytes":
         return Argument(p.name, "bytes_out", p.pointee)
-    if p.type in ("rgpuBytes", "rgpuBulk"):
+    if p.type in ("rgpuBytes", "rgpuBulk", "rgpuTicket"):
         return Argument(p.name, p.type.removeprefix("rgpu").lower(), p.type)
     if not p.plain or p.pointee.startswith("const ") or p.pointee == "char":
         raise TableError(

@@ -16,6 +16,10 @@ struct rgpuBulk {
   size_t size;
 };
 
+/* Names work that the client does when a stream gets there. If a deferred call with a ticket
+ * fails, the worker sends a Dropped frame. */
+using rgpuTicket = cuuint64_t;
+
 struct rgpuLaunchShape {
   unsigned grid[3];
   unsigned block[3];
@@ -75,7 +79,7 @@ CUresult rgpuLaunch(CUfunction function, rgpuLaunchShape shape, CUstream stream,
                     rgpuBytes parameters);
 
 /* When the stream gets here, the worker sends a HostCall frame and holds it until HostDone. */
-CUresult rgpuHostCall(CUstream stream, cuuint64_t ticket, rgpuHostCallKind kind);
+CUresult rgpuHostCall(CUstream stream, rgpuTicket ticket, rgpuHostCallKind kind);
 
 /* `plural` chooses the rules of cuPointerGetAttributes. A context comes back as its handle. */
 CUresult rgpuGetPointerAttribute(cuuint64_t* value, CUpointer_attribute attribute,
@@ -86,8 +90,8 @@ CUresult rgpuSetPointerAttribute(cuuint64_t value, CUpointer_attribute attribute
 CUresult rgpuUpload(CUdeviceptr destination, CUstream stream, int synchronize, rgpuBulk data);
 
 /* As a host call, which the client answers with LateBytes frames before its HostDone. */
-CUresult rgpuUploadLate(CUdeviceptr destination, size_t size, CUstream stream, cuuint64_t ticket);
+CUresult rgpuUploadLate(CUdeviceptr destination, size_t size, CUstream stream, rgpuTicket ticket);
 
 /* The bytes come back in Delivery frames, before any reply or host call that follows them. */
 CUresult rgpuDownload(CUdeviceptr source, size_t size, CUstream stream, int synchronize,
-                      cuuint64_t ticket);
+                      rgpuTicket ticket);

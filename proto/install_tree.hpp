@@ -1,0 +1,29 @@
+// Where rgpu's parts are. They are found relative to the running program, so the tree can move.
+#pragma once
+
+#include <filesystem>
+#include <stdexcept>
+
+#include "proto/text.hpp"
+
+namespace rgpu {
+
+// `part` is relative to the root of the tree. For programs in bin/ only.
+inline std::filesystem::path installed(const char* part) {
+  auto path = std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path() / part;
+  if (!std::filesystem::exists(path)) {
+    throw std::runtime_error(text(path.string(), " is missing. Keep bin/ and lib/ of an rgpu ",
+                                  "installation together when you move it"));
+  }
+  return path;
+}
+
+inline constexpr const char* kDaemonPart = "bin/rgpud";
+inline constexpr const char* kWorkerPart = "lib/rgpu/rgpu-worker";
+inline constexpr const char* kShimPart = "lib/rgpu/shim/libcuda.so.1";
+inline constexpr const char* kCpuDevicePart = "lib/rgpu/cpu/libcuda.so.1";
+
+// The exit status of rgpud, and of a worker's probe, when the driver offers no device.
+inline constexpr int kExitNoDevice = 3;
+
+}  // namespace rgpu

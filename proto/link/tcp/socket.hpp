@@ -1,0 +1,45 @@
+// Blocking TCP sockets. Failures throw LinkError.
+#pragma once
+
+#include <chrono>
+#include <initializer_list>
+#include <vector>
+
+#include "proto/address.hpp"
+#include "proto/codec.hpp"
+#include "proto/fd.hpp"
+
+namespace rgpu::tcp {
+
+// Starts connecting to every address of the host at once.
+class Dial {
+ public:
+  explicit Dial(const Address& address);
+
+  // The first connection that is made.
+  Fd finish(std::chrono::steady_clock::time_point deadline);
+
+ private:
+  std::vector<Fd> attempts_;
+  int error_ = 0;
+};
+
+// The peer's numeric address.
+Address peer_of(const Fd& socket);
+
+// Has the kernel notice within the link time-out that the peer's host is gone. A peer that is only
+// stopped, as under a debugger, is not dropped.
+void keep_alive(int socket);
+
+// The same, and makes the socket blocking and prompt.
+void tune(int socket);
+
+// Fails the connection when sent bytes stay unacknowledged for the link time-out.
+void limit_unacknowledged_time(const Fd& socket);
+
+// At most four parts.
+void send_all(const Fd& socket, std::initializer_list<Bytes> parts);
+
+[[noreturn]] void throw_link_error(int error);
+
+}  // namespace rgpu::tcp

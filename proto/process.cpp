@@ -1,0 +1,125 @@
+#include "proto/process.hpp"
+
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include <csignal>
+#include <cstdlib>
+#include <cstring>
+#include <sstream>
+#include <system_error>
+
+#include "proto/install_tree.hpp"
+#include "proto/say.hpp"
+#include "proto/text.hpp"
+
+namespace rgpu {
+namespace {
+
+[[noreturn]] void become(const Helper& helper, pid_t parent) {
+  setsid();
+  prctl(PR_SET_PDEATHSIG, helper.signal_at_parents_death);
+  if (getppid() != parent) _exit(1);
+  sigset_t none;
+  sigemptyset(&none);
+  sigprocmask(SIG_SETMASK, &none, nullptr);
+
+  // First above all targets, so that no dup2 overwrites a later source.
+  const int count = static_cast<int>(helper.descriptors.size());
+  std::vector<int> sources;
+  for (const int descriptor : helper.descriptors) {
+    const int copy = fcntl(descriptor, F_DUPFD, count);
+    sources.push_back(copy >= 0 ? copy : Fd::out_of_the_way(open("/dev/null", O_RDWR)).release());
+  }
+  for (int target = 0; target < count; ++target) dup2(sources[target], target);
+  close_from(count);
+
+  if (helper.before_exec) helper.before_exec();
+  std::vector<char*> argv(helper.arguments.size() + 1);
+  for (std::size_t i = 0; i < helper.arguments.size(); ++i) {
+    argv[i] = const_cast<char*>(helper.arguments[i].c_str());
+  }
+  execv(helper.arguments.front().c_str(), argv.data());
+  say(text("cannot start ", helper.arguments.front(), ": ", errno_text(errno)));
+  _exit(127);
+}
+
+template <class Unwanted>
+void drop_entries(const char* variable, Unwanted unwanted) {
+  const char* value = getenv(variable);
+  if (value == nullptr) return;
+  std::istringstream entries(value);
+  std::string kept;
+  bool dropped = false;
+  for (std::string entry; std::getline(entries, entry, ':');) {
+    if (unwanted(entry)) {
+      dropped = true;
+    } else {
+      kept += entry + ":";
+    }
+  }
+  if (!dropped) return;
+  if (kept.empty()) {
+    unsetenv(variable);
+  } else {
+    kept.pop_back();
+    setenv(variable, kept.c_str(), 1);
+  }
+}
+
+}  // namespace
+
+pid_t start_helper(const Helper& helper) {
+  const pid_t parent = getpid();
+  const pid_t child = fork();
+  if (child < 0) throw std::system_error(errno, std::generic_category(), "cannot start a process");
+  if (child == 0) become(helper, parent);
+  return child;
+}
+
+Pipe::Pipe() {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) {
+    throw std::system_error(errno, std::generic_category(), "cannot make a pipe");
+  }
+  read_end = Fd::out_of_the_way(ends[0]);
+  write_end = Fd::out_of_the_way(ends[1]);
+}
+
+std::string read_text(const Fd& source, char last) {
+  std::string all;
+  while (!all.ends_with(last)) {
+    char next = 0;
+    const ssize_t count = read(source.get(), &next, 1);
+    if (count == 0 || (count < 0 && errno != EINTR)) break;
+    if (count == 1) all += next;
+  }
+  return all;
+}
+
+std::string describe_exit(int wait_status) {
+  if (WIFEXITED(wait_status)) return text("exited with status ", WEXITSTATUS(wait_status));
+  const int signal = WTERMSIG(wait_status);
+  return text("was killed by signal ", signal, " (", strsignal(signal), ")");
+}
+
+void close_from(int first) {
+  if (syscall(SYS_close_range, first, ~0U, 0) == 0) return;
+  const long limit = std::min(sysconf(_SC_OPEN_MAX), 1L << 16);
+  for (int descriptor = first; descriptor < limit; ++descriptor) close(descriptor);
+}
+
+void leave_shim_environment() {
+  if (getenv("RGPU_LEASE") == nullptr) return;
+  unsetenv("RGPU_LEASE");
+  const std::filesystem::path shim = kShimPart;
+  drop_entries("LD_PRELOAD", [&](const std::string& entry) {
+    return entry.ends_with(kShimPart) || entry == shim.filename();
+  });
+  drop_entries("LD_LIBRARY_PATH", [&](const std::string& entry) {
+    return entry.ends_with(shim.parent_path().string());
+  });
+}
+
+}  // namespace rgpu

@@ -1,0 +1,143 @@
+// The wire format, version 1: little-endian structs, laid out as pinned here.
+//
+// A connection starts with a Preamble from the client, and then carries frames both ways. Three
+// things hold in every version, so that any two releases can refuse each other in words: the
+// preamble's first eight bytes, the frame header, and the Goodbye frame.
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <stdexcept>
+
+namespace rgpu {
+
+static_assert(std::endian::native == std::endian::little && sizeof(void*) == 8);
+
+inline constexpr std::uint16_t kWireVersion = 1;
+inline constexpr std::uint16_t kDefaultPort = 56001;
+inline constexpr int kLinkTimeoutSeconds = 10;
+
+inline constexpr std::size_t kMaxBody = 1 << 20;
+inline constexpr std::size_t kMaxBulk = 1 << 20;
+inline constexpr std::size_t kMaxCommand = 512 << 10;
+inline constexpr std::size_t kMaxLateUpload = 32 << 20;
+inline constexpr std::size_t kMaxLanes = 4096;
+
+// A thread appends a command only while the worker has fewer of its bytes than this left to run.
+inline constexpr std::uint64_t kLaneWindow = 32 << 20;
+
+// The peer broke the rules of this file.
+class ProtocolError : public std::runtime_error {
+  using runtime_error::runtime_error;
+};
+
+using Key = std::array<std::uint8_t, 16>;
+
+enum class Purpose : std::uint16_t {
+  kControl = 1,   // rgpu run and rgpud
+  kCommands = 2,  // a process and its worker: calls, in order
+  kSide = 3,      // the same two: whatever must not queue behind calls
+};
+
+struct Greeting {
+  std::array<char, 4> magic{'R', 'G', 'P', 'U'};
+  std::uint16_t version = kWireVersion;
+  Purpose purpose{};
+};
+static_assert(sizeof(Greeting) == 8);
+
+// On a control connection all but the greeting is zero.
+struct Preamble {
+  Greeting greeting;
+  Key lease{};
+  std::uint64_t connection = 0;  // pairs a process's two channels
+  Key key{};                     // known only to that process
+};
+static_assert(sizeof(Preamble) == 48);
+
+enum class FrameType : std::uint16_t {
+  kGoodbye = 0,  // text: why the sender ends the connection
+  kControl = 1,  // a message of control.proto
+
+  // On the command channel.
+  kCommands = 2,  // to the worker: commands; bulk belongs to the last
+  kReply = 3,     // Reply, then the call's outputs
+  kDelivery = 4,  // Piece; bulk is downloaded bytes
+  kHostCall = 5,  // HostCall
+  kDropped = 6,   // a ticket whose call failed, and so will never be heard of again
+
+  // On the side channel.
+  kPing = 7,
+  kPong = 8,
+  kOvertake = 9,    // a command's serial: while that call waits, later ones are there to be read
+  kAttention = 10,  // a frame's sequence number: read up to it, though no call is waiting
+  kCredit = 11,     // Credit
+  kLateBytes = 12,  // Piece; bulk is bytes of a late upload
+  kHostDone = 13,   // a ticket
+};
+
+struct FrameHeader {
+  std::uint16_t version = kWireVersion;
+  FrameType type{};
+  std::uint32_t body_size = 0;
+  std::uint32_t bulk_size = 0;  // follows the body, and is read straight into its destination
+  std::uint32_t reserved = 0;
+  std::uint64_t sequence = 0;      // counts this direction's frames, from 1
+  std::uint64_t acknowledged = 0;  // the last frame received whole from the other direction
+};
+static_assert(sizeof(FrameHeader) == 32);
+
+// Groups of commands, as bits. See CommandHeader.
+inline constexpr std::uint8_t kGroupAll = 1;
+inline constexpr std::uint8_t kGroupMemory = 2;
+inline constexpr std::uint8_t kGroupLegacyStream = 4;
+inline constexpr std::uint8_t kGroupBlockingStreams = 8;
+
+// Commands have serial numbers from 1, in the order sent. Those of one lane (a client thread) run
+// in that order. A command also runs after each earlier deferred command of another lane that has
+// one of its keys, or that joined a group which it awaits.
+struct CommandHeader {
+  std::uint32_t size = 0;  // with this header and without bulk
+  std::uint16_t call = 0;
+  std::uint16_t origin = 0;  // the client's number for the function that the program called
+  std::uint32_t lane = 0;
+  std::uint8_t waits = 0;  // 1: the caller is blocked until a Reply; 0: deferred
+  std::uint8_t joins = kGroupAll;
+  std::uint8_t awaits = 0;
+  std::uint8_t reserved = 0;
+  std::array<std::uint32_t, 2> keys{};  // 0 is none
+  std::uint64_t context = 0;            // the handle of the caller's current context
+};
+static_assert(sizeof(CommandHeader) == 32);
+
+struct Reply {
+  std::uint32_t lane = 0;
+  std::int32_t result = 0;
+  std::uint16_t origin = 0;  // of the deferred command that failed
+  std::uint8_t skipped = 0;  // 1: the call did not run; `result` is an earlier deferred failure
+  std::uint8_t reserved = 0;
+};
+static_assert(sizeof(Reply) == 12);
+
+struct Piece {
+  std::uint64_t ticket = 0;
+  std::uint64_t offset = 0;
+};
+
+struct HostCall {
+  std::uint64_t ticket = 0;
+  std::int64_t status = 0;
+};
+
+struct Credit {
+  std::uint64_t lane = 0;
+  std::uint64_t bytes_run = 0;  // commands and their bulk, since the lane opened
+};
+static_assert(sizeof(Piece) == 16 && sizeof(HostCall) == 16 && sizeof(Credit) == 16);
+
+// Handles below this are not objects: null and the default streams. They cross unchanged.
+inline constexpr std::uint64_t kFirstHandle = std::uint64_t{1} << 32;
+
+}  // namespace rgpu
