@@ -9,6 +9,8 @@ include(cmake/Settings.cmake)
 include(cmake/Tools.cmake)
 
 add_subdirectory(proto)
+add_subdirectory(client)
+add_subdirectory(shim)
 add_subdirectory(server)
 
 if(RGPU_TESTS)

@@ -52,3 +52,10 @@ function(rgpu_driver_library target folder)
   rgpu_static_runtime(${target})
   install(TARGETS ${target} LIBRARY DESTINATION ${RGPU_LIB_DIR}/${folder})
 endfunction()
+
+# Puts a program in this folder of the build tree, and of an installed one.
+function(rgpu_program target folder)
+  set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${folder})
+  rgpu_static_runtime(${target})
+  install(TARGETS ${target} RUNTIME DESTINATION ${folder})
+endfunction()

@@ -1,4 +1,20 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
+# Makes a target a driver library for `rgpud --driver`, in this folder of the build tree.
+function(rgpu_test_driver target folder)
+  target_link_libraries(${target} PRIVATE rgpu_stand_in_exports)
+  target_link_options(${target} PRIVATE -Wl,-Bsymbolic
+    -Wl,--version-script=${PROJECT_SOURCE_DIR}/cmake/driver_exports.map)
+  rgpu_static_runtime(${target})
+  set_target_properties(${target} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${folder})
+endfunction()
+
+# Makes a target an ordinary CUDA program: it needs libcuda.so.1, and does not know where that is.
+function(rgpu_cuda_program target)
+  target_link_libraries(${target} PRIVATE cuda_headers rgpu_shim_driver)
+  set_target_properties(${target} PROPERTIES SKIP_BUILD_RPATH ON)
+endfunction()
+
+add_subdirectory(bench)
 add_subdirectory(cpu_device)

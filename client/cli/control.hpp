@@ -1,0 +1,21 @@
+// The control connection, which holds the lease for as long as it is open.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "client/lease.hpp"
+#include "proto/link/channel.hpp"
+
+namespace rgpu::cli {
+
+struct Control {
+  // Gives up within 3 s, whatever the server or the name service does.
+  static Control take_lease(const Address& server);
+
+  std::unique_ptr<Channel> channel;
+  client::Lease lease;
+  std::vector<std::string> device_names;
+};
+
+}  // namespace rgpu::cli

@@ -1,0 +1,16 @@
+// The command's environment: the user's own, with the shim added.
+#pragma once
+
+#include <string>
+
+#include "client/lease.hpp"
+
+namespace rgpu::cli {
+
+// The shim's path. Throws if it is missing, or if the loader could not be given it.
+std::string find_shim();
+
+// Changes this process's environment, for the command to inherit.
+void enter_shim_environment(const std::string& shim, const client::Lease& lease);
+
+}  // namespace rgpu::cli

@@ -1,0 +1,30 @@
+// The private server of `rgpu run --local`. It ends with this object, or with this process.
+#pragma once
+
+#include <sys/types.h>
+
+#include "client/cli/options.hpp"
+
+namespace rgpu::cli {
+
+class LocalServer {
+ public:
+  explicit LocalServer(const RunOptions& options);
+  LocalServer(const LocalServer&) = delete;
+  ~LocalServer();
+
+  const Address& address() const { return address_; }
+
+  // Whether the CPU device stands in for a GPU that was looked for.
+  bool found_no_gpu() const { return found_no_gpu_; }
+
+ private:
+  // The server's wait status if it ended before it listened.
+  std::optional<int> start(std::vector<std::string> flags);
+
+  pid_t process_ = 0;
+  Address address_;
+  bool found_no_gpu_ = false;
+};
+
+}  // namespace rgpu::cli

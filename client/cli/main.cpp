@@ -1,0 +1,52 @@
+// rgpu: takes a lease, runs a command with the shim, and gives the lease back.
+
+#include <csignal>
+
+#include "client/cli/child.hpp"
+#include "client/cli/control.hpp"
+#include "client/cli/environment.hpp"
+#include "client/cli/local_server.hpp"
+#include "client/cli/stats_file.hpp"
+#include "proto/process.hpp"
+#include "proto/say.hpp"
+#include "proto/text.hpp"
+
+namespace rgpu::cli {
+namespace {
+
+void announce(const LocalServer& server, const std::vector<std::string>& devices) {
+  std::string names;
+  for (const std::string& name : devices) names += text(names.empty() ? "" : ", ", name);
+  say(text(server.found_no_gpu() ? "no GPU found; " : "", "using a private server on: ", names));
+}
+
+int run(const RunOptions& options, std::span<char*> own_arguments) {
+  const bool ignore_children = std::signal(SIGCHLD, SIG_DFL) == SIG_IGN;
+  const std::string shim = find_shim();
+  leave_shim_environment();
+
+  std::optional<LocalServer> local;
+  Control control =
+      Control::take_lease(options.server ? *options.server : local.emplace(options).address());
+  if (local) announce(*local, control.device_names);
+  std::optional<StatsFile> stats;
+  if (!options.stats.empty()) control.lease.counters = stats.emplace(options.stats).counters_path();
+
+  enter_shim_environment(shim, control.lease);
+  const int status = run_child(options.command, own_arguments, ignore_children);
+  if (stats) stats->write();
+  return status;
+}
+
+}  // namespace
+}  // namespace rgpu::cli
+
+int main(int argc, char** argv) {
+  using namespace rgpu::cli;
+  try {
+    exit_like(run(RunOptions::parse(argc, argv), {argv, argv + argc}));
+  } catch (const std::exception& error) {
+    rgpu::say(error.what());
+    _exit(kExitFailure);  // a thread may still be waiting for a server
+  }
+}

@@ -1,0 +1,26 @@
+// The file of --stats.
+#pragma once
+
+#include "client/counters.hpp"
+#include "proto/fd.hpp"
+
+namespace rgpu::cli {
+
+class StatsFile {
+ public:
+  // Opens the file now, so that a bad path is found before the command has run.
+  explicit StatsFile(std::string path);
+
+  // Where the command's processes find the counters. A path, as programs close descriptors.
+  std::string counters_path() const;
+
+  void write() const;
+
+ private:
+  std::string path_;
+  Fd file_;
+  Fd memory_;
+  const client::Counters* counters_ = nullptr;
+};
+
+}  // namespace rgpu::cli

@@ -1,0 +1,49 @@
+// A process's end of its connection, with the threads that keep it going. It is never destroyed:
+// programs call CUDA from exit handlers, and the worker ends when the sockets close.
+#pragma once
+
+#include "client/command_stream.hpp"
+#include "client/connection.hpp"
+#include "client/host_work.hpp"
+#include "client/replies.hpp"
+#include "client/threads.hpp"
+
+namespace rgpu::client {
+
+class Client {
+ public:
+  // Throws LinkError.
+  Client(const Lease& lease, Counters* counters) : connection_(lease, counters) {}
+
+  void start_threads();
+
+  Connection& connection() { return connection_; }
+  HostWork& host_work() { return host_work_; }
+  std::uint64_t serial() const { return stream_.serial(); }
+
+  void open(Lane& lane);
+  void close(const Lane& lane) { lanes_.erase(lane.id); }
+
+  // Sends lane.command, and if it waits, fills lane.reply. False if the link has failed.
+  bool submit(Lock& lock, Lane& lane, bool waits, Bytes bulk);
+
+ private:
+  void read_side_channel(Lock& lock);
+  void attend(Lock& lock, std::uint64_t sequence);
+  void watch_for_silence(Lock& lock);
+
+  Connection connection_;
+  Lanes lanes_;
+  TaskPool pool_{connection_};
+  CommandStream stream_{connection_};
+  HostWork host_work_{connection_, pool_};
+  Replies replies_{connection_, lanes_, host_work_};
+  std::uint32_t last_lane_ = 0;
+
+  std::uint64_t attend_until_ = 0;
+  bool attending_ = false;
+  int silent_ticks_ = 0;
+  bool pinging_ = false;
+};
+
+}  // namespace rgpu::client

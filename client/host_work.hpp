@@ -1,0 +1,74 @@
+// Work that the client must do when a stream reaches it: take downloaded bytes, give the bytes of
+// a late upload, run a host function. Each is known to the worker by a ticket.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+
+#include "client/connection.hpp"
+#include "client/threads.hpp"
+
+namespace rgpu::client {
+
+using Ticket = std::uint64_t;
+
+// The size of the pieces that uploads travel in.
+inline constexpr std::size_t kUploadPiece = kMaxBulk;
+
+class HostWork {
+ public:
+  // Gets the stream's status, or nothing if the link was lost before the stream got there.
+  using Function = std::function<void(std::optional<int>)>;
+
+  HostWork(Connection& connection, TaskPool& pool) : connection_(connection), pool_(pool) {}
+
+  Ticket expect_download(std::span<std::byte> destination, std::uint64_t context);
+  Ticket expect_late_upload(Bytes source, std::uint64_t context);
+  Ticket expect_function(Function function);
+
+  // Once this returns, the ticket's memory is not touched again.
+  void cancel(Lock& lock, Ticket ticket);
+
+  bool idle() const { return transfers_.empty() && functions_.empty(); }
+  bool has_function_up_to(Ticket ticket) const;
+  bool will_write(Bytes range) const;
+
+  struct Use {
+    Ticket ticket;
+    std::uint64_t context;
+  };
+  // Some unfinished transfer to or from this range.
+  std::optional<Use> find_use(Bytes range) const;
+
+  // For the thread that reads the command channel.
+  void receive_delivery(Lock& lock, const Piece& piece, std::size_t size);
+  void start(Lock& lock, const HostCall& call);
+
+  // Tells the functions that will never be reached.
+  void link_lost(Lock& lock);
+
+  // Whether this thread is inside a host function.
+  static bool in_function();
+
+ private:
+  struct Transfer {
+    std::span<std::byte> memory;
+    std::uint64_t context = 0;
+    bool download = false;
+    bool busy = false;  // a thread is using the memory, without the lock
+    std::size_t received = 0;
+  };
+
+  void run_function(Lock& lock, Ticket ticket, std::optional<int> status);
+  void send_late_bytes(Lock& lock, Ticket ticket);
+
+  Connection& connection_;
+  TaskPool& pool_;
+  Ticket last_ = 0;
+  std::map<Ticket, Transfer> transfers_;
+  std::map<Ticket, Function> functions_;  // a function that is running is there, but empty
+  Buffer discarded_;
+};
+
+}  // namespace rgpu::client

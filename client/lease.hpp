@@ -1,0 +1,26 @@
+// What `rgpu run` tells the shim in each process of its command, through the environment.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "proto/address.hpp"
+#include "proto/wire.hpp"
+
+namespace rgpu::client {
+
+inline constexpr const char* kLeaseVariable = "RGPU_LEASE";
+
+struct Lease {
+  Address server;  // numeric, so that no process has to resolve a name
+  Key key{};
+  int driver_version = 0;
+  std::string counters;  // the path of the shared Counters, if any
+
+  std::string str() const;
+
+  // Empty outside `rgpu run`.
+  static std::optional<Lease> from_environment();
+};
+
+}  // namespace rgpu::client

@@ -1,0 +1,72 @@
+#include "server/daemon/backend.hpp"
+
+#include <sys/personality.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+#include <csignal>
+#include <sstream>
+
+#include "proto/install_tree.hpp"
+#include "proto/process.hpp"
+
+namespace rgpu::daemon {
+namespace {
+
+constexpr const char* kNvidiaDriver = "libcuda.so.1";
+
+// Device addresses are the worker's own, and must not be in use in the client. Ordinary processes
+// map near the top of the address space; with the legacy layout a worker maps a third of the way
+// up. Where a seccomp profile forbids that, an unlimited stack moves its mappings down as well.
+void map_away_from_clients() {
+#ifndef __SANITIZE_THREAD__  // which runs in neither layout
+  if (personality(personality(0xffffffff) | ADDR_COMPAT_LAYOUT) < 0) {
+    const rlimit unlimited{RLIM_INFINITY, RLIM_INFINITY};
+    setrlimit(RLIMIT_STACK, &unlimited);
+  }
+#endif
+}
+
+std::string choose_driver(const Options& options) {
+  if (options.cpu_devices != 0) return installed(kCpuDevicePart);
+  return options.driver.empty() ? kNvidiaDriver
+                                : std::filesystem::absolute(options.driver).string();
+}
+
+}  // namespace
+
+Backend::Backend(const Options& options)
+    : worker_(installed(kWorkerPart)),
+      driver_(choose_driver(options)),
+      log_level_(options.log_level) {
+  if (options.cpu_devices != 0) setenv("RGPU_CPU_DEVICES", text(options.cpu_devices).c_str(), 1);
+
+  Pipe output;
+  const pid_t probe = start_helper(
+      {{worker_, "probe", driver_}, {-1, output.write_end.get(), STDERR_FILENO}, SIGKILL, {}});
+  output.write_end = Fd();
+  const std::string report = read_text(output.read_end);
+  int status = 0;
+  waitpid(probe, &status, 0);
+  if (status != 0) {
+    const std::string cause =
+        report.empty() ? "a process that loaded it " + describe_exit(status) : report;
+    throw NoDevice(driver_ == kNvidiaDriver
+                       ? text("this machine has no GPU that NVIDIA's driver can use (", cause,
+                              "). Check nvidia-smi, or serve the CPU device with --device cpu")
+                       : text("the driver ", driver_, " has no GPU to serve (", cause,
+                              "). Check --driver, or serve the CPU device with --device cpu"));
+  }
+  std::istringstream lines(report);
+  lines >> driver_version_ >> std::ws;
+  for (std::string name; std::getline(lines, name);) device_names_.push_back(name);
+}
+
+pid_t Backend::start_worker(int commands_socket, int side_socket) const {
+  return start_helper({{worker_, "serve", driver_, log_level_},
+                       {-1, STDERR_FILENO, STDERR_FILENO, commands_socket, side_socket},
+                       SIGKILL,
+                       map_away_from_clients});
+}
+
+}  // namespace rgpu::daemon

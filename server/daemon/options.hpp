@@ -1,0 +1,24 @@
+// rgpud's command line.
+#pragma once
+
+#include <string>
+
+#include "proto/address.hpp"
+
+namespace rgpu::daemon {
+
+struct Options {
+  Address listen;
+  bool insecure_listen = false;
+  int cpu_devices = 0;  // 0 unless the CPU device is served
+  std::string driver;   // empty unless one is named
+  std::string log_level;
+
+  // For `rgpu run --local`: one lease, and no word about a missing GPU.
+  bool is_private = false;
+
+  // Exits after --help, --version or a mistake.
+  static Options parse(int argc, char** argv);
+};
+
+}  // namespace rgpu::daemon

@@ -1,0 +1,46 @@
+// Holds a stream while the client does something at that place in it.
+#pragma once
+
+#include <condition_variable>
+#include <unordered_map>
+#include <vector>
+
+#include "server/worker/downloads.hpp"
+#include "server/worker/link.hpp"
+
+namespace rgpu::worker {
+
+class HostCalls {
+ public:
+  HostCalls(Link& link, Downloads& downloads) : link_(link), downloads_(downloads) {}
+
+  // `pieces` is where the client's LateBytes go, kMaxBulk bytes to each.
+  using Pieces = std::vector<std::span<std::byte>>;
+  CUresult enqueue(const Driver& driver, CUstream stream, std::uint64_t ticket,
+                   rgpuHostCallKind kind, Pieces pieces = {});
+
+  // For the thread that reads the side channel.
+  std::span<std::byte> destination(const Piece& piece, std::size_t size);
+  void finish(std::uint64_t ticket);
+
+ private:
+  struct Call {
+    HostCalls* owner = nullptr;
+    std::uint64_t ticket = 0;
+    Pieces pieces;
+    bool started = false;
+    bool finished = false;
+  };
+
+  // Runs on a thread of the driver's, where CUDA may not be called.
+  static void hold(void* call, CUresult status);
+  Call& started(std::uint64_t ticket);
+
+  Link& link_;
+  Downloads& downloads_;
+  std::mutex mutex_;
+  std::condition_variable finished_;
+  std::unordered_map<std::uint64_t, Call> calls_;
+};
+
+}  // namespace rgpu::worker

@@ -1,0 +1,169 @@
+#include "server/worker/staging.hpp"
+
+#include <sys/mman.h>
+
+#include <array>
+#include <vector>
+
+#include "proto/wire.hpp"
+
+namespace rgpu::worker {
+namespace {
+
+constexpr std::size_t kSmallest = 1 << 10;
+constexpr std::size_t kSizeClasses = 6;
+constexpr std::size_t kSlabBytes = 2 << 20;
+constexpr std::size_t kFlagBytes = kSlabBytes / kSmallest * sizeof(std::uint32_t);
+
+constexpr std::size_t block_bytes(std::size_t size_class) { return kSmallest << 2 * size_class; }
+static_assert(block_bytes(kSizeClasses - 1) == kMaxBulk);
+
+// Blocks of one size, then their flags: registered with the driver at once, when first used.
+class Slab {
+ public:
+  Slab() {
+    void* memory = mmap(nullptr, kSlabBytes + kFlagBytes, PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED) throw std::bad_alloc();
+    madvise(memory, kSlabBytes, MADV_HUGEPAGE);
+    memory_ = static_cast<std::byte*>(memory);
+  }
+  Slab(const Slab&) = delete;
+  ~Slab() { munmap(memory_, kSlabBytes + kFlagBytes); }
+
+  std::byte* at(std::size_t offset) const { return memory_ + offset; }
+  CUdeviceptr on_device(const void* pointer) const {
+    return on_device_ + (static_cast<const std::byte*>(pointer) - memory_);
+  }
+
+  CUresult pin(const Driver& driver) {
+    const std::lock_guard lock(pinning_);
+    if (!registered_) {
+      constexpr unsigned kFlags = CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP;
+      if (const CUresult result =
+              driver.cuMemHostRegister_v2(memory_, kSlabBytes + kFlagBytes, kFlags)) {
+        return result;
+      }
+      registered_ = true;
+    }
+    return on_device_ != 0 ? CUDA_SUCCESS
+                           : driver.cuMemHostGetDevicePointer_v2(&on_device_, memory_, 0);
+  }
+
+ private:
+  std::byte* memory_;
+  std::mutex pinning_;
+  bool registered_ = false;
+  CUdeviceptr on_device_ = 0;
+};
+
+}  // namespace
+
+// A context's free blocks. The last one freed is the next one taken, while it is still in cache.
+struct Staging::Pool {
+  Staging* staging = nullptr;
+  Name context = 0;
+  std::atomic<bool> forgotten = false;
+  std::array<std::vector<std::unique_ptr<Block::Slot>>, kSizeClasses> free;
+};
+
+struct Block::Slot {
+  std::shared_ptr<Staging::Pool> pool;
+  std::shared_ptr<Slab> slab;
+  std::size_t size_class = 0;
+  std::byte* data = nullptr;
+  std::uint32_t* flag = nullptr;
+  std::uint32_t awaited = 0;
+};
+
+void Block::GiveBack::operator()(Slot* slot) const {
+  std::unique_ptr<Slot> owned(slot);
+  Staging& staging = *slot->pool->staging;
+  staging.in_use_ -= block_bytes(slot->size_class);
+  const std::lock_guard lock(staging.pools_mutex_);
+  if (!slot->pool->forgotten) slot->pool->free[slot->size_class].push_back(std::move(owned));
+}
+
+std::span<std::byte> Block::bytes() const { return {slot_->data, size_}; }
+
+Name Block::context() const { return slot_->pool->context; }
+
+CUresult Block::pin(const Driver& driver) {
+  if (slot_->pool->forgotten) return CUDA_ERROR_CONTEXT_IS_DESTROYED;
+  ++slot_->awaited;
+  return slot_->slab->pin(driver);
+}
+
+// A driver without stream memory operations is waited for, which is slow but right.
+CUresult Block::done_after(const Driver& driver, CUstream stream) {
+  CUresult result = driver.cuStreamWriteValue32_v2(stream, slot_->slab->on_device(slot_->flag),
+                                                   slot_->awaited, CU_STREAM_WRITE_VALUE_DEFAULT);
+  if (result == CUDA_ERROR_NOT_SUPPORTED &&
+      (result = driver.cuStreamSynchronize(stream)) == CUDA_SUCCESS) {
+    std::atomic_ref(*slot_->flag).store(slot_->awaited, std::memory_order_release);
+  }
+  return result;
+}
+
+bool Block::done() const {
+  return std::atomic_ref(*slot_->flag).load(std::memory_order_acquire) == slot_->awaited;
+}
+
+Block::Slot* Staging::take_free(Name context, std::size_t size_class, bool grow) {
+  const std::lock_guard lock(pools_mutex_);
+  std::shared_ptr<Pool>& pool = pools_[context];
+  if (!pool) {
+    pool = std::make_shared<Pool>();
+    pool->staging = this;
+    pool->context = context;
+  }
+  auto& free = pool->free[size_class];
+  if (free.empty()) {
+    if (!grow) return nullptr;
+    const auto slab = std::make_shared<Slab>();
+    auto* flags = reinterpret_cast<std::uint32_t*>(slab->at(kSlabBytes));
+    for (std::size_t i = kSlabBytes / block_bytes(size_class); i-- != 0;) {
+      free.push_back(std::make_unique<Block::Slot>(
+          Block::Slot{pool, slab, size_class, slab->at(i * block_bytes(size_class)), &flags[i]}));
+    }
+  }
+  Block::Slot* slot = free.back().release();
+  free.pop_back();
+  in_use_ += block_bytes(size_class);
+  return slot;
+}
+
+// Copies mostly finish in order, so all of them are looked at only before memory would grow.
+Block Staging::take(Name context, std::size_t size) {
+  std::size_t size_class = 0;
+  while (block_bytes(size_class) < size) ++size_class;
+  {
+    const std::lock_guard lock(in_flight_mutex_);
+    while (!in_flight_.empty() && in_flight_.front().done()) in_flight_.pop_front();
+  }
+  if (Block::Slot* slot = take_free(context, size_class, false)) return {slot, size};
+  reclaim();
+  return {take_free(context, size_class, true), size};
+}
+
+void Staging::release_when_done(Block block) {
+  const std::lock_guard lock(in_flight_mutex_);
+  in_flight_.push_back(std::move(block));
+}
+
+void Staging::reclaim() {
+  const std::lock_guard lock(in_flight_mutex_);
+  std::erase_if(in_flight_, [](const Block& block) { return block.done(); });
+}
+
+void Staging::forget(Name context) {
+  const std::lock_guard in_flight_lock(in_flight_mutex_);
+  std::erase_if(in_flight_, [context](const Block& block) { return block.context() == context; });
+  const std::lock_guard lock(pools_mutex_);
+  if (const auto pool = pools_.extract(context)) {
+    pool.mapped()->forgotten = true;
+    pool.mapped()->free = {};
+  }
+}
+
+}  // namespace rgpu::worker

@@ -1,0 +1,50 @@
+// What all of a worker's lanes share.
+#pragma once
+
+#include <atomic>
+
+#include "server/worker/downloads.hpp"
+#include "server/worker/driver.hpp"
+#include "server/worker/handles.hpp"
+#include "server/worker/host_calls.hpp"
+#include "server/worker/link.hpp"
+#include "server/worker/staging.hpp"
+
+namespace rgpu::worker {
+
+struct alignas(8) DeferredFailure {
+  std::int32_t result = CUDA_SUCCESS;
+  std::uint32_t origin = 0;
+};
+
+struct Worker {
+  explicit Worker(Link& connection) : link(connection) {}
+
+  Link& link;
+  std::unique_ptr<const Driver> driver;  // set before the first command is read
+  Handles handles;
+  Staging staging;
+  Downloads downloads{link};
+  HostCalls host_calls{link, downloads};
+
+  // Counts the times that a context has come or gone, after which a lane sets its own again.
+  std::atomic<std::uint64_t> context_changes = 0;
+
+  // The first since the last waiting call of any lane.
+  std::atomic<DeferredFailure> failure;
+};
+
+// What a lane keeps between commands. Only its thread uses it.
+struct LaneState {
+  Name context = 0;
+  bool context_is_gone = false;
+  std::uint64_t context_changes = 0;
+  Buffer reply;
+  Buffer outputs;  // behind the rgpuBytes that a hand-written call returns
+  Buffer image;    // a module's, as it arrives
+  std::uint64_t bytes_run = 0;
+  std::uint64_t bytes_credited = 0;
+  bool closed = false;
+};
+
+}  // namespace rgpu::worker

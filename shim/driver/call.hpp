@@ -1,0 +1,84 @@
+// One call by the program, from entry to return. It holds the lock except while it waits, so a
+// pointer to an object is good only until the next remote call.
+#pragma once
+
+#include "shim/driver/session.hpp"
+
+namespace rgpu::shim {
+
+// The exported name with this index.
+const char* export_name(std::uint16_t index);
+
+class Call {
+ public:
+  Call(Thread& thread, std::uint16_t origin, CUstream default_stream)
+      : thread_(thread),
+        lock_(thread.session->client.connection().mutex()),
+        origin_(origin),
+        default_stream_(default_stream),
+        context_(thread.contexts.empty() ? 0 : thread.contexts.back()) {}
+
+  Session& session() const { return *thread_.session; }
+  Thread& thread() const { return thread_; }
+  client::Lock& lock() { return lock_; }
+  client::HostWork& host_work() const { return session().client.host_work(); }
+  std::uint16_t origin() const { return origin_; }
+
+  // For a function without a stream argument: null, or the per-thread stream for a _ptds name.
+  CUstream default_stream() const { return default_stream_; }
+
+  // Whether a call may be deferred, or answered from what the client knows.
+  bool shortcuts() const { return !session().always_wait && !session().faulted; }
+
+  // The context that remote calls run in: the thread's current one, unless act_in() changed it.
+  Name context_name() const { return context_; }
+  void act_in(Name context) { context_ = context; }
+
+  // Null if there is none, or if it is destroyed or released.
+  Context* context() const {
+    Context* found = session().find<Context>(context_);
+    return found != nullptr && found->active ? found : nullptr;
+  }
+
+  StreamView stream(CUstream handle) const;
+
+  // Success if the context or stream can be used; otherwise the driver's own error.
+  CUresult check_context();
+  CUresult check_stream(CUstream handle);
+
+  // Makes the next remote call wait, whatever the table says.
+  void doubt() { doubted_ = true; }
+  bool take_doubt() { return std::exchange(doubted_, false); }
+
+  // Whether the elements are aligned, and inside one device allocation of the context.
+  bool covers(CUdeviceptr address, std::size_t count, std::size_t element = 1) const;
+  bool covers_rows(CUdeviceptr address, std::size_t pitch, std::size_t width, std::size_t height,
+                   std::size_t element) const;
+
+  // Names the call on stderr, once, and returns CUDA_ERROR_NOT_SUPPORTED.
+  CUresult refuse(std::string_view reason) const;
+
+  // Tells the user that the device cannot use the pinned memory which this call points it at.
+  void warn_of_pinned_address() const;
+
+ private:
+  Thread& thread_;
+  client::Lock lock_;
+  std::uint16_t origin_;
+  CUstream default_stream_;
+  Name context_;
+  bool doubted_ = false;
+};
+
+// What every call returns once the link is lost.
+inline constexpr CUresult kLinkLost = CUDA_ERROR_DEVICE_UNAVAILABLE;
+
+// Stores an answer through a pointer that the driver requires.
+template <class T, class Value>
+CUresult answer(T* out, Value value) {
+  if (out == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  *out = value;
+  return CUDA_SUCCESS;
+}
+
+}  // namespace rgpu::shim

@@ -1,0 +1,163 @@
+// Contexts. Each thread's stack lives here; every command names the context that it runs in.
+
+#include "generated/shim_calls.hpp"
+
+namespace rgpu::shim {
+namespace {
+
+CUcontext as_handle(Name name) { return reinterpret_cast<CUcontext>(name); }
+
+// Retains and releases are taken in turn, so that their replies are applied in the server's order.
+std::unique_lock<std::mutex> take_turn(Call& call) {
+  const client::Unlocked unlocked(call.lock());
+  return std::unique_lock(call.session().primary_contexts);
+}
+
+CUresult release_primary(Call& call, CUdevice ordinal, bool reset) {
+  const auto turn = take_turn(call);
+  Session& session = call.session();
+  const Name name = session.device(ordinal) != nullptr ? session.device(ordinal)->primary : 0;
+  int active = 0;
+  if (const CUresult result = remote::rgpuPrimaryRelease(call, ordinal, name, reset, &active)) {
+    return result;
+  }
+  if (auto* context = session.find<Context>(name); context != nullptr && active == 0) {
+    context->active = false;
+    session.end_contents(name);
+  }
+  session.memo.forget();
+  return CUDA_SUCCESS;
+}
+
+// Destroying the current context also pops it.
+CUresult after_destroy(Call& call, CUcontext context, CUresult result) {
+  std::vector<Name>& stack = call.thread().contexts;
+  if (result != CUDA_SUCCESS) return result;
+  if (!stack.empty() && stack.back() == name_of(context)) stack.pop_back();
+  call.thread().per_thread_streams.erase(name_of(context));
+  return CUDA_SUCCESS;
+}
+
+// For the functions in which a null context means the current one.
+CUresult choose(Call& call, CUcontext context) {
+  if (context == nullptr) return CUDA_SUCCESS;
+  if (call.session().find<Context>(context) == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
+  call.act_in(name_of(context));
+  return CUDA_SUCCESS;
+}
+
+}  // namespace
+
+CUresult by_hand::cuDevicePrimaryCtxRetain(Call& call, CUcontext* pctx, CUdevice dev) {
+  Session& session = call.session();
+  Device* device = session.device(dev);
+  if (pctx == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  if (device == nullptr) return CUDA_ERROR_INVALID_DEVICE;
+  const auto turn = take_turn(call);
+  if (session.find<Context>(device->primary) == nullptr) {
+    auto& context = static_cast<Context&>(session.create(Kind::kContext));
+    context.device = dev;
+    context.active = false;
+    device->primary = context.name;
+  }
+  if (const CUresult result = remote::rgpuPrimaryRetain(call, dev, device->primary)) return result;
+  auto* context = session.find<Context>(device->primary);
+  if (context != nullptr && !std::exchange(context->active, true)) session.memo.forget();
+  return answer(pctx, as_handle(device->primary));
+}
+
+CUresult by_hand::cuDevicePrimaryCtxRelease_v2(Call& call, CUdevice dev) {
+  return release_primary(call, dev, false);
+}
+
+CUresult by_hand::cuDevicePrimaryCtxReset_v2(Call& call, CUdevice dev) {
+  return release_primary(call, dev, true);
+}
+
+CUresult by_hand::cuCtxCreate_v2(Call& call, CUcontext* pctx, unsigned int flags, CUdevice dev) {
+  if (const CUresult result = remote::cuCtxCreate_v2(call, pctx, flags, dev)) return result;
+  call.session().find<Context>(*pctx)->device = dev;
+  call.thread().contexts.push_back(name_of(*pctx));
+  return CUDA_SUCCESS;
+}
+
+CUresult by_hand::cuCtxCreate_v3(Call& call, CUcontext* pctx, CUexecAffinityParam* paramsArray,
+                                 int numParams, unsigned int flags, CUdevice dev) {
+  if (paramsArray != nullptr && numParams != 0) {
+    return call.refuse("execution affinity is not served yet");
+  }
+  return cuCtxCreate_v2(call, pctx, flags, dev);
+}
+
+CUresult by_hand::cuCtxCreate_v4(Call& call, CUcontext* pctx, CUctxCreateParams* ctxCreateParams,
+                                 unsigned int flags, CUdevice dev) {
+  const CUctxCreateParams params =
+      ctxCreateParams != nullptr ? *ctxCreateParams : CUctxCreateParams{};
+  if (params.cigParams != nullptr) return call.refuse("graphics cannot cross a network");
+  return cuCtxCreate_v3(call, pctx, params.execAffinityParams, params.numExecAffinityParams, flags,
+                        dev);
+}
+
+CUresult by_hand::cuCtxDestroy_v2(Call& call, CUcontext ctx) {
+  return after_destroy(call, ctx, remote::cuCtxDestroy_v2(call, ctx));
+}
+
+// cuCtxAttach is refused, so a context's use count is 1 and detaching destroys it.
+CUresult by_hand::cuCtxDetach(Call& call, CUcontext ctx) {
+  return after_destroy(call, ctx, remote::cuCtxDetach(call, ctx));
+}
+
+CUresult by_hand::cuCtxPushCurrent_v2(Call& call, CUcontext ctx) {
+  if (ctx == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  if (call.session().find<Context>(ctx) == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
+  call.thread().contexts.push_back(name_of(ctx));
+  return CUDA_SUCCESS;
+}
+
+CUresult by_hand::cuCtxPopCurrent_v2(Call& call, CUcontext* pctx) {
+  std::vector<Name>& stack = call.thread().contexts;
+  if (stack.empty()) return CUDA_ERROR_INVALID_CONTEXT;
+  if (pctx != nullptr) *pctx = as_handle(stack.back());
+  stack.pop_back();
+  return CUDA_SUCCESS;
+}
+
+// Replaces the top of the stack; null pops it.
+CUresult by_hand::cuCtxSetCurrent(Call& call, CUcontext ctx) {
+  if (ctx != nullptr && call.session().find<Context>(ctx) == nullptr) {
+    return CUDA_ERROR_INVALID_CONTEXT;
+  }
+  std::vector<Name>& stack = call.thread().contexts;
+  if (!stack.empty()) stack.pop_back();
+  if (ctx != nullptr) stack.push_back(name_of(ctx));
+  return CUDA_SUCCESS;
+}
+
+CUresult by_hand::cuCtxGetCurrent(Call& call, CUcontext* pctx) {
+  return answer(pctx, as_handle(call.context_name()));
+}
+
+CUresult by_hand::cuCtxGetDevice(Call& call, CUdevice* device) {
+  const Context* context = call.context();
+  if (context != nullptr && call.shortcuts()) return answer(device, context->device);
+  return remote::cuCtxGetDevice(call, device);
+}
+
+CUresult by_hand::cuCtxGetDevice_v2(Call& call, CUdevice* device, CUcontext ctx) {
+  if (const CUresult result = choose(call, ctx)) return result;
+  return cuCtxGetDevice(call, device);
+}
+
+CUresult by_hand::cuCtxSynchronize(Call& call) {
+  const std::uint64_t before = call.session().client.serial();
+  if (const CUresult result = remote::cuCtxSynchronize(call)) return result;
+  if (Context* context = call.context()) context->finished = std::max(context->finished, before);
+  return CUDA_SUCCESS;
+}
+
+CUresult by_hand::cuCtxSynchronize_v2(Call& call, CUcontext ctx) {
+  if (const CUresult result = choose(call, ctx)) return result;
+  return cuCtxSynchronize(call);
+}
+
+}  // namespace rgpu::shim

@@ -1,0 +1,60 @@
+// Devices, answered from the snapshot that cuInit took.
+
+#include "generated/shim_calls.hpp"
+
+namespace rgpu::shim {
+namespace {
+
+// Abilities that a program cannot have through rgpu. Told so, it takes another path.
+bool is_withheld(CUdevice_attribute attribute) {
+  switch (attribute) {
+    // Out of reach across a network.
+    case CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS:
+    case CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS:
+    case CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES:
+    case CU_DEVICE_ATTRIBUTE_DIRECT_MANAGED_MEM_ACCESS_FROM_HOST:
+    case CU_DEVICE_ATTRIBUTE_HOST_NATIVE_ATOMIC_SUPPORTED:
+    case CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM:
+    case CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_SUPPORTED:
+    case CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED:
+    case CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED:
+    // Their calls are refused in the table.
+    case CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY:
+    case CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY:
+    case CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED:
+    case CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED:
+    case CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH:
+    case CU_DEVICE_ATTRIBUTE_COOPERATIVE_MULTI_DEVICE_LAUNCH:
+      return true;
+    default:
+      return false;
+  }
+}
+
+}  // namespace
+
+CUresult by_hand::cuDeviceGet(Call& call, CUdevice* device, int ordinal) {
+  if (call.shortcuts() && call.session().device(ordinal) != nullptr) return answer(device, ordinal);
+  return remote::cuDeviceGet(call, device, ordinal);
+}
+
+CUresult by_hand::cuDeviceGetCount(Call& call, int* count) {
+  if (!call.shortcuts()) return remote::cuDeviceGetCount(call, count);
+  return answer(count, static_cast<int>(call.session().devices.size()));
+}
+
+CUresult by_hand::cuDeviceGetAttribute(Call& call, int* pi, CUdevice_attribute attrib,
+                                       CUdevice dev) {
+  const Device* device = call.session().device(dev);
+  const auto index = static_cast<std::size_t>(attrib);
+  CUresult result = CUDA_SUCCESS;
+  if (call.shortcuts() && device != nullptr && index < device->attributes.size()) {
+    const rgpuAttribute& known = device->attributes[index];
+    result = known.result != CUDA_SUCCESS ? known.result : answer(pi, known.value);
+  } else {
+    result = remote::cuDeviceGetAttribute(call, pi, attrib, dev);
+  }
+  return result == CUDA_SUCCESS && is_withheld(attrib) ? answer(pi, 0) : result;
+}
+
+}  // namespace rgpu::shim

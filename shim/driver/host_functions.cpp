@@ -1,0 +1,35 @@
+// Host functions run in the client, while the worker holds their stream.
+
+#include "generated/shim_calls.hpp"
+
+namespace rgpu::shim {
+namespace {
+
+CUresult enqueue(Call& call, CUstream stream, rgpuHostCallKind kind,
+                 client::HostWork::Function function) {
+  const client::Ticket ticket = call.host_work().expect_function(std::move(function));
+  if (const StreamView view = call.stream(stream)) view.add_work(ticket);
+  const CUresult result = remote::rgpuHostCall(call, stream, ticket, kind);
+  if (result != CUDA_SUCCESS) call.host_work().cancel(call.lock(), ticket);
+  return result;
+}
+
+}  // namespace
+
+// After an error a host function is not called, but a callback is, with that error (cuda.h).
+CUresult by_hand::cuLaunchHostFunc(Call& call, CUstream hStream, CUhostFn fn, void* userData) {
+  if (fn == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  return enqueue(call, hStream, RGPU_HOST_FUNCTION, [fn, userData](std::optional<int> status) {
+    if (status) fn(userData);
+  });
+}
+
+CUresult by_hand::cuStreamAddCallback(Call& call, CUstream hStream, CUstreamCallback callback,
+                                      void* userData, unsigned int flags) {
+  if (callback == nullptr || flags != 0) return CUDA_ERROR_INVALID_VALUE;
+  return enqueue(call, hStream, RGPU_STREAM_CALLBACK, [=](std::optional<int> status) {
+    callback(hStream, static_cast<CUresult>(status.value_or(kLinkLost)), userData);
+  });
+}
+
+}  // namespace rgpu::shim

@@ -1,0 +1,97 @@
+// What the client knows of each driver object.
+#pragma once
+
+#include <array>
+#include <map>
+#include <memory>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "client/handle_table.hpp"
+#include "client/host_work.hpp"
+#include "proto/tables/driver_internal.h"
+
+namespace rgpu::shim {
+
+// A stream's progress. Events keep it after the stream is destroyed.
+struct Timeline {
+  client::Ticket after_function = 0;  // the last host function that new work must follow
+  std::uint64_t finished = 0;         // its commands up to this serial are known to be done
+};
+
+struct Context : client::Object {
+  static constexpr Kind kKind = Kind::kContext;
+
+  CUdevice device = 0;
+  bool active = true;  // a primary context outlives its release
+  std::uint64_t finished = 0;
+  std::shared_ptr<Timeline> legacy = std::make_shared<Timeline>();
+  client::Ticket blocking_after_function = 0;  // the latest over its blocking streams
+};
+
+struct Module : client::Object {
+  static constexpr Kind kKind = Kind::kModule;
+
+  std::unordered_map<std::string, Name> functions;
+};
+
+struct Function : client::Object {
+  static constexpr Kind kKind = Kind::kFunction;
+
+  std::string symbol;
+  rgpuFunctionFacts facts{};
+  std::vector<rgpuParameter> parameters;
+  std::map<int, int> settings;  // the last accepted value of each attribute
+
+  // For each shape that the server has accepted, the most shared memory that it came with.
+  using Shape = std::array<unsigned, 7>;
+  std::map<Shape, unsigned> accepted;
+  std::uint64_t accepted_epoch = 0;
+};
+
+struct Stream : client::Object {
+  static constexpr Kind kKind = Kind::kStream;
+
+  bool blocking = true;
+  std::shared_ptr<Timeline> timeline = std::make_shared<Timeline>();
+};
+
+struct Event : client::Object {
+  static constexpr Kind kKind = Kind::kEvent;
+
+  std::shared_ptr<Timeline> timeline;  // null until it is recorded
+  std::uint64_t latest = 0;            // it is done once its timeline has finished up to here
+  std::uint64_t proves = 0;            // once it is done, its timeline has finished up to here
+  client::Ticket after_function = 0;
+};
+
+// A stream or default stream, as one thread sees it. Valid until the lock is next released.
+struct StreamView {
+  enum class Role { kLegacy, kBlocking, kNonBlocking };
+
+  Context* context = nullptr;
+  const std::shared_ptr<Timeline>* timeline = nullptr;
+  Role role{};
+
+  explicit operator bool() const { return context != nullptr; }
+
+  // The last host function that work added now would follow. The legacy stream waits for the
+  // blocking streams of its context, and they for it.
+  client::Ticket after_function() const {
+    const client::Ticket implied = role == Role::kLegacy     ? context->blocking_after_function
+                                   : role == Role::kBlocking ? context->legacy->after_function
+                                                             : 0;
+    return std::max((*timeline)->after_function, implied);
+  }
+
+  // Notes that work was added, and that it also follows this host function.
+  void add_work(client::Ticket function = 0) const {
+    const client::Ticket last = (*timeline)->after_function = std::max(after_function(), function);
+    if (role == Role::kBlocking) {
+      context->blocking_after_function = std::max(context->blocking_after_function, last);
+    }
+  }
+};
+
+}  // namespace rgpu::shim

@@ -1,0 +1,107 @@
+// Pinned memory is plain memory of the client, so system calls into it work. What makes it pinned
+// is that asynchronous copies use it at their place in stream order.
+
+#include <sys/mman.h>
+
+#include "generated/shim_calls.hpp"
+
+namespace rgpu::shim {
+namespace {
+
+using client::Memory;
+using client::Range;
+
+// Waits for the copies that use the range, and for its context's host functions.
+CUresult release(Call& call, const Range range) {
+  client::HostWork& work = call.host_work();
+  if (!work.idle()) {
+    call.act_in(range.context);
+    if (const CUresult result = by_hand::cuCtxSynchronize(call)) return result;
+  }
+  while (const auto use =
+             work.find_use(bytes_at(reinterpret_cast<void*>(range.base), range.size))) {
+    call.act_in(use->context);
+    if (call.context() != nullptr) {
+      if (const CUresult result = by_hand::cuCtxSynchronize(call)) return result;
+    }
+    work.cancel(call.lock(), use->ticket);
+  }
+  call.session().ranges.erase(range.base);
+  return CUDA_SUCCESS;
+}
+
+const Range* find_base(Call& call, const void* pointer, Memory memory) {
+  const Range* range = call.session().ranges.find(name_of(pointer));
+  return range != nullptr && range->memory == memory && range->base == name_of(pointer) ? range
+                                                                                        : nullptr;
+}
+
+}  // namespace
+
+CUresult by_hand::cuMemHostAlloc(Call& call, void** pp, size_t bytesize, unsigned int Flags) {
+  constexpr unsigned kKnown =
+      CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP | CU_MEMHOSTALLOC_WRITECOMBINED;
+  if (const CUresult result = call.check_context()) return result;
+  if (pp == nullptr || (Flags & ~kKnown) != 0) return CUDA_ERROR_INVALID_VALUE;
+  if (bytesize == 0) return answer(pp, nullptr);
+  void* memory =
+      mmap(nullptr, bytesize, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (memory == MAP_FAILED) return CUDA_ERROR_OUT_OF_MEMORY;
+  madvise(memory, bytesize, MADV_HUGEPAGE);
+  // With unified addressing the driver reports DEVICEMAP for every pinned allocation.
+  call.session().ranges.add({name_of(memory), bytesize, Memory::kPinned, call.context_name(), 0,
+                             Flags | CU_MEMHOSTALLOC_DEVICEMAP});
+  return answer(pp, memory);
+}
+
+CUresult by_hand::cuMemAllocHost_v2(Call& call, void** pp, size_t bytesize) {
+  return cuMemHostAlloc(call, pp, bytesize, 0);
+}
+
+CUresult by_hand::cuMemFreeHost(Call& call, void* p) {
+  if (find_base(call, p, Memory::kPinned) == nullptr || call.session().faulted) {
+    if (const CUresult result = call.check_context()) return result;
+  }
+  const Range* range = find_base(call, p, Memory::kPinned);
+  if (range == nullptr) return p == nullptr ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+  const std::size_t size = range->size;
+  if (const CUresult result = release(call, *range)) return result;
+  munmap(p, size);
+  return CUDA_SUCCESS;
+}
+
+CUresult by_hand::cuMemHostGetFlags(Call& call, unsigned int* pFlags, void* p) {
+  if (const CUresult result = call.check_context()) return result;
+  const Range* range = call.session().ranges.find(name_of(p));
+  if (range == nullptr || !range->on_host()) return CUDA_ERROR_INVALID_VALUE;
+  return answer(pFlags, range->flags);
+}
+
+CUresult by_hand::cuMemHostRegister_v2(Call& call, void* p, size_t bytesize, unsigned int Flags) {
+  constexpr unsigned kShared = CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP;
+  constexpr unsigned kKnown = kShared | CU_MEMHOSTREGISTER_IOMEMORY | CU_MEMHOSTREGISTER_READ_ONLY;
+  if (const CUresult result = call.check_context()) return result;
+  const std::uint64_t base = name_of(p);
+  if (p == nullptr || base + bytesize <= base || (Flags & ~kKnown) != 0 ||
+      call.session().addresses.is_device(base)) {
+    return CUDA_ERROR_INVALID_VALUE;
+  }
+  if ((Flags & CU_MEMHOSTREGISTER_IOMEMORY) != 0) {
+    return call.refuse("a remote device cannot reach this machine's I/O memory");
+  }
+  if (call.session().ranges.find(base, bytesize) != nullptr) {
+    return CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED;
+  }
+  call.session().ranges.add({base, bytesize, Memory::kRegistered, call.context_name(), 0,
+                             (Flags & kShared) | CU_MEMHOSTALLOC_DEVICEMAP});
+  return CUDA_SUCCESS;
+}
+
+CUresult by_hand::cuMemHostUnregister(Call& call, void* p) {
+  if (const CUresult result = call.check_context()) return result;
+  if (p == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  const Range* range = find_base(call, p, Memory::kRegistered);
+  return range != nullptr ? release(call, *range) : CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED;
+}
+
+}  // namespace rgpu::shim

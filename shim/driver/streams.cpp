@@ -1,0 +1,85 @@
+// Streams.
+
+#include "generated/shim_calls.hpp"
+
+namespace rgpu::shim {
+namespace {
+
+CUresult after_create(Call& call, const CUstream* handle, unsigned flags, CUresult result) {
+  if (result != CUDA_SUCCESS || handle == nullptr) return result;
+  if (auto* stream = call.session().find<Stream>(*handle)) {
+    stream->blocking = (flags & CU_STREAM_NON_BLOCKING) == 0;
+  }
+  return CUDA_SUCCESS;
+}
+
+// Success from either of these means that all the stream's earlier work is done.
+CUresult learn_progress(Call& call, CUstream stream, CUresult (*ask)(Call&, CUstream)) {
+  const std::uint64_t before = call.session().client.serial();
+  if (const CUresult result = ask(call, stream)) return result;
+  if (const StreamView view = call.stream(stream)) {
+    Timeline& timeline = **view.timeline;
+    timeline.finished = std::max(timeline.finished, before);
+  }
+  return CUDA_SUCCESS;
+}
+
+}  // namespace
+
+CUresult by_hand::cuStreamCreate(Call& call, CUstream* phStream, unsigned int Flags) {
+  return after_create(call, phStream, Flags, remote::cuStreamCreate(call, phStream, Flags));
+}
+
+// A priority outside the range is clamped, so any is accepted.
+CUresult by_hand::cuStreamCreateWithPriority(Call& call, CUstream* phStream, unsigned int flags,
+                                             int priority) {
+  return after_create(call, phStream, flags,
+                      remote::cuStreamCreateWithPriority(call, phStream, flags, priority));
+}
+
+CUresult by_hand::cuStreamSynchronize(Call& call, CUstream hStream) {
+  return learn_progress(call, hStream, remote::cuStreamSynchronize);
+}
+
+CUresult by_hand::cuStreamQuery(Call& call, CUstream hStream) {
+  return learn_progress(call, hStream, remote::cuStreamQuery);
+}
+
+CUresult by_hand::cuStreamWaitEvent(Call& call, CUstream hStream, CUevent hEvent,
+                                    unsigned int Flags) {
+  const auto* event = call.session().find<Event>(hEvent);
+  if (const StreamView view = call.stream(hStream); view && event != nullptr) {
+    view.add_work(event->after_function);
+  }
+  return remote::cuStreamWaitEvent(call, hStream, hEvent, Flags);
+}
+
+// Every call that starts a capture is refused, so a live stream is not capturing.
+CUresult by_hand::cuStreamIsCapturing(Call& call, CUstream hStream,
+                                      CUstreamCaptureStatus* captureStatus) {
+  if (call.shortcuts() && call.stream(hStream)) {
+    return answer(captureStatus, CU_STREAM_CAPTURE_STATUS_NONE);
+  }
+  return remote::cuStreamIsCapturing(call, hStream, captureStatus);
+}
+
+CUresult by_hand::cuStreamGetCtx(Call& call, CUstream hStream, CUcontext* pctx) {
+  if (const CUresult result = call.check_stream(hStream)) return result;
+  return answer(pctx, reinterpret_cast<CUcontext>(call.stream(hStream).context->name));
+}
+
+CUresult by_hand::cuStreamGetCtx_v2(Call& call, CUstream hStream, CUcontext* pCtx,
+                                    CUgreenCtx* pGreenCtx) {
+  CUcontext unwanted = nullptr;
+  const bool only_green = pCtx == nullptr && pGreenCtx != nullptr;
+  const CUresult result = cuStreamGetCtx(call, hStream, only_green ? &unwanted : pCtx);
+  if (result == CUDA_SUCCESS && pGreenCtx != nullptr) *pGreenCtx = nullptr;
+  return result;
+}
+
+CUresult by_hand::cuStreamGetDevice(Call& call, CUstream hStream, CUdevice* device) {
+  if (const CUresult result = call.check_stream(hStream)) return result;
+  return answer(device, call.stream(hStream).context->device);
+}
+
+}  // namespace rgpu::shim

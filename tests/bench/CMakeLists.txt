@@ -1,0 +1,10 @@
+add_library(null_driver SHARED null_driver.c)
+target_compile_options(null_driver PRIVATE -Wno-unused-parameter)
+rgpu_test_driver(null_driver bench)
+
+foreach(program proxy_cost link_limit delay_relay)
+  add_executable(${program} ${program}.c)
+  target_link_libraries(${program} PRIVATE Threads::Threads)
+  set_target_properties(${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
+endforeach()
+rgpu_cuda_program(proxy_cost)
