@@ -1,0 +1,36 @@
+// Runs a kernel on the calling thread.
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "proto/driver_api.hpp"
+#include "server/cpu_device/ptx/program.hpp"
+
+namespace rgpu::cpu::ptx {
+
+struct Launch {
+  std::shared_ptr<const Program> program;
+  const Function* kernel = nullptr;
+  Dim3 grid{};
+  Dim3 block{};
+  std::uint32_t dynamic_shared_bytes = 0;
+  std::vector<std::byte> parameters;
+
+  // The memory around a global address, or null.
+  std::function<std::shared_ptr<const Storage>(std::uint64_t address)> find_memory;
+  std::function<bool()> is_cancelled;
+};
+
+struct Fault {
+  CUresult code;
+  std::string message;
+};
+
+// Throws Fault.
+void run(const Launch& launch);
+
+// What %globaltimer reads: nanoseconds since 1970, never going back.
+std::uint64_t global_time();
+
+}  // namespace rgpu::cpu::ptx
