@@ -1,0 +1,134 @@
+#include "server/cpu_device/extract.hpp"
+
+#include <elf.h>
+#include <lz4.h>
+#include <zstd.h>
+
+#include <algorithm>
+#include <cstring>
+#include <string_view>
+#include <tuple>
+#include <vector>
+
+#include "proto/image.hpp"
+#include "proto/text.hpp"
+
+namespace rgpu::cpu {
+namespace {
+
+using Bytes = std::string_view;
+
+struct FatbinEntry {
+  enum : std::uint16_t { kPtx = 1, kElf = 2 };
+  enum : std::uint64_t { kLz4 = 0x2000, kZstd = 0x8000 };
+
+  std::uint16_t kind;
+  std::uint16_t version;
+  std::uint32_t header_size;
+  std::uint64_t padded_size;
+  std::uint32_t compressed_size;
+  std::uint32_t unused[2];
+  std::uint32_t architecture;
+  std::uint64_t unused_too;
+  std::uint64_t flags;
+  std::uint64_t unused_still;
+  std::uint64_t plain_size;
+};
+static_assert(sizeof(FatbinEntry) == 64);
+
+void check(bool condition, std::string_view flaw) {
+  if (condition) return;
+  throw LoadError{CUDA_ERROR_INVALID_IMAGE, text("the image is damaged (", flaw, "); rebuild it")};
+}
+
+Bytes part(Bytes whole, std::uint64_t offset, std::uint64_t size) {
+  check(offset <= whole.size() && size <= whole.size() - offset, "a part lies outside it");
+  return whole.substr(offset, size);
+}
+
+template <class T>
+T read(Bytes whole, std::uint64_t offset) {
+  T value;
+  std::memcpy(&value, part(whole, offset, sizeof value).data(), sizeof value);
+  return value;
+}
+
+// With -lineinfo, ptxas keeps its input in sections whose lines end with NUL.
+std::string from_cubin(Bytes cubin) {
+  const auto elf = read<Elf64_Ehdr>(cubin, 0);
+  auto section = [&](std::uint64_t index) {
+    return read<Elf64_Shdr>(cubin, elf.e_shoff + index * sizeof(Elf64_Shdr));
+  };
+  const std::uint64_t count = elf.e_shnum != 0 ? elf.e_shnum : section(0).sh_size;
+  const auto strings = section(elf.e_shstrndx != SHN_XINDEX ? elf.e_shstrndx : section(0).sh_link);
+  const Bytes names = part(cubin, strings.sh_offset, strings.sh_size);
+  std::string ptx;
+  for (std::uint64_t index = 1; index < count; ++index) {
+    const auto header = section(index);
+    check(header.sh_name <= names.size(), "a section has no name");
+    if (names.substr(header.sh_name).starts_with(".nv_debug_ptx_txt")) {
+      ptx += part(cubin, header.sh_offset, header.sh_size);
+      check(ptx.size() <= cubin.size(), "sections overlap");
+    }
+  }
+  std::replace(ptx.begin(), ptx.end(), '\0', '\n');
+  return ptx;
+}
+
+std::string unpack(const FatbinEntry& entry, Bytes payload) {
+  if ((entry.flags & (FatbinEntry::kLz4 | FatbinEntry::kZstd)) == 0) return std::string(payload);
+  const Bytes packed = part(payload, 0, entry.compressed_size);
+  check(entry.plain_size < kMaxImageBytes && packed.size() < kMaxImageBytes, "an entry is too big");
+  std::string plain(entry.plain_size, '\0');
+  const std::size_t size =
+      (entry.flags & FatbinEntry::kZstd) != 0
+          ? ZSTD_decompress(plain.data(), plain.size(), packed.data(), packed.size())
+          : LZ4_decompress_safe(packed.data(), plain.data(), static_cast<int>(packed.size()),
+                                static_cast<int>(plain.size()));
+  // Both libraries' error values are above any size.
+  check(size <= plain.size(), "an entry does not decompress");
+  plain.resize(size);
+  return plain;
+}
+
+std::string up_to_nul(Bytes bytes) { return std::string(bytes.substr(0, bytes.find('\0'))); }
+
+std::string from_fatbin(Bytes fatbin) {
+  const auto header = read<FatbinHeader>(fatbin, 0);
+  std::vector<std::pair<FatbinEntry, Bytes>> entries;
+  for (Bytes rest = part(fatbin, header.header_size, header.entries_size); !rest.empty();) {
+    const auto entry = read<FatbinEntry>(rest, 0);
+    check(entry.header_size >= sizeof entry, "an entry's header is too short");
+    entries.emplace_back(entry, part(rest, entry.header_size, entry.padded_size));
+    rest.remove_prefix(entry.header_size + entry.padded_size);
+  }
+  // The oldest architecture comes first, as its PTX has the fewest instructions to refuse.
+  std::stable_sort(entries.begin(), entries.end(), [](const auto& a, const auto& b) {
+    return std::tie(a.first.kind, a.first.architecture) <
+           std::tie(b.first.kind, b.first.architecture);
+  });
+  for (const auto& [entry, payload] : entries) {
+    if (entry.kind == FatbinEntry::kPtx) return up_to_nul(unpack(entry, payload));
+    if (entry.kind != FatbinEntry::kElf) continue;
+    if (std::string ptx = from_cubin(unpack(entry, payload)); !ptx.empty()) return ptx;
+  }
+  return {};
+}
+
+}  // namespace
+
+std::string extract_ptx(std::span<const std::byte> image) {
+  const Bytes bytes(reinterpret_cast<const char*>(image.data()), image.size());
+  const ImageKind kind = bytes.size() < 4 ? ImageKind::kText : image_kind(bytes.data());
+  if (kind == ImageKind::kText) return up_to_nul(bytes);
+  check(kind != ImageKind::kFatbinWrapper, "it is a wrapper without its fatbin");
+  std::string ptx = kind == ImageKind::kElf ? from_cubin(bytes) : from_fatbin(bytes);
+  if (ptx.empty()) {
+    throw LoadError{CUDA_ERROR_NO_BINARY_FOR_GPU,
+                    "the image has no PTX, which is all that this device runs; compile it with "
+                    "-lineinfo, or with -gencode arch=compute_75,code=compute_75"};
+  }
+  return ptx;
+}
+
+}  // namespace rgpu::cpu

@@ -1,0 +1,123 @@
+// Stream order: what a task follows, and the threads that run tasks.
+#include <pthread.h>
+
+#include <algorithm>
+#include <csignal>
+#include <thread>
+
+#include "server/cpu_device/call.hpp"
+
+namespace rgpu::cpu {
+namespace {
+
+// Ending when idle means that nothing has to stop a thread, not even for a per-thread stream.
+constexpr std::chrono::seconds kIdleLife{1};
+
+void perform(Task task, Context& context) {
+  if (!task.work || (context.error != CUDA_SUCCESS && !task.runs_after_fault)) return;
+  try {
+    task.work();
+  } catch (...) {
+    CUresult none = CUDA_SUCCESS;
+    context.error.compare_exchange_strong(none, result_of_exception());
+  }
+}
+
+void serve(const std::shared_ptr<Stream>& stream) {
+  is_stream_thread = true;
+  pthread_setname_np(pthread_self(), "rgpu-stream");
+  std::unique_lock lock(driver().mutex);
+  while (stream->work_arrived.wait_for(lock, kIdleLife, [&] { return !stream->tasks.empty(); })) {
+    Task task = std::move(stream->tasks.front());
+    stream->tasks.pop_front();
+    driver().task_finished.wait(lock, [&] { return reached(task.after); });
+    lock.unlock();
+    perform(std::move(task), *stream->context);
+    lock.lock();
+    if (++stream->finished == stream->submitted) stream->context->busy_streams.erase(stream);
+    driver().task_finished.notify_all();
+  }
+  stream->has_thread = false;
+}
+
+// A thread starts with its creator's signal mask, so there is no moment when it takes signals.
+class SignalsBlocked {
+ public:
+  SignalsBlocked() {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &previous_);
+  }
+  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &previous_, nullptr); }
+
+ private:
+  sigset_t previous_{};
+};
+
+}  // namespace
+
+bool reached(const Markers& markers) {
+  return std::all_of(markers.begin(), markers.end(), [](const Marker& marker) {
+    return !marker.stream || marker.stream->finished >= marker.position;
+  });
+}
+
+Markers work_of(const Context& context) {
+  Markers markers;
+  for (const auto& stream : context.busy_streams) markers.push_back({stream, stream->submitted});
+  return markers;
+}
+
+Markers work_ahead_of(const std::shared_ptr<Stream>& stream) {
+  const Context& context = *stream->context;
+  Markers markers;
+  auto follow = [&markers](const std::shared_ptr<Stream>& other) {
+    if (other->finished != other->submitted) markers.push_back({other, other->submitted});
+  };
+  if (stream == context.legacy_stream) {
+    for (const auto& other : context.busy_streams) {
+      if (other->flags != CU_STREAM_NON_BLOCKING) follow(other);
+    }
+  } else {
+    follow(stream);
+  }
+  return markers;
+}
+
+Marker Call::submit(const std::shared_ptr<Stream>& stream, Task task) {
+  driver.task_finished.wait(lock_,
+                            [&] { return stream->submitted - stream->finished < kQueueDepth; });
+  Context& context = *stream->context;
+  require(stream->context_id == context.id, CUDA_ERROR_CONTEXT_IS_DESTROYED);
+  const auto& legacy = context.legacy_stream;
+  if (stream == legacy) {
+    for (Marker& marker : work_ahead_of(legacy)) {
+      if (marker.stream != legacy) task.after.push_back(std::move(marker));
+    }
+  } else if (stream->flags != CU_STREAM_NON_BLOCKING && legacy->finished != legacy->submitted) {
+    task.after.push_back({legacy, legacy->submitted});
+  }
+  if (!stream->has_thread) {
+    const SignalsBlocked blocked;
+    std::thread(serve, stream).detach();
+    stream->has_thread = true;
+  }
+  stream->tasks.push_back(std::move(task));
+  const Marker place{stream, ++stream->submitted};
+  context.busy_streams.insert(stream);
+  stream->work_arrived.notify_one();
+  return place;
+}
+
+void Call::wait(const Markers& markers) {
+  driver.task_finished.wait(lock_, [&] { return reached(markers); });
+}
+
+void Call::synchronize(Context& context) {
+  const std::uint64_t id = context.id;
+  wait(work_of(context));
+  require(context.id == id, CUDA_ERROR_CONTEXT_IS_DESTROYED);
+  require_no_fault(context);
+}
+
+}  // namespace rgpu::cpu
