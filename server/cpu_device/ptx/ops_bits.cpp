@@ -114,6 +114,16 @@ void decode_bmsk(Builder& b) {
       {clamps});
 }
 
+// The place of the nth set bit from `base`, counting downwards for a negative n.
+U32 find_nth_set(U32 mask, U32 base, std::int32_t n) {
+  if (n == 0) return base < 32 && (mask >> base & 1) != 0 ? base : ~0U;
+  const int step = n > 0 ? 1 : -1;
+  for (U32 place = base; place < 32; place += step) {
+    if ((mask >> place & 1) != 0 && (n -= step) == 0) return place;
+  }
+  return ~0U;
+}
+
 template <class T>
 T reverse(T value) {
   T result = 0;
@@ -148,6 +158,7 @@ void add_bit_ops(Decoders& decoders) {
   op["popc"] = RGPU_BIT_OP(Words, (T x), std::popcount(x));
   op["clz"] = RGPU_BIT_OP(Words, (T x), std::countl_zero(x));
   op["brev"] = RGPU_BIT_OP(Words, (T x), reverse(x));
+  op["fns"] = RGPU_BIT_OP(TypeList<U32>, (T mask, U32 base, int n), find_nth_set(mask, base, n));
   op["bfe"] = RGPU_BIT_OP(WideIntegers, (T x, std::uint8_t at, std::uint8_t length),
                           extract_field(x, at, length));
   op["bfi"] = RGPU_BIT_OP(Words, (T x, T into, std::uint8_t at, std::uint8_t length),
