@@ -13,7 +13,7 @@ namespace {
 // Ending when idle means that nothing has to stop a thread, not even for a per-thread stream.
 constexpr std::chrono::seconds kIdleLife{1};
 
-void perform(Task task, Context& context) {
+void perform(const Task& task, Context& context) {
   if (!task.work || (context.error != CUDA_SUCCESS && !task.runs_after_fault)) return;
   try {
     task.work();
@@ -32,7 +32,8 @@ void serve(const std::shared_ptr<Stream>& stream) {
     stream->tasks.pop_front();
     driver().task_finished.wait(lock, [&] { return reached(task.after); });
     lock.unlock();
-    perform(std::move(task), *stream->context);
+    perform(task, *stream->context);
+    task = {};  // may unmap memory, which need not hold up other threads
     lock.lock();
     if (++stream->finished == stream->submitted) stream->context->busy_streams.erase(stream);
     driver().task_finished.notify_all();
@@ -103,7 +104,7 @@ Marker Call::submit(const std::shared_ptr<Stream>& stream, Task task) {
     stream->has_thread = true;
   }
   stream->tasks.push_back(std::move(task));
-  const Marker place{stream, ++stream->submitted};
+  Marker place{stream, ++stream->submitted};
   context.busy_streams.insert(stream);
   stream->work_arrived.notify_one();
   return place;

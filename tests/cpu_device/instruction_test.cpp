@@ -1,6 +1,7 @@
 // The corners of single instructions. Expected values are worked out from the PTX manual's rules.
 #include <bit>
 
+#include "proto/text.hpp"
 #include "tests/cpu_device/fixture.hpp"
 
 namespace rgpu::cpu {
@@ -142,9 +143,9 @@ TEST_F(CpuInstruction, ExitedThreadsAreNotAwaited) {
 }
 
 TEST_F(CpuInstruction, SleepAdvancesTheClocks) {
-  for (const std::string clock : {"%globaltimer", "%clock64"}) {
-    const auto found = run("mov.u64 d0, " + clock + "; nanosleep.u32 900000; mov.u64 d1, " + clock +
-                               "; sub.u64 d0, d1, d0; cvt.u32.u64 r0, d0",
+  for (const char* clock : {"%globaltimer", "%clock64"}) {
+    const auto found = run(text("mov.u64 d0, ", clock, "; nanosleep.u32 900000; mov.u64 d1, ",
+                                clock, "; sub.u64 d0, d1, d0; cvt.u32.u64 r0, d0"),
                            64);
     for (const std::uint32_t nanoseconds : found) EXPECT_GE(nanoseconds, 900'000);
   }

@@ -125,6 +125,11 @@ void atomic_update(Thread& thread, const Instruction& instruction) {
       old,
       updated(thread.get<int>(update), old, thread.get<T>(value), thread.get<T>(replacement)))) {
   }
+  // A swap that changes nothing is usually a wait for a lock, which another thread must release.
+  const bool waits = update.constant == kCompareAndSwap
+                         ? old != thread.get<T>(value)
+                         : update.constant == kExchange && old == thread.get<T>(value);
+  if (waits) thread.state = Thread::kReady;
   thread.set(result, old);
 }
 
