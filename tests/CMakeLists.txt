@@ -1,6 +1,11 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
+find_program(RGPU_NVCC nvcc HINTS ${RGPU_CUDA_INCLUDE}/../bin)
+if(NOT RGPU_NVCC)
+  message(FATAL_ERROR "The tests need nvcc. Run deploy/setup --tests, or pass -DRGPU_TESTS=OFF.")
+endif()
+
 # Makes a target a driver library for `rgpud --driver`, in this folder of the build tree.
 function(rgpu_test_driver target folder)
   target_link_libraries(${target} PRIVATE rgpu_stand_in_exports)
@@ -18,3 +23,5 @@ endfunction()
 
 add_subdirectory(bench)
 add_subdirectory(cpu_device)
+add_subdirectory(programs)
+add_subdirectory(unit)

@@ -10,14 +10,6 @@ target_link_libraries(cpu_device_test PRIVATE rgpu_cpu_device rgpu_proto GTest::
 target_compile_definitions(cpu_device_test PRIVATE RGPU_IMAGE_DIR="${CMAKE_CURRENT_BINARY_DIR}")
 gtest_discover_tests(cpu_device_test DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120)
 
-execute_process(COMMAND ${PROJECT_SOURCE_DIR}/deploy/find-cuda
-  OUTPUT_VARIABLE cuda_home OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
-find_program(RGPU_NVCC nvcc HINTS ${cuda_home}/bin)
-if(NOT RGPU_NVCC)
-  message(WARNING "nvcc was not found, so the CPU device's tests of compiled kernels will skip.")
-  return()
-endif()
-
 # Compiles SOURCE into the image NAME with the remaining arguments.
 function(cpu_device_image name source)
   add_custom_command(

@@ -17,7 +17,6 @@
 namespace rgpu::cpu {
 
 inline constexpr const char* kPtxHeader = ".version 7.8\n.target sm_90\n.address_size 64\n";
-inline constexpr const char* kNoNvcc = "nvcc was not found when the tests were built";
 
 // Long enough for work that wrongly went ahead to have done so.
 inline constexpr std::chrono::milliseconds kSettle{50};

@@ -13,7 +13,7 @@ class CpuKernel : public DeviceTest, public testing::WithParamInterface<const ch
  protected:
   void SetUp() override {
     DeviceTest::SetUp();
-    if (read_image(GetParam()).empty()) GTEST_SKIP() << kNoNvcc;
+    ASSERT_FALSE(read_image(GetParam()).empty());
     ASSERT_OK(cuModuleLoad(&module, image_path(GetParam()).c_str()));
   }
 

@@ -41,7 +41,7 @@ TEST_F(CpuModule, LoadsEveryKindOfFatbin) {
   for (const auto& [name, compression] : kinds) {
     SCOPED_TRACE(name);
     const std::string image = read_image(name);
-    if (image.empty()) GTEST_SKIP() << kNoNvcc;
+    ASSERT_FALSE(image.empty());
     int flags = 0;
     std::memcpy(&flags, &image[kFirstEntryFlags], sizeof flags);
     EXPECT_TRUE(compression < 0 || (flags & 0xA000) == compression);
@@ -59,7 +59,7 @@ TEST_F(CpuModule, LoadsEveryKindOfFatbin) {
 TEST_F(CpuModule, AnImageWithoutPtxGetsTheRemedy) {
   for (const char* name : {"no_ptx.cubin", "no_ptx.fatbin"}) {
     const std::string image = read_image(name);
-    if (image.empty()) GTEST_SKIP() << kNoNvcc;
+    ASSERT_FALSE(image.empty());
     EXPECT_EQ(load_with_log(image), CUDA_ERROR_NO_BINARY_FOR_GPU);
     EXPECT_NE(log.find("-lineinfo"), std::string::npos);
   }
@@ -81,7 +81,7 @@ TEST_F(CpuModule, BadTextFailsAtLoad) {
 
 TEST_F(CpuModule, DamagedPtxLoadsOrFailsCleanly) {
   const std::string ptx = read_image("sm_75.ptx");
-  if (ptx.empty()) GTEST_SKIP() << kNoNvcc;
+  ASSERT_FALSE(ptx.empty());
   std::size_t before = 0;
   std::size_t after = 0;
   std::size_t total = 0;

@@ -1,0 +1,91 @@
+"""Round trips and bytes, counted by --stats. Time is the benchmark's business."""
+
+import json
+import sys
+
+import pytest
+from support.tree import TOP, run
+
+MIB = 1 << 20
+
+
+@pytest.fixture
+def stats(server, tmp_path):
+    def measure(tree, *command, env=None):
+        path = tmp_path / "stats.json"
+        result = run([*tree.through(server, "--transport", "tcp", "--stats", path), *command], env)
+        assert result.returncode == 0, result.stderr
+        return json.loads(path.read_text())
+
+    return measure
+
+
+@pytest.fixture
+def per_step(tree, stats):
+    def measure(case, first=0, steps=20, env=None):
+        few, many = (
+            stats(tree, tree.program("remote_cases"), case, str(count), env=env)
+            for count in (first, first + steps)
+        )
+        return {name: (many[name] - few[name]) / steps for name in few if name != "transport"}
+
+    return measure
+
+
+def test_an_inference_step_is_one_round_trip_and_its_own_bytes(per_step):
+    step = per_step("inference", first=1)
+    assert (step["round_trips"], step["calls"]) == (1, 23)
+    assert 600_000 < step["bytes_sent"] < 603_000
+    assert 4_000 < step["bytes_received"] < 4_300
+
+
+def test_a_step_of_the_example_is_one_round_trip(plain, stats):
+    example = (sys.executable, TOP / "docs/examples/infer.py", "--steps")
+    few, many = stats(plain, *example, "2"), stats(plain, *example, "12")
+    assert many["round_trips"] - few["round_trips"] == 10
+
+
+def test_state_is_known_from_the_first_call(per_step):
+    step = per_step("state", steps=1000)
+    assert (step["round_trips"], step["calls"]) == (0, 5)
+    assert step["bytes_sent"] < 1
+
+
+def test_events_and_streams_cost_no_round_trip(per_step):
+    assert per_step("events_and_streams")["round_trips"] == 0
+
+
+def test_a_query_is_asked_once(per_step):
+    assert per_step("repeated_queries", first=2)["round_trips"] == 0
+
+
+def test_a_free_costs_no_round_trip(per_step):
+    assert per_step("allocate_and_free")["round_trips"] == 1
+
+
+def test_the_off_switch_makes_every_call_wait(per_step):
+    sync = {"RGPU_SYNC": "1"}
+    assert per_step("events_and_streams", env=sync)["round_trips"] == 6
+    assert per_step("state", env=sync)["round_trips"] == 3  # the context stack stays in the client
+
+
+def test_a_large_copy_is_one_round_trip_and_travels_once(per_step):
+    upload = per_step("upload_16_mib", steps=3)
+    download = per_step("download_16_mib", first=1, steps=3)
+    assert upload["round_trips"] == download["round_trips"] == 1
+    assert upload["bytes_sent"] == pytest.approx(16 * MIB, rel=0.001)
+    assert download["bytes_received"] == pytest.approx(16 * MIB, rel=0.001)
+    assert upload["bytes_received"] < 1000 and download["bytes_sent"] < 1000
+
+
+def test_stats_are_summed_over_processes(tree, plain, stats):
+    one = f"'{plain.program('remote_cases')}' inference 3"
+    single = stats(plain, "sh", "-c", one)
+    triple = stats(plain, "sh", "-c", f"{one} & {one} && {one}; wait")
+    assert triple["calls"] == 3 * single["calls"] > 0
+    assert triple["round_trips"] == 3 * single["round_trips"] > 0
+
+
+def test_stats_of_a_command_without_cuda(plain, stats):
+    figures = ("calls", "round_trips", "bytes_sent", "bytes_received")
+    assert stats(plain, "true") == {"transport": "tcp", **dict.fromkeys(figures, 0)}

@@ -1,0 +1,123 @@
+"""The server against a hand-written client: wire version 1, and what breaks its rules."""
+
+import os
+import random
+import struct
+
+import pytest
+from support import wire
+from support.tree import eventually, run
+
+INVALID_VALUE, INVALID_IMAGE, INVALID_HANDLE, NOT_SUPPORTED = 1, 200, 400, 801
+
+
+@pytest.fixture
+def bystander(tree, server, launch):
+    """A program that is served before the test's mischief, and must still be served after it."""
+    program = launch([*tree.through(server), tree.program("remote_cases"), "holds_the_device", "0"])
+    yield
+    assert program.communicate("\n") == ("passed\n", "")
+    assert (
+        run([*tree.through(server), tree.program("remote_cases"), "inference", "1"]).returncode == 0
+    )
+
+
+def test_version_1_is_served(server):
+    data = os.urandom(20_000)
+    with wire.Client(server) as client:
+        context = client.open_context()
+        result, outputs, _ = client.call(53, struct.pack("<BQ", 1, len(data)), context)
+        [address] = struct.unpack("<Q", outputs)
+        upload = struct.pack("<QQi", address, 0, 1) + wire.sized(b"")
+        download = struct.pack("<QQQiQ", address, len(data), 0, 1, 5)
+        assert result == client.call(60, upload, context, bulk=data)[0] == 0
+        assert client.call(62, download, context) == (0, b"", data)
+        client.side.send(wire.PING)
+        assert client.side.receive()[0] == wire.PONG
+
+
+CONTROL = wire.preamble(wire.CONTROL)
+
+
+@pytest.mark.parametrize(
+    ("first_bytes", "reason"),
+    [
+        (b"GET / HTTP/1.1\r\n\r\n" * 500, "not rgpu's protocol"),
+        (wire.preamble(wire.CONTROL, version=2), "wire version 2, and rgpud"),
+        (wire.preamble(9), "no channel of kind 9"),
+        (wire.preamble(wire.COMMANDS, lease=b"x" * 16), "the lease has ended"),
+        (CONTROL + wire.FRAME.pack(1, 1, 1 << 31, 0, 0, 1, 0), "over the limit"),
+        (CONTROL + wire.FRAME.pack(1, 1, 3, 0, 0, 1, 0) + b"\xff\xff\xff", "not one that rgpud"),
+        (b"RGP", "not complete within 5 s"),
+    ],
+    ids=["garbage", "version", "purpose", "lease", "oversized", "protobuf", "stalled"],
+)
+def test_a_bad_handshake_ends_with_a_reason(server, bystander, first_bytes, reason):
+    channel = wire.Channel(server, first_bytes)
+    assert reason in channel.goodbye()
+    assert channel.stream.read() == b""
+    assert reason in server.log()
+    channel.close()
+
+
+def test_a_channel_needs_its_connections_key(server):
+    with wire.Client(server) as client:
+        first = wire.Channel(server, wire.preamble(wire.COMMANDS, client.lease, 8, b"a" * 16))
+        client.open_context()  # by now the server has read it
+        second = wire.Channel(server, wire.preamble(wire.SIDE, client.lease, 8, b"b" * 16))
+        assert "does not belong" in second.goodbye()
+        assert len(server.workers()) == 1
+        first.close()
+        second.close()
+
+
+def frame(body, kind=wire.COMMANDS_FRAME, version=1, sequence=1):
+    return wire.FRAME.pack(version, kind, len(body), 0, 0, sequence, 0) + body
+
+
+@pytest.mark.parametrize(
+    ("channel", "sent", "reason"),
+    [
+        ("commands", random.Random(1).randbytes(4096), "wire version"),
+        ("commands", wire.FRAME.pack(1, 2, 1 << 30, 0, 0, 1, 0), "over the limit"),
+        ("commands", frame(wire.command(4, b"\1"), version=2), "wire version 2"),
+        ("commands", frame(wire.command(4, b"\1"), sequence=5), "out of sequence"),
+        ("commands", frame(b"", kind=99), "type 99"),
+        ("commands", frame(bytes(32)), "length of 0"),
+        ("commands", frame(wire.command(4, b"\1")[:-1]), "ends before"),
+        ("commands", frame(wire.command(4)), "ends before"),
+        ("commands", frame(wire.command(4, b"\1\1")), "longer than"),
+        ("commands", frame(wire.command(12, b"\1" + wire.sized(b"abc"))), "no end"),
+        (
+            "commands",
+            frame(wire.command(35, struct.pack("<Q", 9) + wire.sized(b""))),
+            "out of place",
+        ),
+        ("side", frame(struct.pack("<Q", 1), kind=wire.HOST_DONE), "was not made"),
+        ("side", frame(struct.pack("<QQ", 1, 0), kind=wire.LATE_BYTES), "was not made"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_frame_ends_only_its_worker(server, bystander, channel, sent, reason):
+    with wire.Client(server) as client:
+        getattr(client, channel).socket.sendall(sent)
+        assert reason in client.commands.goodbye()
+        assert reason in client.side.goodbye()
+        assert eventually(lambda: len(server.workers()) == 1, 5)
+
+
+def test_what_the_driver_must_not_see_is_an_error(server):
+    def load(image, options=b""):
+        arguments = struct.pack("<QQ", 2 << 32, 0) + wire.sized(image) + wire.sized(options)
+        return client.call(36, arguments, context)[0]
+
+    with wire.Client(server) as client:
+        context = client.open_context()
+        assert client.call(60000)[0] == NOT_SUPPORTED
+        assert client.call(84, struct.pack("<Q", 0x7F0000001000), context)[0] == INVALID_HANDLE
+        assert client.call(84, struct.pack("<Q", context), context)[0] == INVALID_HANDLE
+        assert load(b".version 7.0 without its NUL") == INVALID_IMAGE
+        assert load(struct.pack("<IIQQ", 0x466243B1, 1, 0x1000, 0)) == INVALID_IMAGE
+        assert load(struct.pack("<IHHQ", 0xBA55ED50, 1, 16, 1 << 20)) == INVALID_IMAGE
+        assert load(b".version 7.0\0", struct.pack("<QQ", 17, 0x1000)) == INVALID_VALUE
+        assert client.call(25, b"", context)[0] == 0

@@ -1,0 +1,180 @@
+"""Runs the end-to-end programs natively, through rgpu, and through rgpu with RGPU_SYNC=1.
+
+A program passes if it succeeds natively and prints the same results and error codes all three
+ways. Then the overhead is printed. Exits 1 if a program fails.
+"""
+
+import argparse
+import difflib
+import importlib.util
+import json
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from support.tree import TOP, Tree, figures, put_nvcc_on_path, run
+
+STEP_TIME = re.compile(r"time per step: *([\d.]+).*\n")
+
+
+@dataclass
+class Program:
+    name: str
+    command: list
+    modules: tuple = ()
+    tools: tuple = ()
+
+    def missing(self):
+        def lacks(module):
+            try:
+                return importlib.util.find_spec(module) is None
+            except ModuleNotFoundError:
+                return True
+
+        return [*filter(lacks, self.modules), *(t for t in self.tools if not shutil.which(t))]
+
+
+def programs(tree):
+    return [
+        *(Program(case, [tree.program("portable_cases"), case]) for case in tree.portable_cases()),
+        Program(
+            "infer.py", [sys.executable, TOP / "docs/examples/infer.py"], ("numpy", "cuda.bindings")
+        ),
+        Program(
+            "pycuda",
+            [sys.executable, TOP / "tests/programs/pycuda_program.py"],
+            ("numpy", "pycuda"),
+            ("nvcc",),
+        ),
+    ]
+
+
+@dataclass
+class Outcome:
+    status: int | str
+    stdout: str = ""
+    stderr: str = ""
+
+    @staticmethod
+    def of(command, env):
+        try:
+            result = run(command, env, timeout=60)
+        except subprocess.TimeoutExpired:
+            return Outcome("hung")
+        return Outcome(result.returncode, result.stdout, result.stderr)
+
+    def transcript(self):
+        return [*STEP_TIME.sub("", self.stdout).splitlines(), f"status {self.status}"]
+
+
+def complaints(native, others):
+    if native.status != 0:
+        yield f"fails natively, so the test's expectation is wrong (status {native.status})"
+        yield from re.findall(r"FAILED.*", native.stdout) + native.stderr.splitlines()[-5:]
+    for way, outcome in others.items():
+        if outcome.transcript() != native.transcript():
+            yield from difflib.unified_diff(
+                native.transcript(), outcome.transcript(), "native", way, n=0, lineterm=""
+            )
+            yield from outcome.stderr.splitlines()[-5:]
+
+
+def compare(chosen, native_env, through):
+    """Returns the counts, the native transcripts, and the step times both ways."""
+    counts = {"passed": 0, "failed": 0, "skipped": 0}
+    transcripts, times = {}, {}
+    for program in chosen:
+        if missing := program.missing():
+            print(f"not run  {program.name}: this host lacks {', '.join(missing)}")
+            counts["skipped"] += 1
+            continue
+        native = Outcome.of(program.command, native_env)
+        others = {
+            way: Outcome.of([*through, *program.command], {"RGPU_SYNC": sync})
+            for way, sync in (("rgpu", "0"), ("rgpu with RGPU_SYNC=1", "1"))
+        }
+        found = list(complaints(native, others))
+        print(f"{'FAILED' if found else 'same':9}{program.name}", *found, sep="\n    ", flush=True)
+        counts["failed" if found else "passed"] += 1
+        transcripts[program.name] = native.transcript()
+        steps = [STEP_TIME.search(outcome.stdout) for outcome in (native, others["rgpu"])]
+        if all(steps):
+            times[f"{program.name} step"] = [1000 * float(step[1]) for step in steps]
+    return counts, transcripts, times
+
+
+def time_calls(tree, native_env, through):
+    command = [tree.root / "bench/proxy_cost", "launch", "state", "alloc", "copy", "infer"]
+    native, remote = figures(command, native_env), figures([*through, *command])
+    if not (native.pop("kernels_executed") and remote.pop("kernels_executed")):
+        raise RuntimeError("the benchmark's kernels did not run")
+    return {name: [native[name], remote[name]] for name in native}
+
+
+def print_overhead(times):
+    print(f"\n{'overhead on loopback TCP, one run':36}{'native':>10}{'rgpu':>10}{'':6}time ratio")
+    for name, (native, remote) in times.items():
+        unit, ratio = ("GB/s", native / remote) if name.endswith("iB") else ("us", remote / native)
+        print(f"{name:36}{native:10.4g}{remote:10.4g} {unit:5}{ratio:10.2f}")
+
+
+def parse_options(tree):
+    parser = argparse.ArgumentParser(prog="tests/gpu/run", description=__doc__)
+    parser.add_argument(
+        "names", nargs="*", metavar="PROGRAM", help="only these, without the benchmark"
+    )
+    parser.add_argument(
+        "--driver",
+        type=Path,
+        metavar="PATH",
+        help=f"take this library as the native driver, such as {tree.cpu_device.relative_to(TOP)}",
+    )
+    parser.add_argument(
+        "--save", type=Path, metavar="FILE", help="write the native results and the times as JSON"
+    )
+    options = parser.parse_args()
+    everything = programs(tree)
+    if unknown := set(options.names) - {program.name for program in everything}:
+        parser.error(f"no such program: {', '.join(unknown)}")
+    return options, [p for p in everything if p.name in options.names or not options.names]
+
+
+def main():
+    put_nvcc_on_path()
+    tree = Tree(TOP / "build")
+    options, chosen = parse_options(tree)
+    try:
+        server = tree.serve(*(["--driver", options.driver] if options.driver else []))
+    except RuntimeError as error:
+        sys.exit(f"{error}To compare without a GPU, give this script --driver {tree.cpu_device}")
+
+    with server, tempfile.TemporaryDirectory() as folder:
+        native_env = {}
+        if options.driver:
+            Path(folder, "libcuda.so.1").symlink_to(options.driver.resolve())
+            native_env["LD_LIBRARY_PATH"] = folder
+        devices = re.findall(r"serving (.*)", server.log())
+        print("devices:", ", ".join(devices))
+        through = tree.through(server, "--transport", "tcp")
+        counts, transcripts, times = compare(chosen, native_env, through)
+        try:
+            times |= {} if options.names else time_calls(tree, native_env, through)
+        except (RuntimeError, subprocess.TimeoutExpired) as error:
+            print(f"FAILED   proxy_cost\n    {error}")
+            counts["failed"] += 1
+
+    if times:
+        print_overhead(times)
+    if options.save:
+        record = {"format": 1, "devices": devices, "native": transcripts, "times": times}
+        options.save.write_text(json.dumps(record, indent=1) + "\n")
+    print("\n" + ", ".join(f"{count} {word}" for word, count in counts.items()))
+    return counts["failed"] != 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,78 @@
+/* The frame of the end-to-end programs: ordinary C on the driver API, with one case to a process.
+ *
+ *   PROGRAM --list
+ *   PROGRAM CASE [NUMBER]
+ *
+ * A case checks what the CUDA documentation promises, and prints what it leaves open (OBSERVE), so
+ * that a native run and a run through rgpu can be compared line by line.
+ */
+#pragma once
+
+#include <cuda.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define KIB ((size_t)1 << 10)
+#define MIB ((size_t)1 << 20)
+#define COUNT(array) (sizeof(array) / sizeof *(array))
+
+#define CASE(name)                                                                     \
+  static void name(void);                                                              \
+  __attribute__((constructor)) static void add_##name(void) { add_case(#name, name); } \
+  static void name(void)
+
+#define CHECK(condition) ((condition) ? (void)0 : fail(__FILE__, __LINE__, #condition, 0))
+#define EXPECT(code, call) expect(__FILE__, __LINE__, #call, code, call)
+#define CU(call) expect(__FILE__, __LINE__, #call, CUDA_SUCCESS, call)
+#define OBSERVE(expression) printf("%s -> %lld\n", #expression, (long long)(expression))
+
+/* The call must fail; which error it gives is printed. */
+#define REJECTED(call) rejected(__FILE__, __LINE__, #call, call)
+
+void add_case(const char* name, void (*run)(void));
+_Noreturn void fail(const char* file, int line, const char* what, int result);
+void expect(const char* file, int line, const char* call, CUresult wanted, CUresult got);
+void rejected(const char* file, int line, const char* call, CUresult got);
+
+/* The NUMBER argument. */
+extern long number;
+
+/* Set by start(): device 0's primary context, now current, with kernels.cu loaded. */
+extern CUcontext context;
+extern CUmodule module;
+void start(void);
+
+/* A file beside this program, and its contents with a NUL after them. */
+const char* beside_program(const char* name);
+char* read_file(const char* path, size_t* size);
+
+CUfunction kernel(const char* name);
+CUstream new_stream(unsigned flags);
+CUevent new_event(unsigned flags);
+CUdeviceptr device_zeros(size_t size);
+void* pinned_zeros(size_t size);
+unsigned read_word(CUdeviceptr address);
+
+void launch_add(CUstream stream, CUdeviceptr data, unsigned count, unsigned value);
+void launch_fold(CUstream stream, CUdeviceptr word, unsigned value);
+void launch_linger(CUstream stream, unsigned milliseconds);
+
+void fill(void* bytes, size_t size, unsigned seed);
+void sleep_ms(unsigned milliseconds);
+
+/* Runs a function on a new thread, in the same context. */
+pthread_t in_thread(void (*run)(void*), void* argument);
+void join(pthread_t thread);
+
+/* A host function that holds its stream until the gate is opened. */
+sem_t* close_gate(CUstream stream);
+void open_gate(sem_t* gate);
+
+/* Prints "ready", and waits for a line on stdin: the test acts in between. */
+void pause_for_test(void);

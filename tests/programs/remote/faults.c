@@ -1,0 +1,241 @@
+/* What only a program under rgpu can meet. tests/e2e brings the trouble about, and reads stderr. */
+
+#include <poll.h>
+#include <sys/wait.h>
+
+#include "../harness.h"
+
+static void count_callback(CUstream stream, CUresult status, void* done) {
+  (void)stream;
+  CHECK(status == CUDA_ERROR_DEVICE_UNAVAILABLE);
+  sem_post(done);
+}
+
+static void wait_in_vain(void* stream) {
+  EXPECT(CUDA_ERROR_DEVICE_UNAVAILABLE, cuStreamSynchronize(stream));
+}
+
+CASE(loses_the_server) {
+  int count = 0;
+  sem_t called;
+  sem_init(&called, 0, 0);
+  start();
+  const CUdeviceptr device = device_zeros(64 * MIB);
+  char* host = pinned_zeros(64 * MIB);
+  CUstream stream = new_stream(CU_STREAM_NON_BLOCKING);
+  launch_linger(stream, 60000);
+  CU(cuStreamAddCallback(stream, count_callback, &called, 0));
+  const pthread_t waiters[] = {in_thread(wait_in_vain, stream), in_thread(wait_in_vain, stream)};
+  pause_for_test();
+
+  EXPECT(CUDA_ERROR_DEVICE_UNAVAILABLE, cuMemcpyHtoD(device, host, 64 * MIB));
+  join(waiters[0]);
+  join(waiters[1]);
+  CHECK(sem_wait(&called) == 0);
+  EXPECT(CUDA_ERROR_DEVICE_UNAVAILABLE, cuMemsetD8(device, 0, 4));
+  EXPECT(CUDA_ERROR_DEVICE_UNAVAILABLE, cuDeviceGetCount(&count));
+  EXPECT(CUDA_ERROR_DEVICE_UNAVAILABLE, cuInit(0));
+}
+
+CASE(cannot_initialise) {
+  int count = 0;
+  pause_for_test();
+  EXPECT(number, cuInit(0));
+  EXPECT(number, cuInit(0));
+  EXPECT(CUDA_ERROR_NOT_INITIALIZED, cuDeviceGetCount(&count));
+}
+
+/* Holds memory and a kernel of NUMBER ms. The idle child must not keep the worker alive. */
+CASE(holds_the_device) {
+  start();
+  const CUdeviceptr device = device_zeros(64 * MIB);
+  launch_linger(NULL, number);
+  launch_add(NULL, device, 1, 8);
+  if (fork() == 0) {
+    close(STDOUT_FILENO);
+    close(STDERR_FILENO);
+    poll(&(struct pollfd){STDIN_FILENO, 0, 0}, 1, 60000); /* until the test closes it */
+    _exit(0);
+  }
+  pause_for_test();
+  CHECK(read_word(device) == 8);
+}
+
+CASE(prints_free_memory) {
+  size_t available = 0, total = 0;
+  unsigned flags = 0;
+  int active = 0, count = 0;
+  CU(cuInit(0));
+  CU(cuDeviceGetCount(&count));
+  CU(cuDevicePrimaryCtxGetState(0, &flags, &active));
+  start();
+  CU(cuMemGetInfo(&available, &total));
+  printf("%d devices, %d active, %zu of %zu free\n", count, active, available, total);
+  device_zeros(MIB);
+}
+
+CASE(uses_two_devices) {
+  CUcontext second = NULL;
+  CUdevice device = 0;
+  unsigned word = 0;
+  start();
+  const CUdeviceptr on_first = device_zeros(4);
+  CUstream first_stream = new_stream(0);
+  launch_add(first_stream, on_first, 1, 3);
+  CU(cuDevicePrimaryCtxRetain(&second, 1));
+  CU(cuCtxSetCurrent(second));
+  const CUdeviceptr on_second = device_zeros(4);
+  CU(cuCtxGetDevice(&device));
+  CHECK(device == 1);
+  CU(cuPointerGetAttribute(&device, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, on_second));
+  CHECK(device == 1);
+  CU(cuMemcpyDtoHAsync(&word, on_first, 4, first_stream));
+  CHECK(word == 3 && read_word(on_second) == 0);
+  EXPECT(CUDA_ERROR_INVALID_HANDLE, cuEventRecord(new_event(0), first_stream));
+}
+
+CASE(calls_what_is_not_served) {
+  CUgraph graph = NULL;
+  const void* table = NULL;
+  int can = 1;
+  start();
+  for (int round = 0; round < 3; round++) {
+    EXPECT(CUDA_ERROR_NOT_SUPPORTED, cuGraphCreate(&graph, 0));
+    EXPECT(CUDA_ERROR_NOT_SUPPORTED, cuGetExportTable(&table, &(CUuuid){{0}}));
+  }
+  CU(cuDeviceGetAttribute(&can, CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY, 0));
+  CHECK(graph == NULL && table == NULL && !can && read_word(device_zeros(4)) == 0);
+}
+
+CASE(points_a_kernel_at_pinned_memory) {
+  start();
+  launch_fold(NULL, (CUdeviceptr)pinned_zeros(4), 1);
+  EXPECT(CUDA_ERROR_ILLEGAL_ADDRESS, cuCtxSynchronize());
+}
+
+/* For a driver that has no memsets. NUMBER is 1 under RGPU_SYNC. */
+CASE(a_deferred_call_fails) {
+  CUdeviceptr device = 0;
+  start();
+  CU(cuMemAlloc(&device, 4));
+  EXPECT(number ? CUDA_ERROR_NOT_SUPPORTED : CUDA_SUCCESS, cuMemsetD16(device, 0, 2));
+  EXPECT(number ? CUDA_SUCCESS : CUDA_ERROR_NOT_SUPPORTED, cuCtxSynchronize());
+  CU(cuCtxSynchronize());
+}
+
+/* For a driver that cannot describe a kernel's parameters, nor write to memory from a stream. */
+CASE(meets_an_old_driver) {
+  CUdeviceptr device = 0;
+  unsigned words[4] = {1, 2, 3, 4};
+  size_t size = sizeof words;
+  void* parameters[] = {&device, words, words};
+  void* extra[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, words, CU_LAUNCH_PARAM_BUFFER_SIZE, &size,
+                   CU_LAUNCH_PARAM_END};
+  start();
+  CU(cuMemAlloc(&device, size));
+  CU(cuMemcpyHtoD(device, words, size));
+  CHECK(read_word(device + 12) == 4);
+  CU(cuLaunchKernel(kernel("add"), 1, 1, 1, 1, 1, 1, 0, NULL, NULL, extra));
+  EXPECT(CUDA_ERROR_NOT_SUPPORTED,
+         cuLaunchKernel(kernel("add"), 1, 1, 1, 1, 1, 1, 0, NULL, parameters, NULL));
+  EXPECT(CUDA_ERROR_NOT_SUPPORTED, cuCtxGetLimit(&size, CU_LIMIT_STACK_SIZE));
+}
+
+/* Natively these are undefined. Here none may reach an object that took the old one's place. */
+CASE(uses_stale_handles) {
+  CUcontext own = NULL;
+  unsigned flags = 0;
+  int value = 0;
+  start();
+  CUstream stream = new_stream(CU_STREAM_NON_BLOCKING);
+  CUevent event = new_event(0);
+  CUfunction function = kernel("double_table");
+  CU(cuStreamGetFlags(stream, &flags));
+  CU(cuFuncGetAttribute(&value, CU_FUNC_ATTRIBUTE_NUM_REGS, function));
+  CU(cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, NULL, NULL, NULL));
+  CU(cuStreamDestroy(stream));
+  CU(cuEventDestroy(event));
+  CU(cuModuleUnload(module));
+  start();
+  CHECK(new_event(0) != event && new_stream(0) != stream);
+  EXPECT(CUDA_ERROR_INVALID_HANDLE, cuStreamGetFlags(stream, &flags));
+  EXPECT(CUDA_ERROR_INVALID_HANDLE, cuStreamDestroy(stream));
+  EXPECT(CUDA_ERROR_INVALID_HANDLE, cuMemcpyHtoDAsync(device_zeros(4), &flags, 4, stream));
+  EXPECT(CUDA_ERROR_INVALID_HANDLE, cuEventRecord(event, NULL));
+  EXPECT(CUDA_ERROR_INVALID_HANDLE, cuEventQuery(event));
+  EXPECT(CUDA_ERROR_INVALID_HANDLE, cuEventQuery((CUevent)new_stream(0)));
+  EXPECT(CUDA_ERROR_INVALID_HANDLE, cuEventQuery((CUevent)&flags));
+  EXPECT(CUDA_ERROR_INVALID_HANDLE,
+         cuFuncGetAttribute(&value, CU_FUNC_ATTRIBUTE_NUM_REGS, function));
+  EXPECT(CUDA_ERROR_INVALID_HANDLE,
+         cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, NULL, NULL, NULL));
+
+  CU(cuCtxCreate(&own, NULL, 0, 0));
+  stream = new_stream(0);
+  CU(cuCtxDestroy(own));
+  EXPECT(CUDA_ERROR_INVALID_HANDLE, cuStreamSynchronize(stream));
+  EXPECT(CUDA_ERROR_INVALID_CONTEXT, cuCtxSetCurrent(own));
+  EXPECT(CUDA_ERROR_INVALID_CONTEXT, cuCtxDestroy(own));
+  CU(cuCtxSynchronize());
+}
+
+static void call_from_host_function(void* unused) {
+  (void)unused;
+  EXPECT(CUDA_ERROR_NOT_PERMITTED, cuCtxSynchronize_v2(context));
+}
+
+CASE(calls_from_a_host_function) {
+  start();
+  CU(cuLaunchHostFunc(NULL, call_from_host_function, NULL));
+  CU(cuCtxSynchronize());
+}
+
+/* NVIDIA's driver refuses this; rgpu gives the child a worker of its own. */
+CASE(initialises_again_in_a_child) {
+  int status = 0;
+  start();
+  const CUdeviceptr device = device_zeros(4);
+  CUstream inherited = new_stream(0);
+  launch_add(inherited, device, 1, 1);
+  const pid_t child = fork();
+  if (child == 0) {
+    start();
+    const CUdeviceptr own = device_zeros(4);
+    launch_add(new_stream(0), own, 1, 50);
+    EXPECT(CUDA_ERROR_INVALID_HANDLE, cuStreamSynchronize(inherited));
+    CHECK(read_word(own) == 50);
+    fflush(stdout);
+    _exit(0);
+  }
+  CHECK(waitpid(child, &status, 0) == child && status == 0 && read_word(device) == 1);
+}
+
+static void wait_for_kernel(void* unused) {
+  (void)unused;
+  launch_linger(NULL, 200);
+  CU(cuStreamSynchronize(NULL));
+}
+
+CASE(cancels_a_waiting_thread) {
+  start();
+  const pthread_t thread = in_thread(wait_for_kernel, NULL);
+  sleep_ms(50);
+  pthread_cancel(thread);
+  join(thread);
+  CHECK(read_word(device_zeros(4)) == 0);
+}
+
+/* Uploads NUMBER times 16 MiB behind a kernel, and downloads as much, without a wait between. */
+CASE(outruns_the_device) {
+  const size_t size = 16 * MIB;
+  start();
+  const CUdeviceptr device = device_zeros(size);
+  char *source = pinned_zeros(size), *back = pinned_zeros(size);
+  fill(source, size, 5);
+  launch_linger(NULL, 1500);
+  for (long i = 0; i < number; i++) CU(cuMemcpyHtoDAsync(device, source, size, NULL));
+  for (long i = 0; i < number; i++) CU(cuMemcpyDtoHAsync(back, device, size, NULL));
+  CU(cuStreamSynchronize(NULL));
+  CHECK(memcmp(source, back, size) == 0);
+  pause_for_test();
+}

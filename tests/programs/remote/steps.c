@@ -1,0 +1,96 @@
+/* Steps that are repeated NUMBER times, so that a test can take the cost of one from the slope. */
+
+#include "../harness.h"
+
+enum { INPUT = 600 * 1000, OUTPUT = 4 * 1000 };
+
+CASE(inference) {
+  start();
+  const CUdeviceptr device = device_zeros(INPUT);
+  unsigned *input = pinned_zeros(2 * INPUT), *output = pinned_zeros(2 * OUTPUT);
+  CUstream stream = new_stream(CU_STREAM_NON_BLOCKING);
+  for (unsigned step = 0; step < number; step++) {
+    *input = step;
+    CU(cuMemcpyHtoDAsync(device, input, INPUT, stream));
+    for (unsigned layer = 1; layer <= 20; layer++) launch_add(stream, device, step + layer, 1);
+    CU(cuMemcpyDtoHAsync(output, device, OUTPUT, stream));
+    CU(cuStreamSynchronize(stream));
+    CHECK(*output == step + 20);
+  }
+}
+
+CASE(state) {
+  CUcontext current = NULL;
+  CUstreamCaptureStatus capture = 0;
+  unsigned type = 0;
+  int warp = 0;
+  start();
+  const CUdeviceptr device = device_zeros(4);
+  CUstream stream = new_stream(0);
+  for (long step = 0; step < number; step++) {
+    CU(cuCtxGetCurrent(&current));
+    CU(cuCtxSetCurrent(current));
+    CU(cuDeviceGetAttribute(&warp, CU_DEVICE_ATTRIBUTE_WARP_SIZE, 0));
+    CU(cuPointerGetAttribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, device));
+    CU(cuStreamIsCapturing(stream, &capture));
+    CHECK(current == context && warp == 32 && type == CU_MEMORYTYPE_DEVICE && capture == 0);
+  }
+}
+
+CASE(repeated_queries) {
+  unsigned flags = 0;
+  int value = 0;
+  start();
+  CUevent event = new_event(0);
+  CU(cuEventRecord(event, NULL));
+  CU(cuStreamSynchronize(NULL));
+  for (long step = 0; step < number; step++) {
+    CU(cuDevicePrimaryCtxGetState(0, &flags, &value));
+    CU(cuFuncSetAttribute(kernel("add"), CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 64));
+    CU(cuFuncGetAttribute(&value, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, kernel("add")));
+    CU(cuFuncSetBlockShape(kernel("add"), 32, 1, 1));
+    CU(cuEventQuery(event));
+    CHECK(value == 64);
+  }
+}
+
+CASE(events_and_streams) {
+  start();
+  for (long step = 0; step < number; step++) {
+    CUstream stream = new_stream(0);
+    CUevent event = new_event(CU_EVENT_DISABLE_TIMING);
+    CU(cuEventRecord(event, stream));
+    CU(cuStreamWaitEvent(NULL, event, 0));
+    CU(cuEventDestroy(event));
+    CU(cuStreamDestroy(stream));
+  }
+  CU(cuCtxSynchronize());
+}
+
+CASE(allocate_and_free) {
+  start();
+  for (long step = 0; step < number; step++) {
+    CUdeviceptr address = 0;
+    CU(cuMemAlloc(&address, MIB));
+    CU(cuMemsetD32(address, 0, 16));
+    CU(cuMemFree(address));
+  }
+}
+
+CASE(upload_16_mib) {
+  start();
+  const CUdeviceptr device = device_zeros(16 * MIB);
+  char* host = pinned_zeros(16 * MIB);
+  for (long step = 0; step < number; step++) CU(cuMemcpyHtoD(device, host, 16 * MIB));
+}
+
+CASE(download_16_mib) {
+  start();
+  const CUdeviceptr device = device_zeros(16 * MIB);
+  char* host = pinned_zeros(16 * MIB);
+  for (long step = 0; step < number; step++) {
+    CU(cuMemcpyDtoH(host, device, 16 * MIB));
+    launch_add(NULL, device, 1, 1);
+  }
+  CU(cuCtxSynchronize());
+}

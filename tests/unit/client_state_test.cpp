@@ -1,0 +1,111 @@
+#include <gtest/gtest.h>
+#include <sys/mman.h>
+
+#include "client/address_space.hpp"
+#include "client/handle_table.hpp"
+#include "client/memo.hpp"
+#include "client/ranges.hpp"
+
+namespace rgpu::client {
+namespace {
+
+Name add(HandleTable& table, Kind kind, Name context = 0, Name owner = 0) {
+  Object& object = table.add(std::make_unique<Object>());
+  object.kind = kind;
+  object.context = context;
+  object.owner = owner;
+  return object.name;
+}
+
+TEST(HandleTable, AReusedSlotHasANewName) {
+  HandleTable table;
+  const Name first = add(table, Kind::kEvent);
+  table.erase(first);
+  const Name second = add(table, Kind::kEvent);
+  table.erase(first);
+  EXPECT_GE(first, kFirstHandle);
+  EXPECT_EQ(table.find(first, Kind::kEvent), nullptr);
+  EXPECT_NE(table.find(second, Kind::kEvent), nullptr);
+  EXPECT_EQ(table.find(second, Kind::kStream), nullptr);
+}
+
+TEST(HandleTable, ObjectsEndWithTheirOwners) {
+  HandleTable table;
+  const Name context = add(table, Kind::kContext);
+  const Name module = add(table, Kind::kModule, context);
+  const Name function = add(table, Kind::kFunction, context, module);
+  const Name event = add(table, Kind::kEvent, context);
+  table.erase(module);
+  EXPECT_EQ(table.find(function, Kind::kFunction), nullptr);
+  EXPECT_NE(table.find(event, Kind::kEvent), nullptr);
+  table.erase(context);
+  EXPECT_EQ(table.find(event, Kind::kEvent), nullptr);
+}
+
+TEST(HandleTable, GenerationsWrapWithoutMakingANullHandle) {
+  HandleTable table(0x7fffffff);
+  EXPECT_GE(add(table, Kind::kEvent), kFirstHandle);
+}
+
+TEST(Ranges, FindsByAnySharedByte) {
+  Ranges ranges;
+  ranges.add({.base = 100, .size = 10});
+  EXPECT_EQ(ranges.find(99), nullptr);
+  EXPECT_EQ(ranges.find(110), nullptr);
+  EXPECT_NE(ranges.find(50, 51), nullptr);
+  EXPECT_TRUE(ranges.find(109)->holds(109, 1));
+  EXPECT_FALSE(ranges.find(109)->holds(109, 2));
+  EXPECT_FALSE(ranges.find(109)->holds(109, SIZE_MAX));
+}
+
+TEST(Memo, KeepsNoAnswerThatCrossedAChange) {
+  Memo memo;
+  const std::uint64_t asked = memo.epoch();
+  memo.keep(bytes_of(1), bytes_of(10), asked);
+  EXPECT_NE(memo.find(bytes_of(1)), nullptr);
+  memo.forget();
+  memo.keep(bytes_of(2), bytes_of(20), asked);
+  EXPECT_EQ(memo.find(bytes_of(1)), nullptr);
+  EXPECT_EQ(memo.find(bytes_of(2)), nullptr);
+}
+
+constexpr std::uint64_t kMiB = 1 << 20;
+
+// An aligned stretch of addresses that nothing uses.
+std::uint64_t find_hole() {
+  void* probe = mmap(nullptr, 64 * kMiB, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  munmap(probe, 64 * kMiB);
+  return (name_of(probe) / kMiB + 1) * kMiB;
+}
+
+bool is_mapped(std::uint64_t address) {
+  unsigned char resident = 0;
+  return mincore(reinterpret_cast<void*>(address), 1, &resident) == 0;
+}
+
+TEST(AddressSpace, ClaimsWhatLiesOutsideTheWindow) {
+  const std::uint64_t hole = find_hole();
+  AddressSpace space;
+  space.reserve_window(hole + 4 * kMiB, kMiB);
+  EXPECT_TRUE(space.claim(hole + kMiB + 512, 512));
+  EXPECT_FALSE(space.is_device(hole));
+  EXPECT_TRUE(space.claim(hole, 8 * kMiB));
+  for (std::uint64_t at = hole; at < hole + 8 * kMiB; at += kMiB / 4) {
+    EXPECT_TRUE(space.is_device(at) && is_mapped(at));
+  }
+  EXPECT_FALSE(space.is_device(hole + 8 * kMiB));
+  space.release();
+  EXPECT_FALSE(is_mapped(hole) || is_mapped(hole + 4 * kMiB));
+}
+
+TEST(AddressSpace, NeverTakesTheProgramsMemory) {
+  const std::vector<char> own(kMiB, 'x');
+  AddressSpace space;
+  space.reserve_window(name_of(own.data()) / 4096 * 4096, 4096);
+  EXPECT_FALSE(space.claim(name_of(own.data()), own.size()));
+  EXPECT_FALSE(space.is_device(name_of(own.data())));
+  EXPECT_EQ(own.front(), 'x');
+}
+
+}  // namespace
+}  // namespace rgpu::client
