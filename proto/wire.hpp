@@ -23,7 +23,7 @@ inline constexpr std::size_t kMaxBody = 1 << 20;
 inline constexpr std::size_t kMaxBulk = 1 << 20;
 inline constexpr std::size_t kMaxCommand = 512 << 10;
 inline constexpr std::size_t kMaxLateUpload = 32 << 20;
-inline constexpr std::size_t kMaxLanes = 4096;
+inline constexpr std::size_t kMaxLanes = 32768;
 
 // A thread appends a command only while the worker has fewer of its bytes than this left to run.
 inline constexpr std::uint64_t kLaneWindow = 32 << 20;

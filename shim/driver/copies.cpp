@@ -23,8 +23,8 @@ CUresult check_device_range(Call& call, CUdeviceptr address, std::size_t size) {
     range = *known;
   } else {
     CUdeviceptr base = 0;
-    if (remote::cuMemGetAddressRange_v2(call, &base, &range.size, address) == kLinkLost)
-      return kLinkLost;
+    const CUresult result = remote::cuMemGetAddressRange_v2(call, &base, &range.size, address);
+    if (result != CUDA_SUCCESS && result != CUDA_ERROR_NOT_FOUND) return result;
     range.base = base;
   }
   if (range.on_host()) call.warn_of_pinned_address();

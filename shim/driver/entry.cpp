@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include "generated/shim_calls.hpp"
+#include "proto/errors.hpp"
 #include "proto/say.hpp"
 #include "proto/text.hpp"
 
@@ -81,7 +82,12 @@ CUresult take_snapshot(Session& session) {
   rgpuWindow window{};
   int count = 0;
   rgpuBytes snapshot{};
-  if (const CUresult result = remote::rgpuOpen(call, &window, &count, &snapshot)) return result;
+  if (const CUresult result = remote::rgpuOpen(call, &window, &count, &snapshot)) {
+    if (!session.client.connection().failed()) {
+      say(text("the server's driver did not start: ", error_name(result), ". Check its GPU"));
+    }
+    return result;
+  }
   session.addresses.reserve_window(window.base, window.size);
   Reader attributes(bytes_at(snapshot.data, snapshot.size));
   for (int ordinal = 0; ordinal < count; ++ordinal) {

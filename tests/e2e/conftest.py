@@ -3,7 +3,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support.tree import TOP, Tree, children, put_nvcc_on_path
+from support.tree import TOP, Tree, children, put_nvcc_on_path, run
 
 SANITIZER_REPORT = "Sanitizer"
 
@@ -90,6 +90,17 @@ def command_of():
         return pid
 
     return find
+
+
+@pytest.fixture(scope="session")
+def isolated():
+    """The words that run a command in a network namespace of its own, with loopback up."""
+    if os.geteuid() != 0:
+        pytest.skip("only root can make and enter network namespaces")
+    words = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "-"]
+    if (denied := run([*words, "true"])).returncode != 0:
+        pytest.skip(f"cannot make a network namespace: {denied.stderr}")
+    return words
 
 
 @pytest.fixture(scope="session")

@@ -138,22 +138,8 @@ def test_rgpud_needs_leave_to_listen_beyond_loopback(tree):
     assert "--insecure-listen" in result.stderr
 
 
-def test_rgpud_addresses_in_a_namespace_of_their_own(tree):
-    isolated = ["unshare", "--user", "--map-root-user", "--net"]
-    if run([*isolated, "true"]).returncode != 0:
-        isolated = ["unshare", "--net"]
-    if (denied := run([*isolated, "true"])).returncode != 0:
-        pytest.skip(f"cannot make a network namespace: {denied.stderr}")
-    rgpud = [
-        *isolated,
-        "sh",
-        "-c",
-        'ip link set lo up && exec "$@"',
-        "-",
-        tree.rgpud,
-        "--device",
-        "cpu",
-    ]
+def test_rgpud_addresses(tree, isolated):
+    rgpud = [*isolated, tree.rgpud, "--device", "cpu"]
     with Listener(rgpud) as server:
         assert server.address == "127.0.0.1:56001"
     with Listener([*rgpud, "--listen", "0.0.0.0:7", "--insecure-listen"]) as server:

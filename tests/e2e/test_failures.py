@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 import pytest
-from support.tree import eventually, run
+from support.tree import Listener, eventually, run
 
 
 @pytest.fixture
@@ -68,6 +68,17 @@ def test_a_killed_client_leaves_no_worker(server, case, launch, command_of, vict
     else:
         rgpu.kill()
     assert eventually(lambda: not server.workers(), 5)
+
+
+def test_a_network_that_goes_dark_ends_both_sides(tree, case, launch, isolated):
+    with Listener([*isolated, tree.rgpud, "--device", "cpu"]) as server:
+        inside = ["nsenter", "--net", "--target", str(server.process.pid)]
+        program = launch([*inside, *case(server, "loses_the_server")])
+        run([*inside, "ip", "link", "set", "lo", "down"], check=True)
+        assert not eventually(lambda: not server.workers(), 5)
+        assert eventually(lambda: not server.workers() and "lease 1 ended" in server.log(), 10)
+        [line] = finish(program)
+        assert "lost the server" in line
 
 
 def test_init_fails_at_once_when_the_server_has_gone(server, case, launch):

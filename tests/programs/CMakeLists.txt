@@ -19,7 +19,8 @@ add_custom_target(test_kernels ALL DEPENDS ${images})
 
 # portable_cases runs on any driver; remote_cases only through rgpu.
 add_executable(portable_cases harness.c
-  portable/devices.c portable/memory.c portable/modules.c portable/streams.c portable/threads.c)
+  portable/devices.c portable/memory.c portable/modules.c portable/random.c
+  portable/streams.c portable/threads.c)
 add_executable(remote_cases harness.c remote/faults.c remote/steps.c)
 foreach(program portable_cases remote_cases)
   rgpu_cuda_program(${program})
