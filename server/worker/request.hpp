@@ -35,13 +35,15 @@ struct NewHandle : Out<Handle> {
 };
 
 struct Text {
+  static constexpr int kLongest = 1023;
+
   bool wanted = false;
   int capacity = 0;
-  std::array<char, 1024> letters{};
+  std::array<char, kLongest + 1> letters{};
   char* get() { return wanted ? letters.data() : nullptr; }
 
   // Takes the caller's capacity, and lowers it to ours if need be.
-  void reserve(int& length) { capacity = length = std::min<int>(length, letters.size() - 1); }
+  void reserve(int& length) { capacity = length = std::min(length, kLongest); }
 };
 
 class Request {

@@ -14,11 +14,11 @@ constexpr std::size_t kImagePiece = 256 << 10;
 // The program's two option arrays.
 struct JitOptions {
   std::span<const CUjit_option> names;
-  void** values = nullptr;
+  std::span<void*> values;
 
   void** find(CUjit_option name) const {
     const auto found = std::find(names.rbegin(), names.rend(), name);
-    return found == names.rend() ? nullptr : values + (names.rend() - found - 1);
+    return found == names.rend() ? nullptr : &values[names.rend() - found - 1];
   }
 
   void give_log(CUjit_option buffer_option, CUjit_option size_option, rgpuBytes log) const {
@@ -114,7 +114,7 @@ CUresult by_hand::cuModuleLoadDataEx(Call& call, CUmodule* module, const void* i
   }
   const auto bytes = image_bytes(image);
   if (!bytes) return CUDA_ERROR_INVALID_IMAGE;
-  return load(call, module, *bytes, {{options, numOptions}, optionValues});
+  return load(call, module, *bytes, {{options, numOptions}, {optionValues, numOptions}});
 }
 
 }  // namespace rgpu::shim

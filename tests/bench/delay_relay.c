@@ -124,7 +124,7 @@ int main(int argc, char** argv) {
     return fprintf(stderr, "usage: %s LISTEN_PORT TARGET_PORT ONE_WAY_MS\n", argv[0]), 2;
   struct sockaddr_in address = loopback(atoi(argv[1]));
   target_port = atoi(argv[2]);
-  delay_ns = atof(argv[3]) * 1e6;
+  delay_ns = (long long)(atof(argv[3]) * 1e6);
   int listener = socket(AF_INET, SOCK_STREAM, 0), on = 1;
   setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
   if (bind(listener, (struct sockaddr*)&address, sizeof address) || listen(listener, 16))

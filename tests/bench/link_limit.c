@@ -39,7 +39,7 @@ static void require(int holds, const char* condition) {
 static double now(void) {
   struct timespec t;
   clock_gettime(CLOCK_MONOTONIC, &t);
-  return t.tv_sec + t.tv_nsec * 1e-9;
+  return (double)t.tv_sec + (double)t.tv_nsec * 1e-9;
 }
 
 static void send_all(const void* bytes, size_t size) {
@@ -50,7 +50,7 @@ static void send_all(const void* bytes, size_t size) {
   }
 }
 
-static void receive_all(void* bytes, size_t size, int spin) {
+static void receive_all(void* bytes, size_t size, long spin) {
   for (size_t done = 0; done < size;) {
     ssize_t n = recv(peer, (char*)bytes + done, size - done, spin ? MSG_DONTWAIT : 0);
     if (n < 0 && errno == EAGAIN) continue;
@@ -60,7 +60,7 @@ static void receive_all(void* bytes, size_t size, int spin) {
 }
 
 /* Two spinners on one core measure the scheduler, so give each its own. */
-static void place(int spin, int cpu) {
+static void place(long spin, int cpu) {
   cpu_set_t one;
   CPU_ZERO(&one);
   CPU_SET(cpu, &one);
@@ -110,12 +110,12 @@ static double seconds_each(double (*batch)(struct plan), struct plan p) {
   p.count = 1;
   batch(p); /* warm up */
   while (batch(p) < BATCH_SECONDS) p.count *= 2;
-  for (int r = 0; r < REPEATS; r++) samples[r] = batch(p) / p.count;
+  for (int r = 0; r < REPEATS; r++) samples[r] = batch(p) / (double)p.count;
   qsort(samples, REPEATS, sizeof *samples, compare_doubles);
   return samples[REPEATS / 2];
 }
 
-static double tcp(long request, long pieces, long reply, int spin) {
+static double tcp(long request, long pieces, long reply, long spin) {
   return seconds_each(tcp_batch, (struct plan){request, pieces, reply, spin, 0});
 }
 
@@ -138,9 +138,9 @@ static void measure(void) {
   report("tcp_infer_step", "", tcp(600000 + 100 * 64, 1, 4000, 0) * 1e6, "us");
   for (size_t s = 0; s < sizeof sizes / sizeof *sizes; s++) {
     long n = sizes[s].bytes;
-    report("tcp_", sizes[s].name, n / tcp(n, 1, 64, 0) / 1e9, "GB/s");
+    report("tcp_", sizes[s].name, (double)n / tcp(n, 1, 64, 0) / 1e9, "GB/s");
     report("memcpy_", sizes[s].name,
-           n / seconds_each(memcpy_batch, (struct plan){.request = n}) / 1e9, "GB/s");
+           (double)n / seconds_each(memcpy_batch, (struct plan){.request = n}) / 1e9, "GB/s");
   }
   send_all(&(struct plan){0}, sizeof(struct plan));
 }

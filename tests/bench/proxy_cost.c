@@ -84,7 +84,7 @@ static void require(int holds, const char* condition, int line) {
 static double now(void) {
   struct timespec t;
   clock_gettime(CLOCK_MONOTONIC, &t);
-  return t.tv_sec + t.tv_nsec * 1e-9;
+  return (double)t.tv_sec + (double)t.tv_nsec * 1e-9;
 }
 
 static int compare_doubles(const void* a, const void* b) {
@@ -115,7 +115,7 @@ static double seconds_per_call(void (*op)(void)) {
   long n = 1;
   time_batch(op, 1); /* warm up: first-use costs are not the steady state */
   while (time_batch(op, n) < BATCH_SECONDS) n *= 2;
-  for (int r = 0; r < REPEATS; r++) samples[r] = time_batch(op, n) / n;
+  for (int r = 0; r < REPEATS; r++) samples[r] = time_batch(op, n) / (double)n;
   return median(samples);
 }
 
@@ -300,7 +300,7 @@ static void copy_to_host(void) { CU(cuMemcpyDtoH(copy.destination, buffer, copy.
 static void report_copy(const char* direction, int pinned, const char* size, void (*op)(void)) {
   char name[64];
   snprintf(name, sizeof name, "%s_%s_%s", direction, pinned ? "pinned" : "pageable", size);
-  report(name, copy.size / seconds_per_call(op) / 1e9, "GB/s");
+  report(name, (double)copy.size / seconds_per_call(op) / 1e9, "GB/s");
 }
 
 static void bench_copy(void) {

@@ -98,7 +98,7 @@ def test_the_users_preload_and_path_are_kept(under, plain, tmp_path):
         "-fPIC",
     )
     script = 'echo "$HOSTNAME $LD_PRELOAD $LD_LIBRARY_PATH"'
-    expected = f"own  {library}:{plain.shim} {plain.shim.parent}:/one:/two\n"
+    expected = f"own {library}:{plain.shim} {plain.shim.parent}:/one:/two\n"
     own = ["env", "-u", "HOSTNAME", f"LD_PRELOAD={library}", "LD_LIBRARY_PATH=/one:/two"]
     assert run([*own, *under, "bash", "-c", script]).stdout == expected
     assert run([*own, *under, *under, "bash", "-c", script]).stdout == expected

@@ -3,7 +3,7 @@
 import os
 
 # The CPU device runs PTX, which a cubin keeps only when it has line information.
-os.environ.setdefault("PYCUDA_DEFAULT_NVCC_FLAGS", "--generate-line-info")
+os.environ.setdefault("PYCUDA_DEFAULT_NVCC_FLAGS", "-lineinfo")
 
 import numpy as np
 import pycuda.autoinit  # noqa: F401
@@ -53,7 +53,7 @@ def main():
     print("in a stream", pinned.sum())
 
     np.testing.assert_array_equal((2 * on_a + on_b).get(), 2 * a + b)
-    dot = gpuarray.dot(on_a, on_b).get()
+    dot = gpuarray.sum(on_a * on_b).get()
     assert dot == (a * b).sum()
     print("dot", dot)
 
