@@ -25,4 +25,6 @@ add_executable(rgpud
   daemon/backend.cpp daemon/leases.cpp daemon/main.cpp daemon/options.cpp daemon/peer.cpp
   daemon/server.cpp)
 target_link_libraries(rgpud PRIVATE rgpu_control rgpu_log Boost::headers CLI11::CLI11)
+# The daemon has one thread, and ThreadSanitizer cannot compile fences.
+target_compile_definitions(rgpud PRIVATE BOOST_ASIO_DISABLE_FENCED_BLOCK)
 rgpu_program(rgpud bin)

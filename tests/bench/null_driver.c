@@ -11,6 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #define OK return CUDA_SUCCESS
 #define THE_CONTEXT ((CUcontext)0x1000)
@@ -178,13 +179,24 @@ static struct {
 } blocks[MAX_BLOCKS];
 static pthread_mutex_t blocks_lock = PTHREAD_MUTEX_INITIALIZER;
 
+/* A worker under ThreadSanitizer has the same address layout as its client, so there the blocks
+ * are put where neither has anything else. */
+static void* map_block(uintptr_t index, size_t size) {
+  void* hint = NULL;
+#ifdef __SANITIZE_THREAD__
+  hint = (void*)(0x4000000000 + (index << 28));
+#endif
+  void* block = mmap(hint, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  return block == MAP_FAILED ? NULL : block;
+}
+
 static CUresult take_block(void** out, size_t size) {
   if (size == 0) return CUDA_ERROR_INVALID_VALUE;
   *out = NULL;
   pthread_mutex_lock(&blocks_lock);
   for (int i = 0; i < MAX_BLOCKS && !*out; i++) {
     if (!blocks[i].base) {
-      if (size > TOTAL_MEMORY || posix_memalign(&blocks[i].base, 4096, size)) break;
+      if (size > TOTAL_MEMORY || !(blocks[i].base = map_block(i, size))) break;
       blocks[i].size = size;
     }
     if (!blocks[i].used && blocks[i].size == size) {

@@ -168,6 +168,9 @@ def test_the_terminal_and_its_keys(plain):
     )
     shell, terminal = pty.fork()
     if shell == 0:
+        # The tests may run in the background, where these are ignored.
+        for number in (signal.SIGINT, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU):
+            signal.signal(number, signal.SIG_DFL)
         os.execvpe(
             "bash", ["bash", "--norc", "-i"], os.environ | {"SCRIPT": script, "HISTFILE": ""}
         )
