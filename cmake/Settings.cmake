@@ -23,6 +23,8 @@ if(RGPU_SANITIZE)
   set(CMAKE_CXX_FLAGS_RELEASE "-O1 -g1 -D_GLIBCXX_ASSERTIONS")
   set(CMAKE_C_FLAGS_RELEASE "-O1 -g1")
   add_compile_options(-fsanitize=${RGPU_SANITIZE} -fno-omit-frame-pointer)
+  # GCC's manual warns that instrumentation makes this one report what cannot happen.
+  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
   add_link_options(-fsanitize=${RGPU_SANITIZE})
 endif()
 
