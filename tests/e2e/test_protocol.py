@@ -1,12 +1,14 @@
 """The server against a hand-written client: wire version 1, and what breaks its rules."""
 
+import contextlib
 import os
 import random
+import re
 import struct
 
 import pytest
 from support import wire
-from support.tree import eventually, run
+from support.tree import TOP, eventually, run
 
 INVALID_VALUE, INVALID_IMAGE, INVALID_HANDLE, NOT_SUPPORTED = 1, 200, 400, 801
 
@@ -121,3 +123,49 @@ def test_what_the_driver_must_not_see_is_an_error(server):
         assert load(struct.pack("<IHHQ", 0xBA55ED50, 1, 16, 1 << 20)) == INVALID_IMAGE
         assert load(b".version 7.0\0", struct.pack("<QQ", 17, 0x1000)) == INVALID_VALUE
         assert client.call(25, b"", context)[0] == 0
+
+
+def random_arguments(draw, kinds, names):
+    """Arguments of the right form, with awkward values."""
+    numbers = [0, 1, 2, 4, 16, 1000, 1 << 20, (1 << 31) - 1, 1 << 32, (1 << 64) - 1, *names[-6:]]
+    for kind, _, name in (word.partition(":") for word in kinds):
+        if kind == "creates":
+            names.append(len(names) + 1 << 32)
+            yield struct.pack("<Q", names[-1])
+        elif kind in ("handle", "ends"):
+            yield struct.pack("<Q", draw.choice([0, *names[-6:]]))
+        elif kind in ("out", "text"):
+            yield bytes([draw.random() < 0.9])
+        elif kind in ("string", "bytes", "bulk"):
+            yield wire.sized(draw.choice([b"", b"\0", draw.randbytes(31) + b"\0"]))
+        elif kind != "bytes_out":
+            wide = name in ("size_t", "CUdeviceptr", "cuuint64_t", "rgpuTicket")
+            size = (
+                8
+                if wide
+                else {"unsigned_char": 1, "unsigned_short": 2, "rgpuLaunchShape": 28}.get(name, 4)
+            )
+            yield (draw.choice(numbers).to_bytes(8, "little") * 4)[:size]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_awkward_arguments_crash_no_worker(server, seed):
+    # Left out: calls that end the lane or its context, or that need the client to answer.
+    lines = (TOP / "tests/generator/wire_calls.txt").read_text().splitlines()
+    calls = [
+        line.split() for line in lines if not re.search("CloseLane|Primary|HostCall|Late", line)
+    ]
+    draw = random.Random(seed)
+    results = []
+    for _ in range(20):
+        with wire.Client(server) as client, contextlib.suppress(wire.Refused):
+            context = client.open_context()
+            names = [
+                context,
+                *struct.unpack("<Q", client.call(53, struct.pack("<BQ", 1, 4096), context)[1]),
+            ]
+            for number, _, *kinds in draw.choices(calls, k=200):
+                arguments = b"".join(random_arguments(draw, kinds, names))
+                results.append(client.call(int(number), arguments, context)[0])
+    assert len(results) > 500 and {0, INVALID_VALUE, INVALID_HANDLE} <= set(results)
+    assert "signal" not in server.log()

@@ -11,6 +11,10 @@ FRAME = struct.Struct("<HHIIIQQ")
 COMMAND = struct.Struct("<IHHIBBBBIIQ")
 
 
+class Refused(Exception):
+    pass
+
+
 def preamble(purpose, lease=bytes(16), connection=0, key=bytes(16), version=1):
     return struct.pack("<4sHH16sQ16s", b"RGPU", version, purpose, lease, connection, key)
 
@@ -72,7 +76,9 @@ class Client:
             kind, body, data = self.commands.receive()
             if kind == REPLY:
                 return struct.unpack_from("<i", body, 4)[0], body[12:], delivered
-            assert kind == DELIVERY, body
+            if kind == GOODBYE:
+                raise Refused(body.decode())
+            assert kind == DELIVERY
             delivered += data
 
     def open_context(self):
