@@ -52,6 +52,12 @@ struct rgpuJitOption {
   cuuint64_t value; /* for a log buffer, whether there is one */
 };
 
+/* The structs that cross as their bytes. A header that changed one would break released clients. */
+static_assert(sizeof(rgpuLaunchShape) == 28 && sizeof(rgpuWindow) == 16 &&
+              sizeof(rgpuAttribute) == 8 && sizeof(rgpuParameter) == 8 &&
+              sizeof(rgpuFunctionFacts) == 8 && sizeof(rgpuJitOption) == 16 &&
+              sizeof(CUuuid) == 16 && sizeof(CUdevprop) == 56);
+
 enum rgpuHostCallKind { RGPU_HOST_FUNCTION = 0, RGPU_STREAM_CALLBACK = 1 };
 
 /* `attributes` is one run of rgpuAttribute for each device, indexed by CUdevice_attribute. */

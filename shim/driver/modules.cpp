@@ -3,6 +3,8 @@
 #include "generated/shim_calls.hpp"
 #include "proto/fd.hpp"
 #include "proto/image.hpp"
+#include "proto/say.hpp"
+#include "proto/text.hpp"
 #include "proto/untyped_values.hpp"
 #include "shim/driver/entry.hpp"
 
@@ -41,6 +43,23 @@ struct JitOptions {
   }
 };
 
+void explain_new_ptx(Bytes image) {
+  constexpr std::string_view kDirective = ".version ";
+  std::string_view release;
+  const std::string_view source = as_text(image);
+  if (const auto at = source.find(kDirective); at != std::string_view::npos) {
+    release = source.substr(at + kDirective.size(), 8);
+    release = release.substr(0, release.find_first_not_of("0123456789."));
+  }
+  int driver = 0;
+  by_hand::cuDriverGetVersion(&driver);
+  say_once(
+      text("a module's PTX", release.empty() ? "" : " ", release,
+           " is too new for the server's driver, which is of CUDA ", driver / 1000, ".",
+           driver % 1000 / 10,
+           ". Upgrade that driver, or build with an older toolkit, or build a cubin for its GPU"));
+}
+
 CUresult load(Call& call, CUmodule* module, Bytes image, const JitOptions& options) {
   std::vector<rgpuJitOption> encoded;
   for (std::size_t i = 0; i < options.names.size(); ++i) {
@@ -68,6 +87,7 @@ CUresult load(Call& call, CUmodule* module, Bytes image, const JitOptions& optio
   options.give_log(CU_JIT_INFO_LOG_BUFFER, CU_JIT_INFO_LOG_BUFFER_SIZE_BYTES, info_log);
   options.give_log(CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, error_log);
   options.give_results(encoded, results);
+  if (result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION) explain_new_ptx(image);
   return result;
 }
 

@@ -125,7 +125,8 @@ def test_a_deferred_failure_is_returned_and_named(tree, serve, case, mode):
 def test_an_old_driver_serves_what_it_has(tree, serve, case):
     result = run(case(serve("--driver", tree.program("libold_driver.so")), "meets_an_old_driver"))
     assert result.stdout == "passed\n", result.stderr
-    launch, limit = result.stderr.splitlines()
+    ptx, launch, limit = result.stderr.splitlines()
+    assert "PTX 9.0" in ptx and "CUDA 12.0" in ptx
     assert "CUDA 12.4 or later" in launch and "cuCtxGetLimit" in limit
 
 

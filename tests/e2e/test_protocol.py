@@ -150,10 +150,12 @@ def random_arguments(draw, kinds, names):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_awkward_arguments_crash_no_worker(server, seed):
-    # Left out: calls that end the lane or its context, or that need the client to answer.
+    # Left out: calls that end the lane or its context, need an answer, or come in a set order.
     lines = (TOP / "tests/generator/wire_calls.txt").read_text().splitlines()
     calls = [
-        line.split() for line in lines if not re.search("CloseLane|Primary|HostCall|Late", line)
+        line.split()
+        for line in lines
+        if not re.search("CloseLane|Primary|HostCall|Late|Stage|LoadModule", line)
     ]
     draw = random.Random(seed)
     results = []

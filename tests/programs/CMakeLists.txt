@@ -29,10 +29,11 @@ foreach(program portable_cases remote_cases)
   set_target_properties(${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${programs})
 endforeach()
 
-# The null driver as an old release would be: without the newer functions, even as refusals.
-add_library(old_driver SHARED ../bench/null_driver.c)
+# It has no refusals either: what it does not define is missing.
+add_library(old_driver SHARED old_driver.c ../bench/null_driver.c)
 target_compile_options(old_driver PRIVATE -Wno-unused-parameter)
+target_compile_definitions(old_driver PRIVATE
+  cuDriverGetVersion=hidden_version cuModuleLoadData=hidden_load
+  cuFuncGetParamInfo=hidden_parameters cuStreamWriteValue32_v2=hidden_write)
 target_link_libraries(old_driver PRIVATE cuda_headers)
-file(CONFIGURE OUTPUT old_driver.map CONTENT "{ local: cuFuncGetParamInfo; cuStreamWriteValue32_v2; };")
-target_link_options(old_driver PRIVATE -Wl,--version-script=${CMAKE_CURRENT_BINARY_DIR}/old_driver.map)
 set_target_properties(old_driver PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${programs})

@@ -123,7 +123,7 @@ CASE(a_deferred_call_fails) {
   CU(cuCtxSynchronize());
 }
 
-/* For a driver that cannot describe a kernel's parameters, nor write to memory from a stream. */
+/* For old_driver.c, which knows no parameter layouts and no stream memory operations. */
 CASE(meets_an_old_driver) {
   CUdeviceptr device = 0;
   unsigned words[4] = {1, 2, 3, 4};
@@ -131,7 +131,11 @@ CASE(meets_an_old_driver) {
   void* parameters[] = {&device, words, words};
   void* extra[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, words, CU_LAUNCH_PARAM_BUFFER_SIZE, &size,
                    CU_LAUNCH_PARAM_END};
-  start();
+  CU(cuInit(0));
+  CU(cuDevicePrimaryCtxRetain(&context, 0));
+  CU(cuCtxSetCurrent(context));
+  EXPECT(CUDA_ERROR_UNSUPPORTED_PTX_VERSION, cuModuleLoadData(&module, "// new\n.version 9.0\n"));
+  CU(cuModuleLoadData(&module, ".version 8.0\n"));
   CU(cuMemAlloc(&device, size));
   CU(cuMemcpyHtoD(device, words, size));
   CHECK(read_word(device + 12) == 4);
