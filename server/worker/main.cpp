@@ -88,6 +88,7 @@ void give_threads_full_stacks() {
 
 void serve_link(const char* path) {
   give_threads_full_stacks();
+  std::setvbuf(stdout, nullptr, _IOLBF, 0);  // for kernels' printf: a worker exits without a flush
   Link link(std::make_unique<tcp::Channel>(Fd::out_of_the_way(3)),
             std::make_unique<tcp::Channel>(Fd::out_of_the_way(4)));
   Worker worker(link);

@@ -87,7 +87,8 @@ void Scheduler::run_on_the_spot(Lock& lock, Lane& lane) {
   last_started_ = command.serial;
   if (command.header.waits != 0 && command.serial <= overtake_up_to_) relieve_reader();
   lock.unlock();
-  execute(worker_, lane.state, command);
+  // Guarded here, so that no exception destroys the command while other threads can see it.
+  worker_.link.guard([&] { execute(worker_, lane.state, command); });
   lock.lock();
   if (reader_ != &lane) return finish(lane, command);
   on_the_spot_ = nullptr;
