@@ -5,11 +5,10 @@
 #include <string>
 
 #include "proto/address.hpp"
+#include "proto/process.hpp"
 #include "proto/wire.hpp"
 
 namespace rgpu::client {
-
-inline constexpr const char* kLeaseVariable = "RGPU_LEASE";
 
 struct Lease {
   Address server;  // numeric, so that no process has to resolve a name

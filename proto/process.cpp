@@ -36,10 +36,7 @@ namespace {
   close_from(count);
 
   if (helper.before_exec) helper.before_exec();
-  std::vector<char*> argv(helper.arguments.size() + 1);
-  for (std::size_t i = 0; i < helper.arguments.size(); ++i) {
-    argv[i] = const_cast<char*>(helper.arguments[i].c_str());
-  }
+  const std::vector<char*> argv = argv_of(helper.arguments);
   execv(helper.arguments.front().c_str(), argv.data());
   say(text("cannot start ", helper.arguments.front(), ": ", errno_text(errno)));
   _exit(127);
@@ -78,6 +75,12 @@ pid_t start_helper(const Helper& helper) {
   return child;
 }
 
+std::vector<char*> argv_of(const std::vector<std::string>& words) {
+  std::vector<char*> argv(words.size() + 1);
+  for (std::size_t i = 0; i < words.size(); ++i) argv[i] = const_cast<char*>(words[i].c_str());
+  return argv;
+}
+
 Pipe::Pipe() {
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) {
@@ -111,8 +114,8 @@ void close_from(int first) {
 }
 
 void leave_shim_environment() {
-  if (getenv("RGPU_LEASE") == nullptr) return;
-  unsetenv("RGPU_LEASE");
+  if (getenv(kLeaseVariable) == nullptr) return;
+  unsetenv(kLeaseVariable);
   const std::filesystem::path shim = kShimPart;
   drop_entries("LD_PRELOAD", [&](const std::string& entry) {
     return entry.ends_with(kShimPart) || entry == shim.filename();

@@ -22,6 +22,9 @@ struct Helper {
 // have one thread. Throws std::system_error.
 pid_t start_helper(const Helper& helper);
 
+// For exec. It points into `words`, and ends with a null.
+std::vector<char*> argv_of(const std::vector<std::string>& words);
+
 struct Pipe {
   Pipe();
   Fd read_end;
@@ -36,6 +39,9 @@ std::string describe_exit(int wait_status);
 
 // Closes every descriptor from `first` on.
 void close_from(int first);
+
+// Set by `rgpu run` for the shim; see client/lease.hpp.
+inline constexpr const char* kLeaseVariable = "RGPU_LEASE";
 
 // Takes the shim, and all else that `rgpu run` set for it, out of this process's environment.
 void leave_shim_environment();

@@ -7,6 +7,7 @@
 #include <system_error>
 
 #include "client/cli/witness.hpp"
+#include "proto/process.hpp"
 #include "proto/say.hpp"
 #include "proto/text.hpp"
 
@@ -19,8 +20,7 @@ namespace {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (getppid() != parent) _exit(1);
   sigprocmask(SIG_SETMASK, &mask, nullptr);
-  std::vector<char*> argv(command.size() + 1);
-  for (std::size_t i = 0; i < command.size(); ++i) argv[i] = const_cast<char*>(command[i].c_str());
+  const std::vector<char*> argv = argv_of(command);
   execvp(command.front().c_str(), argv.data());
   const int error = errno;
   say(text("cannot run ", command.front(), ": ", errno_text(error)));

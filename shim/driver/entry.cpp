@@ -101,7 +101,7 @@ CUresult take_snapshot(Session& session) {
 CUresult open_session() {
   const auto lease = client::Lease::from_environment();
   if (!lease) {
-    say(text("this process has no server, because ", client::kLeaseVariable, " is not set. Start ",
+    say(text("this process has no server, because ", kLeaseVariable, " is not set. Start ",
              "it with `rgpu run`, and keep that variable in its environment"));
     return CUDA_ERROR_NO_DEVICE;
   }
