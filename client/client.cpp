@@ -10,6 +10,12 @@ void Client::start_threads() {
   start_thread(connection_, "rgpu-side", [this](Lock& lock) { read_side_channel(lock); });
   start_thread(connection_, "rgpu-flush", [this](Lock& lock) { stream_.flush_when_due(lock); });
   start_thread(connection_, "rgpu-watch", [this](Lock& lock) { watch_for_silence(lock); });
+  if (Lender* lender = connection_.lender(); lender != nullptr && lender->needs_thread()) {
+    start_thread(connection_, "rgpu-lend", [lender](Lock& lock) {
+      const Unlocked unlocked(lock);
+      lender->serve();
+    });
+  }
 }
 
 void Client::open(Lane& lane) {

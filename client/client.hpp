@@ -19,6 +19,7 @@ class Client {
 
   Connection& connection() { return connection_; }
   HostWork& host_work() { return host_work_; }
+  void flush(Lock& lock) { stream_.flush(lock); }
   std::uint64_t serial() const { return stream_.serial(); }
 
   void open(Lane& lane);

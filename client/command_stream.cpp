@@ -4,9 +4,15 @@
 
 #include <thread>
 
+#include "proto/settings.hpp"
+
 namespace rgpu::client {
 
 static_assert(CommandStream::kFlushBytes + kMaxCommand <= kMaxBody);
+
+std::chrono::microseconds CommandStream::flush_delay() {
+  return std::chrono::microseconds(number_setting("RGPU_FLUSH_US", 60'000'000, 100));
+}
 
 void CommandStream::make_room(Lock& lock, const Lane& lane, bool for_bulk) {
   bool stalled = false;
@@ -39,7 +45,7 @@ void CommandStream::submit(Lock& lock, Lane& lane, bool waits, Bytes bulk) {
   if (waits || !bulk.empty()) {
     flush(lock, bulk);
   } else if (starts_batch) {
-    due_ = std::chrono::steady_clock::now() + kFlushDelay;
+    due_ = std::chrono::steady_clock::now() + delay_;
     if (std::exchange(timer_parked_, false)) timer_.notify_one();
   }
 }
@@ -76,7 +82,7 @@ void CommandStream::flush_when_due(Lock& lock) {
     if (!batch_.empty() && now >= due_) {
       flush(lock);
     } else if (!batch_.empty() || std::exchange(seen, serial_) != serial_) {
-      const auto pause = batch_.empty() ? kFlushDelay : due_ - now;
+      const auto pause = batch_.empty() ? delay_ : due_ - now;
       const Unlocked unlocked(lock);
       std::this_thread::sleep_for(pause);
     } else {

@@ -1,5 +1,5 @@
 // Batches the commands of all threads, in the order that their calls were made. A batch leaves
-// when it is large, when a call waits, or kFlushDelay after its first command.
+// when it is large, when a call waits, or a short delay after its first command.
 #pragma once
 
 #include <chrono>
@@ -12,13 +12,18 @@ namespace rgpu::client {
 class CommandStream {
  public:
   static constexpr std::size_t kFlushBytes = 16 << 10;
-  static constexpr std::chrono::microseconds kFlushDelay{100};
+
+  // 100 µs, or RGPU_FLUSH_US. Throws std::invalid_argument.
+  static std::chrono::microseconds flush_delay();
 
   explicit CommandStream(Connection& connection) : connection_(connection) {}
 
   // Appends the lane's command. Bulk has left, and may be changed, when this returns. A waiting
   // command has left too, and marks its lane as waiting.
   void submit(Lock& lock, Lane& lane, bool waits, Bytes bulk);
+
+  // Sends what is there. Only submit() may give bulk.
+  void flush(Lock& lock, Bytes bulk = {});
 
   // The number of commands so far.
   std::uint64_t serial() const { return serial_; }
@@ -31,9 +36,9 @@ class CommandStream {
 
  private:
   void make_room(Lock& lock, const Lane& lane, bool for_bulk);
-  void flush(Lock& lock, Bytes bulk = {});
 
   Connection& connection_;
+  const std::chrono::microseconds delay_ = flush_delay();
   Buffer batch_;
   Buffer leaving_;
   bool sending_ = false;

@@ -1,43 +1,42 @@
 #include "client/connection.hpp"
 
-#include "proto/link/tcp/channel.hpp"
+#include "client/dial.hpp"
 #include "proto/link/tcp/socket.hpp"
-#include "proto/random.hpp"
+#include "proto/mapping.hpp"
 #include "proto/say.hpp"
 #include "proto/text.hpp"
 
 namespace rgpu::client {
 
-// Nothing is awaited after the preambles: a refusal arrives in place of the first reply.
 Connection::Connection(const Lease& lease, Counters* counters)
     : server_(lease.server.str()), counters_(counters) {
-  const auto deadline =
-      std::chrono::steady_clock::now() + std::chrono::seconds(kLinkTimeoutSeconds);
-  Preamble preamble{.greeting = {},
-                    .lease = lease.key,
-                    .connection = random_value<std::uint64_t>(),
-                    .key = random_value<Key>()};
-  auto open = [&](tcp::Dial& dial, Purpose purpose) {
-    Fd socket = dial.finish(deadline);
-    // The worker goes on reading whatever its lanes do, so a full socket means trouble.
-    tcp::limit_unacknowledged_time(socket);
-    preamble.greeting.purpose = purpose;
-    tcp::send_all(socket, {bytes_of(preamble)});
-    count(counters_, &Counters::bytes_sent, sizeof preamble);
-    return std::make_unique<tcp::Channel>(std::move(socket));
-  };
-  tcp::Dial commands(lease.server);
-  tcp::Dial side(lease.server);
-  commands_ = open(commands, Purpose::kCommands);
-  side_ = open(side, Purpose::kSide);
+  transport_ =
+      first_that_works(lease.transports, [&](Transport next) { link_ = dial(lease, next); });
+  if (counters_ == nullptr) return;
+  counters_->transports |= 1U << static_cast<unsigned>(transport_);
+  count(counters_, &Counters::bytes_sent,
+        (transport_ == Transport::kTcp ? 2 : 1) * sizeof(Preamble));
+  link_.commands->count_copies(counters_->bytes_copied_by_cpu);
+  link_.side->count_copies(counters_->bytes_copied_by_cpu);
+}
+
+// A socket refuses memory that is not there. The other links would crash on it.
+void Connection::check_mapped(Bytes memory) const {
+  if (transport_ == Transport::kTcp || memory.empty()) return;
+  const auto address = reinterpret_cast<std::uintptr_t>(memory.data());
+  if (msync(reinterpret_cast<void*>(page_floor(address)), address % kPageBytes + memory.size(),
+            MS_ASYNC) != 0 &&
+      errno == ENOMEM) {
+    tcp::throw_link_error(EFAULT);
+  }
 }
 
 void Connection::fail(Lock&, std::string_view cause) {
   if (std::exchange(failed_, true)) return;
   say(text("lost the server at ", server_, ": ", cause,
            ". Every CUDA call of this process now fails; see the server's log, and run again"));
-  commands_->shut_down();
-  side_->shut_down();
+  link_.commands->shut_down();
+  link_.side->shut_down();
   changed_.notify_all();
 }
 
@@ -61,33 +60,39 @@ void Connection::count_sent(const Frame& frame) {
 
 bool Connection::send_commands(Lock& lock, const Frame& frame) {
   return attempt(lock, [&] {
-    commands_->send(frame);
+    check_mapped(frame.bulk);
+    link_.commands->send(frame);
     count_sent(frame);
   });
 }
 
 bool Connection::send_side(Lock& lock, const Frame& frame) {
   return attempt(lock, [&] {
+    check_mapped(frame.bulk);
     const std::lock_guard one_sender(side_sender_);
-    side_->send(frame);
+    link_.side->send(frame);
     count_sent(frame);
   });
 }
 
 bool Connection::receive(Lock& lock, Purpose channel, FrameHeader& header, Buffer& body) {
   return attempt(lock, [&] {
-    header = (channel == Purpose::kSide ? side_ : commands_)->receive(body);
+    header = (channel == Purpose::kSide ? link_.side : link_.commands)->receive(body);
     count(counters_, &Counters::bytes_received, sizeof header + body.size() + header.bulk_size);
   });
 }
 
 bool Connection::receive_bulk(Lock& lock, std::span<std::byte> destination) {
-  return attempt(lock, [&] { commands_->receive_bulk(destination); });
+  return attempt(lock, [&] {
+    check_mapped(destination);
+    link_.commands->receive_bulk(destination);
+  });
 }
 
 void Connection::abandon() {
-  commands_->abandon();
-  side_->abandon();
+  link_.commands->abandon();
+  link_.side->abandon();
+  if (link_.lender) link_.lender->abandon();
 }
 
 }  // namespace rgpu::client

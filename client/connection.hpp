@@ -9,7 +9,7 @@
 
 #include "client/counters.hpp"
 #include "client/lease.hpp"
-#include "proto/link/channel.hpp"
+#include "proto/link/ends.hpp"
 
 namespace rgpu::client {
 
@@ -34,6 +34,10 @@ class Connection {
 
   std::mutex& mutex() { return mutex_; }
   Counters* counters() const { return counters_; }
+  Transport transport() const { return transport_; }
+
+  // Null if the link has no loans.
+  Lender* lender() const { return link_.lender.get(); }
 
   // Notified on failure, and on the rarer changes that threads wait for.
   std::condition_variable& changed() { return changed_; }
@@ -56,12 +60,13 @@ class Connection {
   template <class Io>
   bool attempt(Lock& lock, Io io);
   void count_sent(const Frame& frame);
+  void check_mapped(Bytes memory) const;
 
   std::mutex mutex_;
   std::condition_variable changed_;
   std::mutex side_sender_;  // taken without mutex_
-  std::unique_ptr<Channel> commands_;
-  std::unique_ptr<Channel> side_;
+  ClientEnd link_;
+  Transport transport_{};
   std::string server_;
   Counters* counters_;
   bool failed_ = false;

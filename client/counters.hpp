@@ -13,6 +13,8 @@ struct Counters {
   std::atomic<std::uint64_t> round_trips;
   std::atomic<std::uint64_t> bytes_sent;
   std::atomic<std::uint64_t> bytes_received;
+  std::atomic<std::uint64_t> bytes_copied_by_cpu;
+  std::atomic<std::uint64_t> transports;  // a bit for each Transport that a process has used
 
   // Maps the counters for the life of the process. Null if that fails.
   static Counters* map(const std::string& path);

@@ -22,6 +22,16 @@ Ticket HostWork::expect_late_upload(Bytes source, std::uint64_t context) {
   return last_;
 }
 
+Ticket HostWork::expect_loan(std::shared_ptr<Region> region, Bytes memory, std::uint64_t context,
+                             bool download) {
+  (download ? transfers_ : loans_)[++last_] = {
+      .memory = {const_cast<std::byte*>(memory.data()), memory.size()},
+      .context = context,
+      .download = download,
+      .region = std::move(region)};
+  return last_;
+}
+
 Ticket HostWork::expect_function(Function function) {
   functions_[++last_] = std::move(function);
   return last_;
@@ -33,6 +43,7 @@ void HostWork::cancel(Lock& lock, Ticket ticket) {
     return found == transfers_.end() || !found->second.busy;
   });
   transfers_.erase(ticket);
+  loans_.erase(ticket);
   functions_.erase(ticket);
 }
 
@@ -46,9 +57,17 @@ bool HostWork::will_write(Bytes range) const {
   });
 }
 
+bool HostWork::will_deliver(Bytes range) const {
+  return std::any_of(transfers_.begin(), transfers_.end(), [&](const auto& entry) {
+    return entry.second.download && !entry.second.region && overlap(entry.second.memory, range);
+  });
+}
+
 std::optional<HostWork::Use> HostWork::find_use(Bytes range) const {
-  for (const auto& [ticket, transfer] : transfers_) {
-    if (overlap(transfer.memory, range)) return Use{ticket, transfer.context};
+  for (const auto* list : {&transfers_, &loans_}) {
+    for (const auto& [ticket, transfer] : *list) {
+      if (overlap(transfer.memory, range)) return Use{ticket, transfer.context};
+    }
   }
   return std::nullopt;
 }

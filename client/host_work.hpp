@@ -1,5 +1,5 @@
 // Work that the client must do when a stream reaches it: take downloaded bytes, give the bytes of
-// a late upload, run a host function. Each is known to the worker by a ticket.
+// a late upload, run a host function, or keep memory lent. Each is known to the worker by a ticket.
 #pragma once
 
 #include <functional>
@@ -25,14 +25,19 @@ class HostWork {
 
   Ticket expect_download(std::span<std::byte> destination, std::uint64_t context);
   Ticket expect_late_upload(Bytes source, std::uint64_t context);
+  Ticket expect_loan(std::shared_ptr<Region> region, Bytes memory, std::uint64_t context,
+                     bool download);
   Ticket expect_function(Function function);
 
   // Once this returns, the ticket's memory is not touched again.
   void cancel(Lock& lock, Ticket ticket);
 
-  bool idle() const { return transfers_.empty() && functions_.empty(); }
+  bool idle() const { return transfers_.empty() && loans_.empty() && functions_.empty(); }
   bool has_function_up_to(Ticket ticket) const;
   bool will_write(Bytes range) const;
+
+  // As will_write, but only if the bytes come in frames.
+  bool will_deliver(Bytes range) const;
 
   struct Use {
     Ticket ticket;
@@ -58,6 +63,7 @@ class HostWork {
     bool download = false;
     bool busy = false;  // a thread is using the memory, without the lock
     std::size_t received = 0;
+    std::shared_ptr<Region> region{};  // if the worker moves the bytes itself
   };
 
   void run_function(Lock& lock, Ticket ticket, std::optional<int> status);
@@ -67,6 +73,8 @@ class HostWork {
   TaskPool& pool_;
   Ticket last_ = 0;
   std::map<Ticket, Transfer> transfers_;
+  std::map<Ticket, Transfer>
+      loans_;  // uploads from lent memory, which no search for a writer needs
   std::map<Ticket, Function> functions_;  // a function that is running is there, but empty
   Buffer discarded_;
 };

@@ -1,37 +1,67 @@
 #include "client/lease.hpp"
 
-#include <cinttypes>
-#include <cstdio>
-#include <cstdlib>
-
+#include "proto/settings.hpp"
 #include "proto/text.hpp"
 
 namespace rgpu::client {
+namespace {
 
 using KeyWords = std::array<std::uint64_t, 2>;
 
+// A path may hold any character, so fields are kept apart by their lengths: "3:abc,1:d,".
+std::string pack(std::initializer_list<std::string> fields) {
+  std::string packed;
+  for (const std::string& field : fields) packed += text(field.size(), ":", field, ",");
+  return packed;
+}
+
+template <class Number>
+Number take_number(std::string_view& rest) {
+  Number number = 0;
+  const auto parsed = std::from_chars(rest.begin(), rest.end(), number);
+  if (parsed.ec != std::errc()) throw std::invalid_argument("not a number");
+  rest.remove_prefix(parsed.ptr - rest.begin());
+  return number;
+}
+
+std::string take_field(std::string_view& rest) {
+  const auto size = take_number<std::uint32_t>(rest);
+  const std::string_view field = rest.substr(1, size);
+  rest = rest.substr(std::size_t{size} + 2);
+  return std::string(field);
+}
+
+template <class Number>
+Number take_number_field(std::string_view& rest) {
+  const std::string field = take_field(rest);
+  std::string_view digits = field;
+  return take_number<Number>(digits);
+}
+
+}  // namespace
+
 std::string Lease::str() const {
   const auto words = std::bit_cast<KeyWords>(key);
-  return text(server.str(), ",", hex(words[0]), ",", hex(words[1]), ",", driver_version, ",",
-              counters);
+  return pack({server.str(), text(words[0]), text(words[1]), text(driver_version), counters,
+               names_of(transports), socket, rdma_port});
 }
 
 std::optional<Lease> Lease::from_environment() {
-  const char* value = getenv(kLeaseVariable);
-  if (value == nullptr) return std::nullopt;
-  Lease lease;
-  std::array<char, 128> server{};
-  KeyWords words{};
-  int rest = 0;
-  if (std::sscanf(value, "%127[^,],%" SCNx64 ",%" SCNx64 ",%d,%n", server.data(), &words[0],
-                  &words[1], &lease.driver_version, &rest) != 4 ||
-      rest == 0) {
+  std::string_view rest = setting(kLeaseVariable);
+  try {
+    Lease lease;
+    lease.server = Address::parse(take_field(rest));
+    lease.key = std::bit_cast<Key>(
+        KeyWords{take_number_field<std::uint64_t>(rest), take_number_field<std::uint64_t>(rest)});
+    lease.driver_version = take_number_field<int>(rest);
+    lease.counters = take_field(rest);
+    lease.transports = parse_transports(take_field(rest));
+    lease.socket = take_field(rest);
+    lease.rdma_port = take_field(rest);
+    return lease;
+  } catch (const std::logic_error&) {
     return std::nullopt;
   }
-  lease.server = Address::parse(server.data());
-  lease.key = std::bit_cast<Key>(words);
-  lease.counters = value + rest;
-  return lease;
 }
 
 }  // namespace rgpu::client

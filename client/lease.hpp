@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "client/transport.hpp"
 #include "proto/address.hpp"
 #include "proto/process.hpp"
 #include "proto/wire.hpp"
@@ -15,6 +16,10 @@ struct Lease {
   Key key{};
   int driver_version = 0;
   std::string counters;  // the path of the shared Counters, if any
+
+  std::vector<Transport> transports;  // in the order to try
+  std::string socket;                 // the server's, for shared memory
+  std::string rdma_port;              // --rdma-device
 
   std::string str() const;
 

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "proto/handle_kind.hpp"
+#include "proto/link/lender.hpp"
 
 namespace rgpu::client {
 
@@ -22,6 +23,8 @@ struct Range {
   Name context = 0;
   Name owner = 0;
   unsigned flags = 0;
+  std::shared_ptr<Region> region{};  // host memory that is lent to the worker
+  int mapped = 0;                    // whether the worker has mapped that region
 
   bool on_host() const { return memory == Memory::kPinned || memory == Memory::kRegistered; }
   bool holds(std::uint64_t address, std::uint64_t bytes) const {

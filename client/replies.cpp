@@ -60,6 +60,9 @@ void Replies::read_frame(Lock& lock) {
     case FrameType::kDropped:
       host_work_.cancel(lock, body.get<Ticket>());
       break;
+    case FrameType::kFinished:
+      while (!body.done()) host_work_.cancel(lock, body.get<Ticket>());
+      break;
     default:
       throw ProtocolError(text("a frame of type ", header.type, " came among the replies"));
   }

@@ -17,11 +17,21 @@ add_custom_target(rgpu_generate DEPENDS ${generated})
 
 add_library(rgpu_proto STATIC
   address.cpp image.cpp process.cpp say.cpp
-  link/channel.cpp link/tcp/channel.cpp link/tcp/socket.cpp
+  link/channel.cpp link/set_up.cpp link/unix_socket.cpp link/tcp/socket.cpp link/tcp/stream.cpp
   ${RGPU_GENERATED}/errors.cpp)
 add_dependencies(rgpu_proto rgpu_generate)
 target_include_directories(rgpu_proto PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR})
 target_link_libraries(rgpu_proto PUBLIC cuda_headers Threads::Threads)
+
+# libibverbs is opened at run time, so only its header is needed.
+find_path(RGPU_VERBS_INCLUDE infiniband/verbs.h REQUIRED)
+add_library(rgpu_links STATIC
+  link/shm/lender.cpp link/shm/link.cpp link/shm/stream.cpp
+  link/verbs/device.cpp link/verbs/lender.cpp link/verbs/library.cpp link/verbs/link.cpp
+  link/verbs/mover.cpp link/verbs/options.cpp link/verbs/port_choice.cpp link/verbs/ports.cpp
+  link/verbs/queue_pair.cpp link/verbs/stream.cpp link/verbs/watched_memory.cpp)
+target_include_directories(rgpu_links SYSTEM PUBLIC ${RGPU_VERBS_INCLUDE})
+target_link_libraries(rgpu_links PUBLIC rgpu_proto ${CMAKE_DL_LIBS})
 
 # What every library that stands in for libcuda exports.
 add_library(rgpu_common_exports OBJECT

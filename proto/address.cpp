@@ -11,8 +11,14 @@ namespace rgpu {
 Address Address::parse(std::string_view words) {
   auto mistake = [words](std::string_view cause) {
     return std::invalid_argument(text("'", words, "' is not an address: ", cause,
-                                      ". Write HOST:PORT, or [ADDRESS]:PORT for IPv6"));
+                                      ". Write HOST:PORT, [ADDRESS]:PORT for IPv6, or unix:PATH"));
   };
+  // With digits alone after it, "unix" is a host's name.
+  constexpr std::string_view kUnix = "unix:";
+  if (words.starts_with(kUnix) &&
+      words.find_first_not_of("0123456789", kUnix.size()) != words.npos) {
+    return {.host = {}, .path = std::string(words.substr(kUnix.size()))};
+  }
   const bool bracketed = words.starts_with('[');
   const std::size_t host_end = std::min(words.find(bracketed ? ']' : ':'), words.size());
   if (bracketed && host_end == words.size()) throw mistake("its bracket is not closed");
@@ -31,6 +37,7 @@ Address Address::parse(std::string_view words) {
 }
 
 std::string Address::str() const {
+  if (!path.empty()) return "unix:" + path;
   return host.find(':') == std::string::npos ? text(host, ":", port) : text("[", host, "]:", port);
 }
 

@@ -31,6 +31,9 @@ class Fd {
     return original;
   }
 
+  // Another descriptor for the same file.
+  Fd duplicate() const { return out_of_the_way(fcntl(number_, F_DUPFD_CLOEXEC, 0)); }
+
   int get() const { return number_; }
   explicit operator bool() const { return number_ >= 0; }
   int release() { return std::exchange(number_, -1); }

@@ -20,6 +20,7 @@ inline std::filesystem::path installed(const char* part) {
 
 inline constexpr const char* kDaemonPart = "bin/rgpud";
 inline constexpr const char* kWorkerPart = "lib/rgpu/rgpu-worker";
+inline constexpr const char* kNetPerfPart = "lib/rgpu/rgpu-net-perf";
 inline constexpr const char* kShimPart = "lib/rgpu/shim/libcuda.so.1";
 inline constexpr const char* kCpuDevicePart = "lib/rgpu/cpu/libcuda.so.1";
 

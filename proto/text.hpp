@@ -8,6 +8,7 @@
 #include <string_view>
 #include <system_error>
 #include <type_traits>
+#include <vector>
 
 namespace rgpu {
 
@@ -25,6 +26,17 @@ std::string text(const Parts&... parts) {
   };
   (append(parts), ...);
   return out;
+}
+
+// There is always one part more than there are separators.
+inline std::vector<std::string_view> split(std::string_view words, char separator) {
+  std::vector<std::string_view> parts;
+  for (std::size_t end = 0; end != words.npos;
+       words.remove_prefix(end == words.npos ? 0 : end + 1)) {
+    end = words.find(separator);
+    parts.push_back(words.substr(0, end));
+  }
+  return parts;
 }
 
 inline std::string hex(std::uint64_t value) {

@@ -39,6 +39,8 @@ enum class Purpose : std::uint16_t {
   kControl = 1,   // rgpu run and rgpud
   kCommands = 2,  // a process and its worker: calls, in order
   kSide = 3,      // the same two: whatever must not queue behind calls
+  kShm = 4,       // the same two: sets up both channels in shared memory (link/shm/layout.hpp)
+  kVerbs = 5,     // the same two: sets up both channels on queue pairs (link/verbs/layout.hpp)
 };
 
 struct Greeting {
@@ -76,6 +78,10 @@ enum class FrameType : std::uint16_t {
   kCredit = 11,     // Credit
   kLateBytes = 12,  // Piece; bulk is bytes of a late upload
   kHostDone = 13,   // a ticket
+
+  // Only with shared memory or verbs.
+  kFinished = 14,  // on the command channel: tickets whose lent memory is no longer in use
+  kSetUp = 15,     // while the link is being made
 };
 
 struct FrameHeader {
@@ -83,7 +89,7 @@ struct FrameHeader {
   FrameType type{};
   std::uint32_t body_size = 0;
   std::uint32_t bulk_size = 0;  // follows the body, and is read straight into its destination
-  std::uint32_t reserved = 0;
+  std::uint32_t copied = 0;  // from a worker: payload bytes that its CPU copied since it last said
   std::uint64_t sequence = 0;      // counts this direction's frames, from 1
   std::uint64_t acknowledged = 0;  // the last frame received whole from the other direction
 };
@@ -136,6 +142,18 @@ struct Credit {
   std::uint64_t bytes_run = 0;  // commands and their bulk, since the lane opened
 };
 static_assert(sizeof(Piece) == 16 && sizeof(HostCall) == 16 && sizeof(Credit) == 16);
+
+// Client memory that the worker may reach without frames. What the numbers mean is up to the link.
+struct Loan {
+  std::uint64_t address = 0;
+  std::uint64_t size = 0;
+  std::uint64_t key = 0;
+
+  Loan part(std::uint64_t offset, std::uint64_t bytes) const {
+    return {address + offset, bytes, key};
+  }
+};
+static_assert(sizeof(Loan) == 24);
 
 // Handles below this are not objects: null and the default streams. They cross unchanged.
 inline constexpr std::uint64_t kFirstHandle = std::uint64_t{1} << 32;

@@ -23,5 +23,8 @@ endfunction()
 
 add_subdirectory(bench)
 add_subdirectory(cpu_device)
+add_subdirectory(link)
 add_subdirectory(programs)
+add_subdirectory(rdma)
+add_subdirectory(spies)
 add_subdirectory(unit)

@@ -3,9 +3,10 @@
 #include <future>
 #include <thread>
 
+#include "client/dial.hpp"
 #include "generated/control.pb.h"
-#include "proto/link/tcp/channel.hpp"
 #include "proto/link/tcp/socket.hpp"
+#include "proto/link/tcp/stream.hpp"
 #include "proto/text.hpp"
 
 namespace rgpu::cli {
@@ -15,10 +16,10 @@ using Deadline = std::chrono::steady_clock::time_point;
 
 Control ask(const Address& server, Deadline deadline) {
   Control control;
-  Fd socket = tcp::Dial(server).finish(deadline);
-  control.lease.server = tcp::peer_of(socket);
+  Fd socket = client::connect_to(server, deadline);
+  control.lease.server = server.path.empty() ? tcp::peer_of(socket.get()) : server;
   tcp::send_all(socket, {bytes_of(Preamble{.greeting = {.purpose = Purpose::kControl}})});
-  control.channel = std::make_unique<tcp::Channel>(std::move(socket));
+  control.channel = tcp::channel_on(std::move(socket));
 
   control::Request request;
   request.mutable_lease()->set_client_release(RGPU_RELEASE);
@@ -37,6 +38,10 @@ Control ask(const Address& server, Deadline deadline) {
   for (const std::string& name : response.lease().device_names()) {
     control.device_names.push_back(printable(bytes_at(name.data(), name.size())));
   }
+  const control::Links& links = response.lease().links();
+  control.offer = {response.lease().has_links(),
+                   links.boot_id(),
+                   {links.sockets().begin(), links.sockets().end()}};
   return control;
 }
 

@@ -9,12 +9,20 @@
 
 namespace rgpu::cli {
 
+// control.proto's Links.
+struct LinkOffer {
+  bool exists = false;
+  std::string boot_id;
+  std::vector<std::string> sockets;
+};
+
 struct Control {
   // Gives up within 3 s, whatever the server or the name service does.
   static Control take_lease(const Address& server);
 
   std::unique_ptr<Channel> channel;
   client::Lease lease;
+  LinkOffer offer;
   std::vector<std::string> device_names;
 };
 

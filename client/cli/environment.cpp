@@ -28,9 +28,8 @@ std::string find_shim() {
   return shim;
 }
 
-void enter_shim_environment(const std::string& shim, const client::Lease& lease) {
+void enter_shim_environment(const std::string& shim) {
   const std::filesystem::path path = shim;
-  setenv(kLeaseVariable, lease.str().c_str(), 1);
 
   // For dlopen("libcuda.so"), and for tools that look for the library on disk.
   add_to_list("LD_LIBRARY_PATH", path.parent_path(), Place::kFirst);

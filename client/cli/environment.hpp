@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "client/lease.hpp"
+#include <string>
 
 namespace rgpu::cli {
 
@@ -11,6 +11,6 @@ namespace rgpu::cli {
 std::string find_shim();
 
 // Changes this process's environment, for the command to inherit.
-void enter_shim_environment(const std::string& shim, const client::Lease& lease);
+void enter_shim_environment(const std::string& shim);
 
 }  // namespace rgpu::cli

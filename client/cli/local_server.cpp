@@ -9,7 +9,7 @@
 
 namespace rgpu::cli {
 
-LocalServer::LocalServer(const RunOptions& options) {
+LocalServer::LocalServer(const Options& options) {
   std::vector<std::string> flags = options.server_flags;
   std::optional<int> ended = start(flags);
   found_no_gpu_ =

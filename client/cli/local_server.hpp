@@ -9,7 +9,7 @@ namespace rgpu::cli {
 
 class LocalServer {
  public:
-  explicit LocalServer(const RunOptions& options);
+  explicit LocalServer(const Options& options);
   LocalServer(const LocalServer&) = delete;
   ~LocalServer();
 

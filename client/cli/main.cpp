@@ -5,6 +5,7 @@
 #include "client/cli/child.hpp"
 #include "client/cli/control.hpp"
 #include "client/cli/environment.hpp"
+#include "client/cli/link_choice.hpp"
 #include "client/cli/local_server.hpp"
 #include "client/cli/stats_file.hpp"
 #include "proto/process.hpp"
@@ -20,21 +21,25 @@ void announce(const LocalServer& server, const std::vector<std::string>& devices
   say(text(server.found_no_gpu() ? "no GPU found; " : "", "using a private server on: ", names));
 }
 
-int run(const RunOptions& options, std::span<char*> own_arguments) {
+int run(const Options& options, std::span<char*> own_arguments) {
   const bool ignore_children = std::signal(SIGCHLD, SIG_DFL) == SIG_IGN;
-  const std::string shim = find_shim();
+  const std::string shim = options.needs_shim ? find_shim() : "";
   leave_shim_environment();
 
   std::optional<LocalServer> local;
   Control control =
       Control::take_lease(options.server ? *options.server : local.emplace(options).address());
   if (local) announce(*local, control.device_names);
+  control.lease.transports = options.transports;
+  control.lease.rdma_port = options.rdma_port;
+  choose_link(control);
   std::optional<StatsFile> stats;
   if (!options.stats.empty()) control.lease.counters = stats.emplace(options.stats).counters_path();
 
-  enter_shim_environment(shim, control.lease);
+  setenv(kLeaseVariable, control.lease.str().c_str(), 1);
+  if (options.needs_shim) enter_shim_environment(shim);
   const int status = run_child(options.command, own_arguments, ignore_children);
-  if (stats) stats->write();
+  if (stats) stats->write(control.lease.transports.front());
   return status;
 }
 
@@ -44,7 +49,7 @@ int run(const RunOptions& options, std::span<char*> own_arguments) {
 int main(int argc, char** argv) {
   using namespace rgpu::cli;
   try {
-    exit_like(run(RunOptions::parse(argc, argv), {argv, argv + argc}));
+    exit_like(run(Options::parse(argc, argv), {argv, argv + argc}));
   } catch (const std::exception& error) {
     rgpu::say(error.what());
     _exit(kExitFailure);  // a thread may still be waiting for a server

@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include <bit>
 #include <stdexcept>
 #include <tuple>
 
@@ -32,11 +33,15 @@ std::string StatsFile::counters_path() const {
 }
 
 // The file's old contents are kept until now. /dev/stdout and its like are added to.
-void StatsFile::write() const {
-  const std::string json =
-      text(R"({"transport": "tcp", "calls": )", counters_->calls.load(), R"(, "round_trips": )",
-           counters_->round_trips.load(), R"(, "bytes_sent": )", counters_->bytes_sent.load(),
-           R"(, "bytes_received": )", counters_->bytes_received.load(), "}\n");
+void StatsFile::write(client::Transport chosen) const {
+  const std::uint64_t used = counters_->transports & 7;
+  const auto slowest =
+      used == 0 ? chosen : static_cast<client::Transport>(std::bit_width(used) - 1);
+  const std::string json = text(
+      R"({"transport": ")", name_of(slowest), R"(", "calls": )", counters_->calls.load(),
+      R"(, "round_trips": )", counters_->round_trips.load(), R"(, "bytes_sent": )",
+      counters_->bytes_sent.load(), R"(, "bytes_received": )", counters_->bytes_received.load(),
+      R"(, "bytes_copied_by_cpu": )", counters_->bytes_copied_by_cpu.load(), "}\n");
   if (!path_.starts_with("/dev/std") && !path_.starts_with("/dev/fd/")) {
     std::ignore = ftruncate(file_.get(), 0);  // fails for a pipe, which needs none
   }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/counters.hpp"
+#include "client/transport.hpp"
 #include "proto/fd.hpp"
 
 namespace rgpu::cli {
@@ -14,7 +15,8 @@ class StatsFile {
   // Where the command's processes find the counters. A path, as programs close descriptors.
   std::string counters_path() const;
 
-  void write() const;
+  // `chosen` is reported if no process has connected.
+  void write(client::Transport chosen) const;
 
  private:
   std::string path_;

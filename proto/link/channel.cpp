@@ -4,6 +4,64 @@
 
 namespace rgpu {
 
+void Channel::add_copies(std::uint64_t bytes) {
+  if (copies_ != nullptr && bytes != 0) copies_->fetch_add(bytes, std::memory_order_relaxed);
+}
+
+FrameHeader Channel::next_header(const Frame& frame) {
+  add_copies(frame.bulk.size());
+  FrameHeader header{.type = frame.type,
+                     .body_size = static_cast<std::uint32_t>(frame.body.size()),
+                     .bulk_size = static_cast<std::uint32_t>(frame.bulk.size()),
+                     .sequence = ++sent_,
+                     .acknowledged = received_.load(std::memory_order_relaxed)};
+  if (reports_ && copies_->load(std::memory_order_relaxed) != 0) {
+    const std::uint64_t untold = copies_->exchange(0, std::memory_order_relaxed);
+    header.copied = static_cast<std::uint32_t>(std::min<std::uint64_t>(untold, UINT32_MAX));
+    add_copies(untold - header.copied);
+  }
+  return header;
+}
+
+void Channel::send(const Frame& frame) {
+  const FrameHeader header = next_header(frame);
+  stream_->write({queued_.bytes(), bytes_of(header), frame.body, frame.bulk});
+  queued_.clear();
+  if (frame.type == FrameType::kGoodbye) stream_->drain();
+}
+
+void Channel::queue(const Frame& frame) {
+  queued_.put(next_header(frame));
+  queued_.append(frame.body);
+  queued_.append(frame.bulk);
+}
+
+FrameHeader Channel::receive(Buffer& body) {
+  if (bulk_left_ != 0) throw ProtocolError("a frame has bulk bytes that its type does not take");
+  FrameHeader header;
+  stream_->read(std::as_writable_bytes(std::span(&header, 1)));
+  check_frame(header);
+  body.clear();
+  stream_->read(body.extend(header.body_size));
+  if (header.type == FrameType::kGoodbye) throw Goodbye(printable(body.bytes()));
+  if (header.sequence != received_ + 1 || header.acknowledged > sent_) {
+    throw ProtocolError(text("frame ", header.sequence, ", which acknowledges ",
+                             header.acknowledged, ", is out of sequence"));
+  }
+  add_copies(std::uint64_t{header.bulk_size} + header.copied);
+  bulk_left_ = header.bulk_size;
+  if (bulk_left_ == 0) ++received_;
+  return header;
+}
+
+void Channel::receive_bulk(std::span<std::byte> destination) {
+  if (destination.empty()) return;
+  if (destination.size() > bulk_left_) throw ProtocolError("a frame lacks its bulk bytes");
+  stream_->read(destination);
+  bulk_left_ -= destination.size();
+  if (bulk_left_ == 0) ++received_;
+}
+
 void check_frame(const FrameHeader& header) {
   if (header.version != kWireVersion && header.type != FrameType::kGoodbye) {
     throw ProtocolError(text("a frame has wire version ", header.version,

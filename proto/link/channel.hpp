@@ -1,20 +1,14 @@
-// What a link gives the two ends: ordered frames, each with a small body and optional bulk bytes
-// that go from their source to their destination without a copy of ours.
+// Ordered frames over any link's stream, each with a small body and optional bulk bytes that go
+// straight between their own memory and the stream.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
-#include <span>
-#include <stdexcept>
 
-#include "proto/codec.hpp"
+#include "proto/link/stream.hpp"
 #include "proto/wire.hpp"
 
 namespace rgpu {
-
-// The link has ended, or the peer has said goodbye.
-class LinkError : public std::runtime_error {
-  using runtime_error::runtime_error;
-};
 
 // The peer ended the connection, and gave this reason.
 class Goodbye : public LinkError {
@@ -27,29 +21,50 @@ struct Frame {
   Bytes bulk{};
 };
 
+// Payload bytes that a CPU has copied.
+using CopyCount = std::atomic<std::uint64_t>;
+
 // One thread at a time may send, and one may receive. Both throw LinkError or ProtocolError.
 class Channel {
  public:
-  virtual ~Channel() = default;
+  explicit Channel(std::unique_ptr<Stream> stream) : stream_(std::move(stream)) {}
 
   // Returns when the frame's bytes, and those of any queued before it, may be reused.
-  virtual void send(const Frame& frame) = 0;
+  void send(const Frame& frame);
 
   // Copies a frame, to leave with the next one that is sent.
-  virtual void queue(const Frame& frame) = 0;
+  void queue(const Frame& frame);
 
   // The sequence number of the last frame sent or queued.
-  virtual std::uint64_t sent() const = 0;
+  std::uint64_t sent() const { return sent_; }
 
   // Replaces the contents of `body`. The frame's bulk must be received before the next frame.
-  virtual FrameHeader receive(Buffer& body) = 0;
-  virtual void receive_bulk(std::span<std::byte> destination) = 0;
+  FrameHeader receive(Buffer& body);
+  void receive_bulk(std::span<std::byte> destination);
 
-  // Makes every send and receive, present or future, fail. Any thread may call it.
-  virtual void shut_down() = 0;
+  // Adds to `count` this channel's bulk, and the copies that the peer reports.
+  void count_copies(CopyCount& count) { copies_ = &count; }
 
-  // In a forked child: lets go of the link without disturbing the parent's use of it.
-  virtual void abandon() = 0;
+  // Adds this channel's bulk to `count`, and hands that on to the peer with each frame.
+  void report_copies(CopyCount& count) {
+    copies_ = &count;
+    reports_ = true;
+  }
+
+  void shut_down() { stream_->shut_down(); }
+  void abandon() { stream_->abandon(); }
+
+ private:
+  FrameHeader next_header(const Frame& frame);
+  void add_copies(std::uint64_t bytes);
+
+  std::unique_ptr<Stream> stream_;
+  std::atomic<std::uint64_t> sent_ = 0;
+  std::atomic<std::uint64_t> received_ = 0;
+  Buffer queued_;
+  std::size_t bulk_left_ = 0;
+  CopyCount* copies_ = nullptr;
+  bool reports_ = false;
 };
 
 // Throws unless this release can read a frame with this header.

@@ -52,13 +52,21 @@ struct rgpuJitOption {
   cuuint64_t value; /* for a log buffer, whether there is one */
 };
 
+/* Client memory that the worker may reach without frames. The link gives the numbers a meaning. */
+struct rgpuLoan {
+  cuuint64_t address;
+  cuuint64_t size;
+  cuuint64_t key;
+};
+
 /* The structs that cross as their bytes. A header that changed one would break released clients. */
 static_assert(sizeof(rgpuLaunchShape) == 28 && sizeof(rgpuWindow) == 16 &&
               sizeof(rgpuAttribute) == 8 && sizeof(rgpuParameter) == 8 &&
               sizeof(rgpuFunctionFacts) == 8 && sizeof(rgpuJitOption) == 16 &&
-              sizeof(CUuuid) == 16 && sizeof(CUdevprop) == 56);
+              sizeof(rgpuLoan) == 24 && sizeof(CUuuid) == 16 && sizeof(CUdevprop) == 56);
 
 enum rgpuHostCallKind { RGPU_HOST_FUNCTION = 0, RGPU_STREAM_CALLBACK = 1 };
+enum rgpuUploadKind { RGPU_UPLOAD_ASYNC = 0, RGPU_UPLOAD_SYNC = 1, RGPU_UPLOAD_LATE = 2 };
 
 /* `attributes` is one run of rgpuAttribute for each device, indexed by CUdevice_attribute. */
 CUresult rgpuOpen(rgpuWindow* window, int* devices, rgpuBytes* attributes);
@@ -101,3 +109,21 @@ CUresult rgpuUploadLate(CUdeviceptr destination, size_t size, CUstream stream, r
 /* The bytes come back in Delivery frames, before any reply or host call that follows them. */
 CUresult rgpuDownload(CUdeviceptr source, size_t size, CUstream stream, int synchronize,
                       rgpuTicket ticket);
+
+/* The calls below need a link with loans. With a ticket other than 0, the worker names it in a
+ * Finished frame once it no longer uses the loan. */
+
+/* On shared memory: the worker maps the loan, and registers it with the driver, if it can. */
+CUresult rgpuMapLoan(rgpuLoan loan, int* mapped);
+CUresult rgpuUnmapLoan(rgpuLoan loan);
+
+/* On verbs, RGPU_UPLOAD_LATE makes it a host call, after which the worker reads the loan. */
+CUresult rgpuUploadLoan(CUdeviceptr destination, rgpuLoan source, CUstream stream,
+                        rgpuUploadKind kind, rgpuTicket ticket);
+CUresult rgpuDownloadLoan(rgpuLoan destination, CUdeviceptr source, CUstream stream,
+                          int synchronize, rgpuTicket ticket);
+
+/* For `rgpu net-perf`, on any link: bytes that go no further than the worker's pinned memory, and
+ * bytes that come from there. They travel in frames if the loan is empty. */
+CUresult rgpuSink(rgpuLoan source, rgpuBulk data);
+CUresult rgpuSource(rgpuLoan destination, size_t size, rgpuTicket ticket);

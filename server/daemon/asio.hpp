@@ -3,6 +3,7 @@
 
 #include <utility>  // Boost 1.74 needs it first
 
+#include <boost/asio/generic/stream_protocol.hpp>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/read.hpp>
@@ -14,6 +15,9 @@ namespace rgpu::daemon {
 
 namespace asio = boost::asio;
 using Tcp = asio::ip::tcp;
+using Protocol = asio::generic::stream_protocol;  // TCP or Unix
+using Socket = Protocol::socket;
+using Acceptor = asio::basic_socket_acceptor<Protocol>;
 using ErrorCode = boost::system::error_code;
 
 }  // namespace rgpu::daemon

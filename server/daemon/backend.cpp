@@ -38,7 +38,8 @@ std::string choose_driver(const Options& options) {
 Backend::Backend(const Options& options)
     : worker_(installed(kWorkerPart)),
       driver_(choose_driver(options)),
-      log_level_(options.log_level) {
+      log_level_(options.log_level),
+      rdma_port_(options.rdma_port) {
   if (options.cpu_devices != 0) setenv("RGPU_CPU_DEVICES", text(options.cpu_devices).c_str(), 1);
 
   Pipe output;
@@ -62,9 +63,14 @@ Backend::Backend(const Options& options)
   for (std::string name; std::getline(lines, name);) device_names_.push_back(name);
 }
 
-pid_t Backend::start_worker(int commands_socket, int side_socket) const {
-  return start_helper({{worker_, "serve", driver_, log_level_},
-                       {-1, STDERR_FILENO, STDERR_FILENO, commands_socket, side_socket},
+pid_t Backend::start_worker(Purpose purpose, const std::vector<int>& sockets) const {
+  const char* transport = purpose == Purpose::kShm     ? "shm"
+                          : purpose == Purpose::kVerbs ? "rdma"
+                                                       : "tcp";
+  std::vector<int> descriptors{-1, STDERR_FILENO, STDERR_FILENO};
+  std::copy(sockets.begin(), sockets.end(), std::back_inserter(descriptors));
+  return start_helper({{worker_, "serve", driver_, log_level_, transport, rdma_port_},
+                       descriptors,
                        SIGKILL,
                        map_away_from_clients});
 }

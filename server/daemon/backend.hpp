@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "proto/wire.hpp"
 #include "server/daemon/options.hpp"
 
 namespace rgpu::daemon {
@@ -24,12 +25,14 @@ class Backend {
   int driver_version() const { return driver_version_; }
   const std::vector<std::string>& device_names() const { return device_names_; }
 
-  pid_t start_worker(int commands_socket, int side_socket) const;
+  // `purpose` is that of the first socket. TCP's side channel is the second.
+  pid_t start_worker(Purpose purpose, const std::vector<int>& sockets) const;
 
  private:
   std::string worker_;
   std::string driver_;
   std::string log_level_;
+  std::string rdma_port_;
   int driver_version_ = 0;
   std::vector<std::string> device_names_;
 };

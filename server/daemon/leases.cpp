@@ -17,9 +17,9 @@ Key Leases::grant(const std::string& holder) {
   return key;
 }
 
-void Leases::start_worker(const Key& key, int commands_socket, int side_socket) {
+void Leases::start_worker(const Key& key, Purpose purpose, const std::vector<int>& sockets) {
   const std::uint64_t number = leases_.at(key);
-  const pid_t worker = backend_.start_worker(commands_socket, side_socket);
+  const pid_t worker = backend_.start_worker(purpose, sockets);
   workers_[worker] = key;
   log::info("worker ", worker, " started for lease ", number);
 }

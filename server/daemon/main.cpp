@@ -6,9 +6,12 @@
 #include <cstdio>
 
 #include "proto/install_tree.hpp"
+#include "proto/link/verbs/options.hpp"
+#include "proto/link/verbs/ports.hpp"
 #include "proto/process.hpp"
 #include "server/daemon/server.hpp"
 #include "server/log.hpp"
+#include "server/settings.hpp"
 
 namespace {
 
@@ -22,6 +25,20 @@ void prepare_process() {
   }
 }
 
+// A port that is down may come up; one that is not there is a mistake. A private server leaves that
+// to its client, which has the same port to find.
+void check_rdma(const rgpu::daemon::Options& options) {
+  rgpu::verbs::Options::from_environment(options.rdma_port);
+  rgpu::allows_gpu_direct();
+  if (options.rdma_port.empty() || options.is_private) return;
+  const auto named = rgpu::verbs::ports_called(rgpu::verbs::find_ports(), options.rdma_port);
+  try {
+    rgpu::verbs::choose_port(named, {});
+  } catch (const std::runtime_error& error) {
+    rgpu::log::warn(error.what());
+  }
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -31,6 +48,7 @@ int main(int argc, char** argv) {
     options = Options::parse(argc, argv);
     prepare_process();
     rgpu::log::start("rgpud", options.log_level);
+    check_rdma(options);
     Server(options).run();
     return 0;
   } catch (const NoDevice& error) {

@@ -2,6 +2,7 @@
 
 #include <CLI/CLI.hpp>
 #include <charconv>
+#include <filesystem>
 
 #include "proto/text.hpp"
 #include "proto/wire.hpp"
@@ -33,11 +34,19 @@ Options Options::parse(int argc, char** argv) {
 
   CLI::App app("Serves this machine's GPUs to programs that `rgpu run` starts.", "rgpud");
   app.set_version_flag("--version", "rgpud " RGPU_RELEASE);
-  app.add_option("--listen", listen, "Where to listen; port 0 picks a free one")
-      ->type_name("HOST:PORT")
-      ->capture_default_str();
+  auto* listen_option =
+      app.add_option("--listen", listen, "Where to listen; port 0 picks a free one")
+          ->type_name("HOST:PORT")
+          ->capture_default_str();
   app.add_flag("--insecure-listen", options.insecure_listen,
                "Allow an address that is not loopback. Whoever can reach it can run code here");
+  app.add_option(
+         "--socket", options.socket,
+         "Listen on this Unix socket, for containers of this host; alone, unless --listen is given")
+      ->type_name("PATH");
+  app.add_option("--rdma-device", options.rdma_port,
+                 "The RDMA port, or its network interface (default: by the route to each client)")
+      ->type_name("DEVICE[:PORT]");
   auto* device_option =
       app.add_option("--device", device, "Serve the CPU device, not NVIDIA's driver")
           ->type_name("cpu[:COUNT]");
@@ -53,7 +62,15 @@ Options Options::parse(int argc, char** argv) {
     std::exit(app.exit(error) == 0 ? 0 : 1);
   }
 
-  options.listen = Address::parse(listen);
+  if (*listen_option || options.socket.empty()) {
+    const Address address = Address::parse(listen);
+    if (!address.path.empty())
+      throw std::invalid_argument("--listen takes HOST:PORT. Give a path to --socket");
+    options.listen = address;
+  }
+  if (!options.socket.empty() && !options.socket.starts_with('@')) {
+    options.socket = std::filesystem::absolute(options.socket);
+  }
   if (*device_option) options.cpu_devices = count_cpu_devices(device);
   if (options.log_level.empty()) options.log_level = options.is_private ? "off" : "info";
   return options;

@@ -1,6 +1,7 @@
 // rgpud's command line.
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "proto/address.hpp"
@@ -8,7 +9,9 @@
 namespace rgpu::daemon {
 
 struct Options {
-  Address listen;
+  std::optional<Address> listen;
+  std::string socket;  // empty unless one is named
+  std::string rdma_port;
   bool insecure_listen = false;
   int cpu_devices = 0;  // 0 unless the CPU device is served
   std::string driver;   // empty unless one is named

@@ -1,7 +1,7 @@
 #include "server/daemon/peer.hpp"
 
-#include "proto/address.hpp"
 #include "proto/link/channel.hpp"
+#include "proto/link/tcp/socket.hpp"
 #include "proto/text.hpp"
 #include "server/log.hpp"
 
@@ -10,13 +10,26 @@ namespace {
 
 constexpr std::size_t kMaxControlMessage = 64 << 10;
 
+std::string name_of_peer(int socket) {
+  try {
+    int family = 0;
+    ucred peer{};
+    socklen_t size = sizeof family;
+    getsockopt(socket, SOL_SOCKET, SO_DOMAIN, &family, &size);
+    if (family != AF_UNIX) return tcp::peer_of(socket).str();
+    size = sizeof peer;
+    getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size);
+    return text("user ", peer.uid, " of this host");
+  } catch (const std::exception&) {
+    return "a peer that has gone";
+  }
+}
+
 }  // namespace
 
-Peer::Peer(Tcp::socket socket, std::size_t& count)
+Peer::Peer(Socket socket, std::size_t& count)
     : socket_(std::move(socket)), timer_(socket_.get_executor()), count_(count) {
-  ErrorCode ignored;
-  const Tcp::endpoint remote = socket_.remote_endpoint(ignored);
-  name_ = Address{remote.address().to_string(), remote.port()}.str();
+  name_ = name_of_peer(socket_.native_handle());
   ++count_;
 }
 
@@ -88,7 +101,7 @@ void Peer::refuse(const std::string& reason) {
   socket_.cancel(ignored);
   send(FrameType::kGoodbye, "rgpud refused the connection: " + reason, [this] {
     ErrorCode also_ignored;
-    socket_.shutdown(Tcp::socket::shutdown_send, also_ignored);
+    socket_.shutdown(Socket::shutdown_send, also_ignored);
     drain();
   });
 }

@@ -13,7 +13,7 @@ namespace rgpu::daemon {
 class Peer : public std::enable_shared_from_this<Peer> {
  public:
   // `count` is raised for as long as this peer exists.
-  Peer(Tcp::socket socket, std::size_t& count);
+  Peer(Socket socket, std::size_t& count);
   Peer(const Peer&) = delete;
   ~Peer();
 
@@ -44,7 +44,7 @@ class Peer : public std::enable_shared_from_this<Peer> {
   void send(FrameType type, const std::string& body, std::function<void()> then);
   void drain();
 
-  Tcp::socket socket_;
+  Socket socket_;
   asio::steady_timer timer_;
   std::size_t& count_;
   std::string name_;

@@ -5,6 +5,7 @@
 
 #include "generated/control.pb.h"
 #include "proto/link/tcp/socket.hpp"
+#include "proto/system_file.hpp"
 #include "proto/text.hpp"
 #include "server/log.hpp"
 
@@ -14,31 +15,13 @@ namespace {
 constexpr std::chrono::seconds kHandshakeLimit{5};
 constexpr std::size_t kMaxPeers = 4096;
 
-Tcp::endpoint choose_endpoint(asio::io_context& io, const Options& options) {
-  ErrorCode error;
-  const auto found = Tcp::resolver(io).resolve(options.listen.host, text(options.listen.port),
-                                               Tcp::resolver::numeric_service, error);
-  if (error || found.empty()) {
-    throw std::runtime_error(text("cannot listen on ", options.listen.str(), ": ", error.message(),
-                                  ". Give --listen one of this machine's addresses"));
-  }
-  Tcp::endpoint endpoint = *found.begin();
-  if (!endpoint.address().is_loopback() && !options.insecure_listen) {
-    throw std::runtime_error(text(options.listen.str(),
-                                  " is not a loopback address, and rgpud has no authentication: ",
-                                  "whoever reaches it can run code here. On a network that you "
-                                  "trust, add --insecure-listen"));
-  }
-  return endpoint;
-}
-
 void check_greeting(const Greeting& greeting) {
   if (greeting.magic != Greeting{}.magic) throw ProtocolError("this is not rgpu's protocol");
   if (greeting.version != kWireVersion) {
     throw ProtocolError(text("the client speaks wire version ", greeting.version, ", and rgpud ",
                              RGPU_RELEASE, " only version ", kWireVersion, ". Upgrade the server"));
   }
-  if (greeting.purpose < Purpose::kControl || greeting.purpose > Purpose::kSide) {
+  if (greeting.purpose < Purpose::kControl || greeting.purpose > Purpose::kVerbs) {
     throw ProtocolError(text("there is no channel of kind ", greeting.purpose));
   }
 }
@@ -56,22 +39,18 @@ Server::Server(const Options& options)
     : options_(options),
       endpoint_(choose_endpoint(io_, options)),
       backend_(options),
-      signals_(io_, SIGINT, SIGTERM, SIGCHLD) {
-  try {
-    acceptor_ = Tcp::acceptor(io_, endpoint_);
-  } catch (const boost::system::system_error& error) {
-    throw std::runtime_error(text("cannot listen on ", options.listen.str(), ": ",
-                                  error.code().message(),
-                                  ". Choose another address with --listen"));
-  }
-}
+      signals_(io_, SIGINT, SIGTERM, SIGCHLD),
+      listeners_(listen(io_, endpoint_, options)) {}
 
 void Server::run() {
   for (const std::string& name : backend_.device_names()) log::info("serving ", name);
-  const Address address{endpoint_.address().to_string(), acceptor_.local_endpoint().port()};
-  std::printf("listening on %s\n", address.str().c_str());
+  std::string ready;
+  for (Listener& listener : listeners_) {
+    if (listener.named_by_user) ready += text("listening on ", listener.address.str(), "\n");
+    accept(listener);
+  }
+  std::fputs(ready.c_str(), stdout);
   std::fflush(stdout);
-  accept();
   await_signal();
   io_.run();
   leases_.end_all();
@@ -85,13 +64,13 @@ void Server::await_signal() {
   });
 }
 
-void Server::accept() {
-  acceptor_.async_accept([this](ErrorCode error, Tcp::socket socket) {
+void Server::accept(Listener& listener) {
+  listener.acceptor.async_accept([this, &listener](ErrorCode error, Socket socket) {
     if (!error) greet(std::make_shared<Peer>(std::move(socket), peers_));
-    if (!error && peers_ < 2 * kMaxPeers) return accept();
+    if (!error && peers_ < 2 * kMaxPeers) return accept(listener);
     log::warn("not accepting for a moment: ", error ? error.message() : "too many connections");
-    pause_.expires_after(std::chrono::milliseconds(500));
-    pause_.async_wait([this](ErrorCode) { accept(); });
+    listener.pause.expires_after(std::chrono::milliseconds(500));
+    listener.pause.async_wait([this, &listener](ErrorCode) { accept(listener); });
   });
 }
 
@@ -103,7 +82,7 @@ void Server::greet(const PeerPointer& peer) {
   peer->read(&peer->preamble, sizeof(Greeting), [this, peer] {
     check_greeting(peer->preamble.greeting);
     peer->read(&peer->preamble.lease, sizeof(Preamble) - sizeof(Greeting), [this, peer] {
-      if (peer->preamble.greeting.purpose != Purpose::kControl) return pair_channel(peer);
+      if (peer->preamble.greeting.purpose != Purpose::kControl) return start_worker(peer);
       peer->read_message([this, peer](Bytes message) { grant_lease(peer, message); });
     });
   });
@@ -127,15 +106,28 @@ void Server::grant_lease(const PeerPointer& peer, Bytes message) {
   lease.set_driver_version(backend_.driver_version());
   for (const std::string& name : backend_.device_names()) lease.add_device_names(name);
   lease.set_server_release(RGPU_RELEASE);
+  lease.mutable_links()->set_boot_id(boot_id());
+  // The abstract one first: in another container the path may lead to another server.
+  for (auto next = listeners_.rbegin(); next != listeners_.rend(); ++next) {
+    if (!next->address.path.empty()) lease.mutable_links()->add_sockets(next->address.path);
+  }
   peer->send_message(response.SerializeAsString());
   peer->read_message([](Bytes) { throw ProtocolError("a connection holds one lease"); });
 }
 
-void Server::pair_channel(const PeerPointer& peer) {
+void Server::start_worker(const PeerPointer& peer) {
   const Preamble& preamble = peer->preamble;
   if (!leases_.has(preamble.lease)) {
     throw ProtocolError("the lease has ended, as it does when `rgpu run` exits or rgpud restarts");
   }
+  const Purpose purpose = preamble.greeting.purpose;
+  if (purpose == Purpose::kCommands || purpose == Purpose::kSide) return pair_channel(peer);
+  leases_.start_worker(preamble.lease, purpose, {peer->socket()});
+  peer->close();
+}
+
+void Server::pair_channel(const PeerPointer& peer) {
+  const Preamble& preamble = peer->preamble;
   const std::pair id(preamble.lease, preamble.connection);
   const auto [place, first] = unpaired_.try_emplace(id, peer);
   if (first) {
@@ -148,8 +140,8 @@ void Server::pair_channel(const PeerPointer& peer) {
     throw ProtocolError("the channel does not belong to the connection that it names");
   }
   const bool is_side = preamble.greeting.purpose == Purpose::kSide;
-  leases_.start_worker(preamble.lease, (is_side ? other : peer)->socket(),
-                       (is_side ? peer : other)->socket());
+  leases_.start_worker(preamble.lease, Purpose::kCommands,
+                       {(is_side ? other : peer)->socket(), (is_side ? peer : other)->socket()});
   other->close();
   peer->close();
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "server/daemon/leases.hpp"
+#include "server/daemon/listeners.hpp"
 #include "server/daemon/peer.hpp"
 
 namespace rgpu::daemon {
@@ -17,21 +18,21 @@ class Server {
  private:
   using PeerPointer = std::shared_ptr<Peer>;
 
-  void accept();
+  void accept(Listener& listener);
   void await_signal();
   void greet(const PeerPointer& peer);
   void grant_lease(const PeerPointer& peer, Bytes message);
+  void start_worker(const PeerPointer& peer);
   void pair_channel(const PeerPointer& peer);
 
   std::size_t peers_ = 0;  // outlives io_, which holds the peers
   asio::io_context io_{1};
   const Options& options_;
-  Tcp::endpoint endpoint_;
+  std::optional<Tcp::endpoint> endpoint_;
   Backend backend_;
   Leases leases_{backend_};
   asio::signal_set signals_;
-  Tcp::acceptor acceptor_{io_};
-  asio::steady_timer pause_{io_};
+  std::list<Listener> listeners_;
 
   // Channels that wait for their process's other one, by lease and connection.
   std::map<std::pair<Key, std::uint64_t>, PeerPointer> unpaired_;

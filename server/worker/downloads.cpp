@@ -5,11 +5,46 @@
 namespace rgpu::worker {
 
 void Downloads::add(Piece piece, Block block, bool hurry) {
+  enqueue({Way::kFrame, piece, std::move(block)}, hurry);
+}
+
+void Downloads::add_write(const Loan& loan, std::uint64_t ticket, Block block, bool hurry) {
+  enqueue({Way::kWrite, {ticket}, std::move(block), loan}, hurry);
+}
+
+void Downloads::add_mark(std::uint64_t ticket, Block block) {
+  enqueue({Way::kMark, {ticket}, std::move(block)}, false);
+}
+
+void Downloads::enqueue(Download download, bool hurry) {
   const std::lock_guard lock(mutex_);
-  pending_.push_back({piece, std::move(block)});
+  pending_.push_back(std::move(download));
   ++added_;
   hurried_ = hurried_ || hurry;
   if (std::exchange(parked_, false) || hurry) wake_.notify_one();
+}
+
+// Pieces that lie one after another in a loan go in one chain.
+std::size_t Downloads::write(std::span<Download> downloads) {
+  std::size_t written = 0;
+  std::uint64_t number = 0;
+  auto is_write = [&] {
+    return written < downloads.size() && downloads[written].way == Way::kWrite;
+  };
+  while (is_write()) {
+    Loan loan = downloads[written].loan.part(0, 0);
+    std::array<verbs::LocalPiece, verbs::kMaxPieces> pieces;
+    std::size_t count = 0;
+    for (; count < pieces.size() && is_write() && downloads[written].loan.key == loan.key &&
+           downloads[written].loan.address == loan.address + loan.size;
+         ++written) {
+      pieces[count++] = downloads[written].block.piece(mover_->device());
+      loan.size += downloads[written].loan.size;
+    }
+    number = mover_->begin(verbs::Direction::kToClient, loan, std::span(pieces).first(count));
+  }
+  if (written != 0) mover_->finish(number);
+  return written;
 }
 
 void Downloads::deliver_finished(Audience audience) {
@@ -26,9 +61,16 @@ void Downloads::deliver_finished(Audience audience) {
     }
     std::erase_if(pending_, [](const Download& download) { return download.finished; });
   }
-  for (Download& download : leaving_) {
-    const Block block = std::move(download.block);
-    link_.send({FrameType::kDelivery, bytes_of(download.piece), block.bytes()}, audience);
+  std::size_t written_up_to = 0;
+  for (std::size_t i = 0; i < leaving_.size(); ++i) {
+    if (i >= written_up_to) written_up_to = i + write(std::span(leaving_).subspan(i));
+    const Download download = std::move(leaving_[i]);
+    if (download.way == Way::kFrame) {
+      link_.send({FrameType::kDelivery, bytes_of(download.piece), download.block.bytes()},
+                 audience);
+    } else {
+      link_.note_finished(download.piece.ticket);
+    }
   }
   leaving_.clear();
 }

@@ -1,6 +1,6 @@
 // Downloads that the device has been told to make, until their bytes are on the link. Finished
 // ones leave before every reply and host call, so the program has them by the time that it can
-// know they are done.
+// know they are done. A copy whose loan the device uses by itself is only watched until it is done.
 #pragma once
 
 #include <condition_variable>
@@ -13,10 +13,17 @@ namespace rgpu::worker {
 
 class Downloads {
  public:
-  explicit Downloads(Link& link) : link_(link) {}
+  // Without a mover there are no writes.
+  Downloads(Link& link, verbs::Mover* mover) : link_(link), mover_(mover) {}
 
   // With `hurry`, the courier looks at once, so that the transfer overlaps with later calls.
   void add(Piece piece, Block block, bool hurry);
+
+  // The block's bytes go to the loan, and then the ticket, unless it is 0, is finished.
+  void add_write(const Loan& loan, std::uint64_t ticket, Block block, bool hurry);
+
+  // The ticket is finished when the block is done.
+  void add_mark(std::uint64_t ticket, Block block);
 
   // Makes no CUDA call.
   void deliver_finished(Audience audience);
@@ -28,13 +35,23 @@ class Downloads {
   [[noreturn]] void run_courier();
 
  private:
+  enum class Way { kFrame, kWrite, kMark };
+
   struct Download {
+    Way way{};
     Piece piece;
     Block block;
+    Loan loan{};
     bool finished = false;
   };
 
+  void enqueue(Download download, bool hurry);
+
+  // Writes those at the start that are writes, and returns their number.
+  std::size_t write(std::span<Download> downloads);
+
   Link& link_;
+  verbs::Mover* mover_;
   std::mutex delivering_;  // held from choosing to sending, so that nothing overtakes a delivery
   std::vector<Download> leaving_;
 

@@ -3,9 +3,9 @@
 namespace rgpu::worker {
 
 CUresult HostCalls::enqueue(const Driver& driver, CUstream stream, std::uint64_t ticket,
-                            rgpuHostCallKind kind, Pieces pieces) {
+                            rgpuHostCallKind kind, Filling filling) {
   std::unique_lock lock(mutex_);
-  const auto [place, fresh] = calls_.try_emplace(ticket, Call{this, ticket, std::move(pieces)});
+  const auto [place, fresh] = calls_.try_emplace(ticket, Call{this, ticket, std::move(filling)});
   if (!fresh) throw ProtocolError("a ticket is used twice");
   Call* call = &place->second;
   lock.unlock();
@@ -35,7 +35,10 @@ void HostCalls::hold(void* own, CUresult status) {
     self.link_.send({FrameType::kHostCall, bytes_of(message)}, Audience::kNobody);
     lock.lock();
     self.finished_.wait(lock, [&] { return call.finished; });
+    const std::function<void()> afterwards = std::move(call.filling.afterwards);
     self.calls_.erase(message.ticket);
+    lock.unlock();
+    if (afterwards) afterwards();
   });
 }
 
@@ -49,7 +52,7 @@ HostCalls::Call& HostCalls::started(std::uint64_t ticket) {
 
 std::span<std::byte> HostCalls::destination(const Piece& piece, std::size_t size) {
   const std::lock_guard lock(mutex_);
-  const Pieces& pieces = started(piece.ticket).pieces;
+  const Pieces& pieces = started(piece.ticket).filling.pieces;
   const std::size_t index = piece.offset / kMaxBulk;
   const std::size_t offset = piece.offset % kMaxBulk;
   if (index >= pieces.size() || offset + size > pieces[index].size()) {

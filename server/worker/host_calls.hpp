@@ -2,6 +2,7 @@
 #pragma once
 
 #include <condition_variable>
+#include <functional>
 #include <unordered_map>
 #include <vector>
 
@@ -14,10 +15,15 @@ class HostCalls {
  public:
   HostCalls(Link& link, Downloads& downloads) : link_(link), downloads_(downloads) {}
 
-  // `pieces` is where the client's LateBytes go, kMaxBulk bytes to each.
+  // How a late upload gets its bytes.
   using Pieces = std::vector<std::span<std::byte>>;
+  struct Filling {
+    Pieces pieces{};                     // where the client's LateBytes go, kMaxBulk to each
+    std::function<void()> afterwards{};  // runs once the client has answered
+  };
+
   CUresult enqueue(const Driver& driver, CUstream stream, std::uint64_t ticket,
-                   rgpuHostCallKind kind, Pieces pieces = {});
+                   rgpuHostCallKind kind, Filling filling);
 
   // For the thread that reads the side channel.
   std::span<std::byte> destination(const Piece& piece, std::size_t size);
@@ -27,7 +33,7 @@ class HostCalls {
   struct Call {
     HostCalls* owner = nullptr;
     std::uint64_t ticket = 0;
-    Pieces pieces;
+    Filling filling;
     bool started = false;
     bool finished = false;
   };

@@ -5,10 +5,37 @@
 #include "server/log.hpp"
 
 namespace rgpu::worker {
+namespace {
+
+constexpr std::size_t kMaxQueued = 32 << 10;
+
+}  // namespace
+
+Link::Link(Channels channels)
+    : commands_(std::move(channels.commands)), side_(std::move(channels.side)) {
+  commands_->report_copies(copies_);
+  side_->report_copies(copies_);
+}
 
 void Link::send(const Frame& frame, Audience audience) {
-  constexpr std::size_t kMaxQueued = 32 << 10;
   const std::lock_guard one_sender(commands_sender_);
+  if (frame.type == FrameType::kReply && !finished_.empty()) send_finished(audience);
+  send_locked(frame, audience);
+}
+
+void Link::note_finished(std::uint64_t ticket) {
+  if (ticket == 0) return;
+  const std::lock_guard one_sender(commands_sender_);
+  finished_.put(ticket);
+  if (finished_.size() >= kMaxQueued / 4) send_finished(Audience::kNobody);
+}
+
+void Link::send_finished(Audience audience) {
+  send_locked({FrameType::kFinished, finished_.bytes()}, audience);
+  finished_.clear();
+}
+
+void Link::send_locked(const Frame& frame, Audience audience) {
   if (audience == Audience::kNobody) {
     // First, as the frame may not fit the socket until the client reads.
     send_side({FrameType::kAttention, bytes_of(commands_->sent() + 1)});

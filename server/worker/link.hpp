@@ -5,7 +5,7 @@
 #include <mutex>
 #include <thread>
 
-#include "proto/link/channel.hpp"
+#include "proto/link/ends.hpp"
 
 namespace rgpu::worker {
 
@@ -17,8 +17,7 @@ enum class Audience {
 
 class Link {
  public:
-  Link(std::unique_ptr<Channel> commands, std::unique_ptr<Channel> side)
-      : commands_(std::move(commands)), side_(std::move(side)) {}
+  explicit Link(Channels channels);
 
   // For receiving.
   Channel& commands() { return *commands_; }
@@ -26,6 +25,12 @@ class Link {
 
   void send(const Frame& frame, Audience audience);
   void send_side(const Frame& frame);
+
+  // The ticket's loan is no longer in use. The client is told with the next reply. 0 is no ticket.
+  void note_finished(std::uint64_t ticket);
+
+  // What is added here reaches the client's --stats with the next frame.
+  CopyCount& copies() { return copies_; }
 
   // Runs the body, and ends the process if it throws. Wraps all that a thread of ours does.
   template <class Body>
@@ -48,6 +53,8 @@ class Link {
   }
 
  private:
+  void send_locked(const Frame& frame, Audience audience);
+  void send_finished(Audience audience);
   [[noreturn]] void leave();
   [[noreturn]] void refuse(const char* reason);
 
@@ -56,6 +63,8 @@ class Link {
   std::mutex commands_sender_;  // taken before side_sender_
   std::mutex side_sender_;
   std::size_t queued_ = 0;
+  Buffer finished_;
+  CopyCount copies_ = 0;
 };
 
 }  // namespace rgpu::worker

@@ -2,8 +2,9 @@
 //
 //   rgpu-worker probe DRIVER        prints the driver's version, then each device's name; or, with
 //                                   a non-zero status, why there is no device
-//   rgpu-worker serve DRIVER LEVEL  serves the command channel on descriptor 3 and the side
-//                                   channel on 4, and logs at that level
+//   rgpu-worker serve DRIVER LEVEL TRANSPORT RDMA_PORT
+//                                   serves a link from descriptor 3, and with TCP the side channel
+//                                   on 4, and logs at that level
 
 #include <pthread.h>
 
@@ -11,7 +12,6 @@
 
 #include "proto/errors.hpp"
 #include "proto/install_tree.hpp"
-#include "proto/link/tcp/channel.hpp"
 #include "server/log.hpp"
 #include "server/worker/scheduler.hpp"
 
@@ -86,12 +86,21 @@ void give_threads_full_stacks() {
   pthread_attr_destroy(&attributes);
 }
 
-void serve_link(const char* path) {
+// The client is told why a link cannot be made, and may go on with another.
+Accepted accept_or_exit(const char* transport, const char* rdma_port) {
+  try {
+    return accept_link(transport, rdma_port);
+  } catch (const std::exception& error) {
+    log::warn("no link by ", transport, ": ", error.what());
+    _exit(0);
+  }
+}
+
+void serve_link(const char* path, const char* transport, const char* rdma_port) {
   give_threads_full_stacks();
   std::setvbuf(stdout, nullptr, _IOLBF, 0);  // for kernels' printf: a worker exits without a flush
-  Link link(std::make_unique<tcp::Channel>(Fd::out_of_the_way(3)),
-            std::make_unique<tcp::Channel>(Fd::out_of_the_way(4)));
-  Worker worker(link);
+  Worker worker(accept_or_exit(transport, rdma_port));
+  Link& link = worker.link;
   Scheduler scheduler(worker);
   link.guard([&] {
     link.start_thread("rgpu-side", [&] { read_side_channel(worker, scheduler); });
@@ -108,9 +117,9 @@ void serve_link(const char* path) {
 int main(int argc, char** argv) {
   const std::string_view mode = argc > 1 ? argv[1] : "";
   if (mode == "probe" && argc == 3) _exit(rgpu::worker::probe(argv[2]));
-  if (mode == "serve" && argc == 4) {
+  if (mode == "serve" && argc == 6) {
     rgpu::log::start(rgpu::text("worker ", getpid()), argv[3]);
-    rgpu::worker::serve_link(argv[2]);
+    rgpu::worker::serve_link(argv[2], argv[4], argv[5]);
   }
   std::fputs("rgpu-worker is a part of rgpud; start that instead\n", stderr);
   return 2;

@@ -40,6 +40,7 @@ void run_and_reply(Worker& worker, LaneState& lane, Command& command) {
   if (reply.skipped == 0) reply.result = run(worker, lane, command);
   std::memcpy(lane.reply.data(), &reply, sizeof reply);
   lane.bytes_credited = lane.bytes_run;
+  lane.staged_since_reply = 0;
   worker.downloads.deliver_finished(Audience::kWaitingCall);
   worker.link.send({FrameType::kReply, lane.reply.bytes()}, Audience::kWaitingCall);
 }

@@ -56,6 +56,11 @@ class Request {
   LaneState& lane() const { return lane_; }
   const CommandHeader& header() const { return command_.header; }
 
+  MappedLoans& mapped_loans() const {
+    if (!worker_.mapped_loans) throw ProtocolError("a command needs another kind of link");
+    return *worker_.mapped_loans;
+  }
+
   Audience audience() const {
     return header().waits != 0 ? Audience::kWaitingCall : Audience::kNobody;
   }

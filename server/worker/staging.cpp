@@ -1,10 +1,9 @@
 #include "server/worker/staging.hpp"
 
-#include <sys/mman.h>
-
 #include <array>
 #include <vector>
 
+#include "proto/mapping.hpp"
 #include "proto/wire.hpp"
 
 namespace rgpu::worker {
@@ -22,18 +21,13 @@ static_assert(block_bytes(kSizeClasses - 1) == kMaxBulk);
 class Slab {
  public:
   Slab() {
-    void* memory = mmap(nullptr, kSlabBytes + kFlagBytes, PROT_READ | PROT_WRITE,
-                        MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (memory == MAP_FAILED) throw std::bad_alloc();
-    madvise(memory, kSlabBytes, MADV_HUGEPAGE);
-    memory_ = static_cast<std::byte*>(memory);
+    if (!memory_) throw std::bad_alloc();
+    madvise(memory_.data(), kSlabBytes, MADV_HUGEPAGE);
   }
-  Slab(const Slab&) = delete;
-  ~Slab() { munmap(memory_, kSlabBytes + kFlagBytes); }
 
-  std::byte* at(std::size_t offset) const { return memory_ + offset; }
+  std::byte* at(std::size_t offset) const { return memory_.data() + offset; }
   CUdeviceptr on_device(const void* pointer) const {
-    return on_device_ + (static_cast<const std::byte*>(pointer) - memory_);
+    return on_device_ + (static_cast<const std::byte*>(pointer) - memory_.data());
   }
 
   CUresult pin(const Driver& driver) {
@@ -41,17 +35,28 @@ class Slab {
     if (!registered_) {
       constexpr unsigned kFlags = CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP;
       if (const CUresult result =
-              driver.cuMemHostRegister_v2(memory_, kSlabBytes + kFlagBytes, kFlags)) {
+              driver.cuMemHostRegister_v2(memory_.data(), memory_.size(), kFlags)) {
         return result;
       }
       registered_ = true;
     }
     return on_device_ != 0 ? CUDA_SUCCESS
-                           : driver.cuMemHostGetDevicePointer_v2(&on_device_, memory_, 0);
+                           : driver.cuMemHostGetDevicePointer_v2(&on_device_, memory_.data(), 0);
+  }
+
+  // Null if the card would not have it.
+  const verbs::Registration* registration(verbs::Device& card) {
+    std::call_once(registering_, [&] {
+      registration_ = card.try_register(memory_.bytes().first(kSlabBytes), IBV_ACCESS_LOCAL_WRITE);
+      if (!registration_) card.warn_of_limit("some transfers are copied through small buffers");
+    });
+    return registration_.get();
   }
 
  private:
-  std::byte* memory_;
+  Mapping memory_ = Mapping::anonymous(kSlabBytes + kFlagBytes);
+  std::once_flag registering_;
+  std::unique_ptr<verbs::Registration> registration_;
   std::mutex pinning_;
   bool registered_ = false;
   CUdeviceptr on_device_ = 0;
@@ -65,6 +70,8 @@ struct Staging::Pool {
   Name context = 0;
   std::atomic<bool> forgotten = false;
   std::array<std::vector<std::unique_ptr<Block::Slot>>, kSizeClasses> free;
+  std::vector<std::shared_ptr<Slab>> largest;  // the slabs of the largest blocks
+  std::size_t reserved = 0;                    // how many of them reserve() has seen to
 };
 
 struct Block::Slot {
@@ -88,6 +95,10 @@ std::span<std::byte> Block::bytes() const { return {slot_->data, size_}; }
 
 Name Block::context() const { return slot_->pool->context; }
 
+verbs::LocalPiece Block::piece(verbs::Device& card) const {
+  return {bytes(), slot_->slab->registration(card)};
+}
+
 CUresult Block::pin(const Driver& driver) {
   if (slot_->pool->forgotten) return CUDA_ERROR_CONTEXT_IS_DESTROYED;
   ++slot_->awaited;
@@ -109,23 +120,48 @@ bool Block::done() const {
   return std::atomic_ref(*slot_->flag).load(std::memory_order_acquire) == slot_->awaited;
 }
 
-Block::Slot* Staging::take_free(Name context, std::size_t size_class, bool grow) {
-  const std::lock_guard lock(pools_mutex_);
+const std::shared_ptr<Staging::Pool>& Staging::pool_of(Name context) {
   std::shared_ptr<Pool>& pool = pools_[context];
   if (!pool) {
     pool = std::make_shared<Pool>();
     pool->staging = this;
     pool->context = context;
   }
+  return pool;
+}
+
+void Staging::grow(const std::shared_ptr<Pool>& pool, std::size_t size_class) {
+  const auto slab = std::make_shared<Slab>();
+  auto* flags = reinterpret_cast<std::uint32_t*>(slab->at(kSlabBytes));
+  for (std::size_t i = kSlabBytes / block_bytes(size_class); i-- != 0;) {
+    pool->free[size_class].push_back(std::make_unique<Block::Slot>(
+        Block::Slot{pool, slab, size_class, slab->at(i * block_bytes(size_class)), &flags[i]}));
+  }
+  if (size_class == kSizeClasses - 1) pool->largest.push_back(slab);
+}
+
+// A lane looks at the budget between batches, and so may pass it by a few slabs.
+void Staging::reserve(Name context, std::size_t bytes, verbs::Device& card) {
+  const std::size_t wanted =
+      (std::min(bytes, kBudget + 8 * kSlabBytes) + kSlabBytes - 1) / kSlabBytes;
+  if (bytes <= kMaxBulk) return;
+  std::unique_lock lock(pools_mutex_);
+  const std::shared_ptr<Pool> pool = pool_of(context);
+  while (pool->largest.size() < wanted) grow(pool, kSizeClasses - 1);
+  const std::vector fresh(pool->largest.begin() + static_cast<std::ptrdiff_t>(pool->reserved),
+                          pool->largest.end());
+  pool->reserved = pool->largest.size();
+  lock.unlock();
+  for (const std::shared_ptr<Slab>& slab : fresh) slab->registration(card);
+}
+
+Block::Slot* Staging::take_free(Name context, std::size_t size_class, bool may_grow) {
+  const std::lock_guard lock(pools_mutex_);
+  const std::shared_ptr<Pool>& pool = pool_of(context);
   auto& free = pool->free[size_class];
   if (free.empty()) {
-    if (!grow) return nullptr;
-    const auto slab = std::make_shared<Slab>();
-    auto* flags = reinterpret_cast<std::uint32_t*>(slab->at(kSlabBytes));
-    for (std::size_t i = kSlabBytes / block_bytes(size_class); i-- != 0;) {
-      free.push_back(std::make_unique<Block::Slot>(
-          Block::Slot{pool, slab, size_class, slab->at(i * block_bytes(size_class)), &flags[i]}));
-    }
+    if (!may_grow) return nullptr;
+    grow(pool, size_class);
   }
   Block::Slot* slot = free.back().release();
   free.pop_back();
@@ -163,6 +199,7 @@ void Staging::forget(Name context) {
   if (const auto pool = pools_.extract(context)) {
     pool.mapped()->forgotten = true;
     pool.mapped()->free = {};
+    pool.mapped()->largest.clear();
   }
 }
 

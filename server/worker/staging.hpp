@@ -14,6 +14,7 @@
 #include <unordered_map>
 
 #include "proto/handle_kind.hpp"
+#include "proto/link/verbs/mover.hpp"
 #include "server/worker/driver.hpp"
 
 namespace rgpu::worker {
@@ -31,6 +32,9 @@ class Block {
   explicit operator bool() const { return slot_ != nullptr; }
   std::span<std::byte> bytes() const;
   Name context() const;
+
+  // For a transfer by this card. Makes no CUDA call.
+  verbs::LocalPiece piece(verbs::Device& card) const;
 
   // Makes the block usable for a copy, and not done. Its context must be current.
   CUresult pin(const Driver& driver);
@@ -52,6 +56,9 @@ class Staging {
   // At most kMaxBulk bytes. Makes no CUDA call.
   Block take(Name context, std::size_t size);
 
+  // Has this many bytes of the largest blocks, or the budget's worth, registered with the card.
+  void reserve(Name context, std::size_t bytes, verbs::Device& card);
+
   // Keeps a block until it is done.
   void release_when_done(Block block);
   void reclaim();
@@ -66,7 +73,11 @@ class Staging {
   friend struct Block::Slot;
   struct Pool;
 
-  Block::Slot* take_free(Name context, std::size_t size_class, bool grow);
+  // These two need pools_mutex_.
+  const std::shared_ptr<Pool>& pool_of(Name context);
+  static void grow(const std::shared_ptr<Pool>& pool, std::size_t size_class);
+
+  Block::Slot* take_free(Name context, std::size_t size_class, bool may_grow);
 
   std::mutex pools_mutex_;  // taken after in_flight_mutex_
   std::unordered_map<Name, std::shared_ptr<Pool>> pools_;

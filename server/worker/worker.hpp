@@ -2,12 +2,16 @@
 #pragma once
 
 #include <atomic>
+#include <optional>
 
+#include "server/worker/accept.hpp"
 #include "server/worker/downloads.hpp"
 #include "server/worker/driver.hpp"
+#include "server/worker/gpu_direct.hpp"
 #include "server/worker/handles.hpp"
 #include "server/worker/host_calls.hpp"
 #include "server/worker/link.hpp"
+#include "server/worker/mapped_loans.hpp"
 #include "server/worker/staging.hpp"
 
 namespace rgpu::worker {
@@ -18,13 +22,22 @@ struct alignas(8) DeferredFailure {
 };
 
 struct Worker {
-  explicit Worker(Link& connection) : link(connection) {}
+  explicit Worker(Accepted accepted)
+      : link(std::move(accepted.channels)), mover(std::move(accepted.mover)) {
+    if (accepted.shared_memory) mapped_loans.emplace(std::move(accepted.shared_memory));
+    if (!mover) return;
+    mover->count_copies(link.copies());
+    gpu_direct.emplace(mover->device());
+  }
 
-  Link& link;
-  std::unique_ptr<const Driver> driver;  // set before the first command is read
+  Link link;
+  std::optional<MappedLoans> mapped_loans;  // on shared memory
+  std::unique_ptr<verbs::Mover> mover;      // on verbs
+  std::optional<GpuDirect> gpu_direct;      // on verbs
+  std::unique_ptr<const Driver> driver;     // set before the first command is read
   Handles handles;
   Staging staging;
-  Downloads downloads{link};
+  Downloads downloads{link, mover.get()};
   HostCalls host_calls{link, downloads};
 
   // Counts the times that a context has come or gone, after which a lane sets its own again.
@@ -44,6 +57,7 @@ struct LaneState {
   Buffer image;    // a module's, as it arrives
   std::uint64_t bytes_run = 0;
   std::uint64_t bytes_credited = 0;
+  std::uint64_t staged_since_reply = 0;  // bytes of loans
   bool closed = false;
 };
 

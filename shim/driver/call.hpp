@@ -24,6 +24,11 @@ class Call {
   client::HostWork& host_work() const { return session().client.host_work(); }
   std::uint16_t origin() const { return origin_; }
 
+  // Adds to a figure of --stats.
+  void count(std::atomic<std::uint64_t> client::Counters::*figure, std::uint64_t amount) const {
+    client::count(session().client.connection().counters(), figure, amount);
+  }
+
   // For a function without a stream argument: null, or the per-thread stream for a _ptds name.
   CUstream default_stream() const { return default_stream_; }
 

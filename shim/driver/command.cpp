@@ -75,6 +75,7 @@ void Command::bulk(rgpuBulk bulk) {
   const bool small = bytes.size() <= kInlineBulk;
   out_.put_sized(small ? bytes : Bytes());
   if (!small) bulk_ = bytes;
+  if (small) call_.count(&client::Counters::bytes_copied_by_cpu, bytes.size());
 }
 
 // The command without what differs between callers.

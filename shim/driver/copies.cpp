@@ -2,6 +2,7 @@
 // synchronization behavior" in the driver API reference), and only the copied range travels.
 
 #include "generated/shim_calls.hpp"
+#include "shim/driver/loans.hpp"
 
 namespace rgpu::shim {
 namespace {
@@ -74,13 +75,17 @@ CUresult upload(Call& call, CUdeviceptr destination, const void* host, const Cop
   if (checked != CUDA_SUCCESS || copy.size == 0) return checked;
 
   const Bytes source = bytes_at(host, copy.size);
-  if (may_still_change(call, source, copy.stream)) {
+  const Lent lent = Lent::find(call, source);
+  rgpuUploadKind kind = copy.returns == Returns::kWhenDone ? RGPU_UPLOAD_SYNC : RGPU_UPLOAD_ASYNC;
+  if (!lent.in_stream_order() && may_still_change(call, source, copy.stream)) {
     if (copy.returns == Returns::kWhenDone) {
       if (const CUresult result = by_hand::cuStreamSynchronize(call, copy.stream)) return result;
     } else if (pinned) {
-      return upload_late(call, destination, source, copy.stream);
+      kind = RGPU_UPLOAD_LATE;
     }
   }
+  if (lent) return lent.upload(destination, copy.stream, kind);
+  if (kind == RGPU_UPLOAD_LATE) return upload_late(call, destination, source, copy.stream);
   for (std::size_t offset = 0; offset < copy.size; offset += kUploadPiece) {
     const std::size_t size = std::min(kUploadPiece, copy.size - offset);
     const bool synchronize = copy.returns == Returns::kWhenDone && offset + size == copy.size;
@@ -100,6 +105,12 @@ CUresult download(Call& call, void* host, CUdeviceptr source, const Copy& copy) 
   if (checked != CUDA_SUCCESS || copy.size == 0) return checked;
 
   const bool synchronize = copy.returns == Returns::kWhenDone || !pinned;
+  // The worker could write a loan before this process has taken an earlier download from its frame.
+  const Bytes destination = bytes_at(host, copy.size);
+  if (const Lent lent = Lent::find(call, destination);
+      lent && (lent.in_stream_order() || !call.host_work().will_deliver(destination))) {
+    return lent.download(source, copy.stream, synchronize);
+  }
   const client::Ticket ticket = call.host_work().expect_download(
       {static_cast<std::byte*>(host), copy.size}, call.context_name());
   if (synchronize) call.doubt();
@@ -117,6 +128,7 @@ CUresult copy_on_host(Call& call, void* destination, const void* source, const C
     if (const CUresult result = check_host_range(call, host, copy.size, pinned)) return result;
   }
   if (const CUresult result = by_hand::cuStreamSynchronize(call, copy.stream)) return result;
+  call.count(&client::Counters::bytes_copied_by_cpu, copy.size);
   const client::Unlocked unlocked(call.lock());
   std::memmove(destination, source, copy.size);
   return CUDA_SUCCESS;

@@ -1,9 +1,9 @@
 // Pinned memory is plain memory of the client, so system calls into it work. What makes it pinned
 // is that asynchronous copies use it at their place in stream order.
 
-#include <sys/mman.h>
-
 #include "generated/shim_calls.hpp"
+#include "proto/mapping.hpp"
+#include "shim/driver/loans.hpp"
 
 namespace rgpu::shim {
 namespace {
@@ -12,7 +12,8 @@ using client::Memory;
 using client::Range;
 
 // Waits for the copies that use the range, and for its context's host functions.
-CUresult release(Call& call, const Range range) {
+CUresult release(Call& call, const Range& found) {
+  const Range range = found;  // as the lock is released
   client::HostWork& work = call.host_work();
   if (!work.idle()) {
     call.act_in(range.context);
@@ -27,6 +28,7 @@ CUresult release(Call& call, const Range range) {
     work.cancel(call.lock(), use->ticket);
   }
   call.session().ranges.erase(range.base);
+  take_back(call, range);
   return CUDA_SUCCESS;
 }
 
@@ -44,14 +46,15 @@ CUresult by_hand::cuMemHostAlloc(Call& call, void** pp, size_t bytesize, unsigne
   if (const CUresult result = call.check_context()) return result;
   if (pp == nullptr || (Flags & ~kKnown) != 0) return CUDA_ERROR_INVALID_VALUE;
   if (bytesize == 0) return answer(pp, nullptr);
-  void* memory =
-      mmap(nullptr, bytesize, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (memory == MAP_FAILED) return CUDA_ERROR_OUT_OF_MEMORY;
-  madvise(memory, bytesize, MADV_HUGEPAGE);
+  Mapping memory = Mapping::anonymous(bytesize);
+  if (!memory) return CUDA_ERROR_OUT_OF_MEMORY;
+  memory.advise(MADV_HUGEPAGE);
   // With unified addressing the driver reports DEVICEMAP for every pinned allocation.
-  call.session().ranges.add({name_of(memory), bytesize, Memory::kPinned, call.context_name(), 0,
-                             Flags | CU_MEMHOSTALLOC_DEVICEMAP});
-  return answer(pp, memory);
+  Range range{name_of(memory.data()), bytesize, Memory::kPinned,
+              call.context_name(),    0,        Flags | CU_MEMHOSTALLOC_DEVICEMAP};
+  if (const CUresult result = lend(call, range)) return result;
+  call.session().ranges.add(range);
+  return answer(pp, memory.release().data());
 }
 
 CUresult by_hand::cuMemAllocHost_v2(Call& call, void** pp, size_t bytesize) {
@@ -92,9 +95,17 @@ CUresult by_hand::cuMemHostRegister_v2(Call& call, void* p, size_t bytesize, uns
   if (call.session().ranges.find(base, bytesize) != nullptr) {
     return CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED;
   }
-  call.session().ranges.add({base, bytesize, Memory::kRegistered, call.context_name(), 0,
-                             (Flags & kShared) | CU_MEMHOSTALLOC_DEVICEMAP});
-  return CUDA_SUCCESS;
+  // Added first, so that another thread cannot register the same memory meanwhile.
+  Range range{base,
+              bytesize,
+              Memory::kRegistered,
+              call.context_name(),
+              0,
+              (Flags & kShared) | CU_MEMHOSTALLOC_DEVICEMAP};
+  call.session().ranges.add(range);
+  const CUresult result = lend(call, range);
+  if (find_base(call, p, Memory::kRegistered) != nullptr) call.session().ranges.add(range);
+  return result;
 }
 
 CUresult by_hand::cuMemHostUnregister(Call& call, void* p) {

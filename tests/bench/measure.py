@@ -1,16 +1,18 @@
-"""What rgpu costs on loopback TCP with the null driver, each figure beside its floor.
+"""What rgpu costs on each link with the null driver, each figure beside its floor.
 
 A ratio is the median over rounds that alternate figure and floor. Round trips are the slope of a
 figure against the delay that a relay adds. Exits 1 if a target is missed.
 """
 
 import argparse
+import re
 import statistics
 import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+from support.guest import Guest, why_no_guest, words
 from support.tree import TOP, Tree, figures
 
 STATE = (
@@ -48,6 +50,20 @@ RATIOS = [
     ),
 ]
 
+SHM_RATIOS = [
+    Ratio("launch_sync", "tcp_rtt_blocking", at_most=0.25),
+    Ratio("burst_launch_total", "tcp_burst_unbatched"),
+    *(
+        Ratio(f"{copy}_64MiB", "memcpy_64MiB", "GB/s", at_least=0.8 if "pinned" in copy else None)
+        for copy in COPIES
+    ),
+    Ratio("infer_step_new_input", "direct_step"),
+]
+
+SOFT_ROCE_RATIOS = [
+    Ratio(f"{way}_pinned_64MiB", "ib_write_bw", "GB/s", at_least=0.8) for way in ("htod", "dtoh")
+]
+
 # None is a count without a target.
 ROUND_TRIPS = {
     "infer_step_new_input": 1,
@@ -59,18 +75,36 @@ ROUND_TRIPS = {
 }
 
 
-def proxy_cost(tree, server, *groups):
+def proxy_cost(tree, server, *groups, link="tcp"):
     return figures(
-        [*tree.through(server, "--transport", "tcp"), tree.root / "bench/proxy_cost", *groups]
+        [*tree.through(server, "--transport", link), tree.root / "bench/proxy_cost", *groups]
     )
 
 
 def one_round(tree, server):
+    """The figures with their floors, for TCP and for shared memory."""
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "libcuda.so.1").symlink_to(tree.null_driver)
         direct = figures([tree.root / "bench/proxy_cost", "infer"], {"LD_LIBRARY_PATH": folder})
+    on_shm = proxy_cost(tree, server, "launch", "copy", "infer", link="shm")
     floors = figures([tree.root / "bench/link_limit"])
-    return floors | proxy_cost(tree, server) | {"direct_step": direct["infer_step_new_input"]}
+    floors["direct_step"] = direct["infer_step_new_input"]
+    return floors | proxy_cost(tree, server), floors | on_shm
+
+
+def one_round_on_soft_roce(tree, guest):
+    """ib_write_bw moves as many bytes as five copies, in messages of the size that rgpu uses."""
+    perftest = "ib_write_bw --ib-dev rxe0 --gid-index 1 --size 1048576 --iters 320 --CPU-freq"
+    local = ("--local", "--driver", tree.null_driver, "--transport", "rdma")
+    job = guest.run(f"""
+        {perftest} >/dev/null &
+        until ss -ltn | grep -q :18515; do kill -0 $!; sleep 0.1; done
+        {perftest} 192.0.2.1 >$WORK/floor
+        {words(tree.rgpu, "run", *local, "--", tree.root / "bench/proxy_cost", "bulk")}
+    """)
+    mebibytes = float(re.search(r"^ *1048576 +320 +\S+ +(\S+)", job.file("floor"), re.M)[1])
+    measured = {name: float(value) for name, value, _ in map(str.split, job.stdout.splitlines())}
+    return measured | {"ib_write_bw": mebibytes * 2**20 / 1e9}
 
 
 def round_trips(tree, server):
@@ -111,29 +145,50 @@ def report_round_trips(name, slope):
     return line if target is None else line + verdict(f"must be {target}", round(slope) == target)
 
 
+def repeat(count, measure, *arguments):
+    for number in range(count):
+        print(f"round {number + 1} of {count}", file=sys.stderr)
+        yield measure(*arguments)
+
+
+def section(title, ratios, rounds):
+    yield f"\n{title:43}{'floor':41}ratio  (range over {len(rounds)} rounds)"
+    yield from (report_ratio(ratio, rounds) for ratio in ratios)
+
+
+def measure_on_host(tree, count):
+    with tree.serve("--driver", tree.null_driver) as server:
+        on_tcp, on_shm = zip(*repeat(count, one_round, tree, server), strict=True)
+        slopes = round_trips(tree, server)
+    start_ms = statistics.median(measured["first_context"] for measured in on_tcp)
+    yield from section("loopback TCP", RATIOS, on_tcp)
+    yield f"{'first_context':28}{start_ms:9.3g} ms"
+    yield "\nround trips, by the slope under delay_relay"
+    yield from (report_round_trips(name, slope) for name, slope in slopes.items())
+    yield from section("shared memory", SHM_RATIOS, on_shm)
+
+
+def measure_in_guest(tree, count):
+    if reason := why_no_guest("soft-roce"):
+        yield f"\nSoft-RoCE: MISSED, as {reason}"
+        return
+    with Guest("soft-roce") as guest:
+        rounds = list(repeat(count, one_round_on_soft_roce, tree, guest))
+    yield from section("Soft-RoCE, emulated", SOFT_ROCE_RATIOS, rounds)
+
+
 def main():
+    places = {"host": measure_on_host, "guest": measure_in_guest}
     parser = argparse.ArgumentParser(prog="tests/bench/run", description=__doc__)
     parser.add_argument("--rounds", type=int, default=9, help="at least 9, the default")
-    count = parser.parse_args().rounds
-    if count < 9:
+    parser.add_argument("--only", choices=places, help="TCP and shared memory, or Soft-RoCE")
+    options = parser.parse_args()
+    if options.rounds < 9:
         parser.error("fewer than 9 rounds measure the machine's noise")
 
     tree = Tree(TOP / "build")
-    with tree.serve("--driver", tree.null_driver) as server:
-        rounds = []
-        for number in range(count):
-            print(f"round {number + 1} of {count}", file=sys.stderr)
-            rounds.append(one_round(tree, server))
-        slopes = round_trips(tree, server)
-
-    start_ms = statistics.median(measured["first_context"] for measured in rounds)
-    lines = [
-        f"{'figure':43}{'floor':41}ratio  (range over {count} rounds)",
-        *(report_ratio(ratio, rounds) for ratio in RATIOS),
-        f"{'first_context':28}{start_ms:9.3g} ms",
-        "\nround trips, by the slope under delay_relay",
-        *(report_round_trips(name, slope) for name, slope in slopes.items()),
-    ]
+    chosen = [measure for place, measure in places.items() if options.only in (None, place)]
+    lines = [line for measure in chosen for line in measure(tree, options.rounds)]
     print(*lines, sep="\n")
     return any("MISSED" in line for line in lines)
 

@@ -1,6 +1,8 @@
 /* What does a CUDA driver call cost through the libcuda.so.1 that this program is given?
  *
- *   proxy_cost [start] [launch] [state] [alloc] [copy] [infer]     (default: all)
+ *   proxy_cost [start] [launch] [state] [alloc] [copy] [infer]     (default: all of these)
+ *   proxy_cost bulk                                                 (the largest pinned copies
+ * alone)
  *
  * Prints one "name value unit" line per figure, the median of REPEATS batches. Batches are sized by
  * time, so a run takes about as long on any link, and end with a context sync, so work that a proxy
@@ -303,24 +305,25 @@ static void report_copy(const char* direction, int pinned, const char* size, voi
   report(name, (double)copy.size / seconds_per_call(op) / 1e9, "GB/s");
 }
 
-static void bench_copy(void) {
-  static const struct {
-    const char* name;
-    size_t bytes;
-  } sizes[] = {{"4KiB", 4 * KiB}, {"1MiB", MiB}, {"64MiB", MAX_COPY}};
+static void bench_one_size(int pinned, const char* name, size_t bytes) {
+  copy.size = bytes;
+  copy.source = host_alloc(copy.size, pinned);
+  copy.destination = host_alloc(copy.size, pinned);
+  fill_random(copy.source, copy.size);
+  report_copy("htod", pinned, name, copy_to_device);
+  report_copy("dtoh", pinned, name, copy_to_host);
+  REQUIRE(memcmp(copy.source, copy.destination, copy.size) == 0);
+  host_free(copy.source, pinned);
+  host_free(copy.destination, pinned);
+}
 
+static void bench_bulk(void) { bench_one_size(1, "64MiB", MAX_COPY); }
+
+static void bench_copy(void) {
   for (int pinned = 0; pinned <= 1; pinned++) {
-    for (size_t s = 0; s < sizeof sizes / sizeof *sizes; s++) {
-      copy.size = sizes[s].bytes;
-      copy.source = host_alloc(copy.size, pinned);
-      copy.destination = host_alloc(copy.size, pinned);
-      fill_random(copy.source, copy.size);
-      report_copy("htod", pinned, sizes[s].name, copy_to_device);
-      report_copy("dtoh", pinned, sizes[s].name, copy_to_host);
-      REQUIRE(memcmp(copy.source, copy.destination, copy.size) == 0);
-      host_free(copy.source, pinned);
-      host_free(copy.destination, pinned);
-    }
+    bench_one_size(pinned, "4KiB", 4 * KiB);
+    bench_one_size(pinned, "1MiB", MiB);
+    bench_one_size(pinned, "64MiB", MAX_COPY);
   }
 }
 
@@ -377,18 +380,15 @@ static void measure_idle_sync(void) {
 static int selected(const char* group, int argc, char** argv) {
   for (int i = 1; i < argc; i++)
     if (strcmp(argv[i], group) == 0) return 1;
-  return argc == 1;
+  return argc == 1 && strcmp(group, "bulk") != 0;
 }
 
 int main(int argc, char** argv) {
   static const struct {
     const char* name;
     void (*run)(void);
-  } groups[] = {{"launch", bench_launch},
-                {"state", bench_state},
-                {"alloc", bench_alloc},
-                {"copy", bench_copy},
-                {"infer", bench_infer}};
+  } groups[] = {{"launch", bench_launch}, {"state", bench_state}, {"alloc", bench_alloc},
+                {"copy", bench_copy},     {"bulk", bench_bulk},   {"infer", bench_infer}};
   const int group_count = sizeof groups / sizeof *groups;
 
   if (argc == 3 && strcmp(argv[1], "--first-context") == 0)
@@ -397,7 +397,7 @@ int main(int argc, char** argv) {
   int known = selected("start", argc, argv);
   for (int g = 0; g < group_count; g++) known += selected(groups[g].name, argc, argv);
   if (known < argc - 1) {
-    fprintf(stderr, "usage: %s [start] [launch] [state] [alloc] [copy] [infer]\n", argv[0]);
+    fprintf(stderr, "usage: %s [start] [launch] [state] [alloc] [copy] [infer] [bulk]\n", argv[0]);
     return 2;
   }
 

@@ -12,7 +12,10 @@ from support.tree import Listener, eventually, run
 
 @pytest.fixture
 def case(tree):
-    return lambda server, *words: [*tree.through(server), tree.program("remote_cases"), *words]
+    def command(server, *words, flags=()):
+        return [*tree.through(server, *flags), tree.program("remote_cases"), *words]
+
+    return command
 
 
 def finish(process):
@@ -23,8 +26,8 @@ def finish(process):
 
 
 @pytest.mark.parametrize("victim", ["worker", "rgpud"])
-def test_a_dead_server_is_one_line_and_errors(server, case, launch, victim):
-    program = launch(case(server, "loses_the_server"))
+def test_a_dead_server_is_one_line_and_errors(server, case, launch, victim, transport):
+    program = launch(case(server, "loses_the_server", flags=transport))
     [worker] = server.workers()
     os.kill(worker if victim == "worker" else server.process.pid, signal.SIGKILL)
     assert eventually(lambda: worker not in server.workers(), 5)
@@ -35,8 +38,8 @@ def test_a_dead_server_is_one_line_and_errors(server, case, launch, victim):
         assert run(case(server, "inference", "1")).returncode == 0
 
 
-def test_a_silent_server_is_given_up_after_the_time_out(server, case, launch):
-    program = launch(case(server, "loses_the_server"))
+def test_a_silent_server_is_given_up_after_the_time_out(server, case, launch, transport):
+    program = launch(case(server, "loses_the_server", flags=transport))
     [worker] = server.workers()
     os.kill(worker, signal.SIGSTOP)
     began = time.monotonic()
@@ -46,9 +49,11 @@ def test_a_silent_server_is_given_up_after_the_time_out(server, case, launch):
     assert eventually(lambda: not server.workers(), 5)
 
 
-def test_neither_a_long_kernel_nor_a_stopped_client_is_silence(server, case, launch, command_of):
-    waiting = launch(case(server, "holds_the_device", "13000"))
-    stopped = launch(case(server, "holds_the_device", "0"))
+def test_neither_a_long_kernel_nor_a_stopped_client_is_silence(
+    server, case, launch, command_of, transport
+):
+    waiting = launch(case(server, "holds_the_device", "13000", flags=transport))
+    stopped = launch(case(server, "holds_the_device", "0", flags=transport))
     os.kill(command_of(stopped), signal.SIGSTOP)
     began = time.monotonic()
     assert finish(waiting) == []
@@ -58,8 +63,8 @@ def test_neither_a_long_kernel_nor_a_stopped_client_is_silence(server, case, lau
 
 
 @pytest.mark.parametrize("victim", ["program", "rgpu run"])
-def test_a_killed_client_leaves_no_worker(server, case, launch, command_of, victim):
-    rgpu = launch(case(server, "holds_the_device", "60000"))
+def test_a_killed_client_leaves_no_worker(server, case, launch, command_of, victim, transport):
+    rgpu = launch(case(server, "holds_the_device", "60000", flags=transport))
     assert len(server.workers()) == 1
     if victim == "program":
         # With `rgpu run` stopped the lease stays, so the worker must notice by itself.
@@ -73,7 +78,7 @@ def test_a_killed_client_leaves_no_worker(server, case, launch, command_of, vict
 def test_a_network_that_goes_dark_ends_both_sides(tree, case, launch, isolated):
     with Listener([*isolated, tree.rgpud, "--device", "cpu"]) as server:
         inside = ["nsenter", "--net", "--target", str(server.process.pid)]
-        program = launch([*inside, *case(server, "loses_the_server")])
+        program = launch([*inside, *case(server, "loses_the_server", flags=["--transport", "tcp"])])
         run([*inside, "ip", "link", "set", "lo", "down"], check=True)
         assert not eventually(lambda: not server.workers(), 5)
         assert eventually(lambda: not server.workers() and "lease 1 ended" in server.log(), 10)
@@ -133,7 +138,12 @@ def test_an_old_driver_serves_what_it_has(tree, serve, case):
 def test_staging_is_bounded(plain, launch):
     with plain.serve("--device", "cpu") as server:
         program = launch(
-            [*plain.through(server), plain.program("remote_cases"), "outruns_the_device", "64"]
+            [
+                *plain.through(server, "--transport", "tcp"),
+                plain.program("remote_cases"),
+                "outruns_the_device",
+                "64",
+            ]
         )
         [worker] = server.workers()
         peak_kib = int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{worker}/status").read_text())[1])
@@ -141,12 +151,12 @@ def test_staging_is_bounded(plain, launch):
     assert peak_kib < 400 << 10  # 1 GiB went each way; the budget is 256 MiB, the window 32
 
 
-def test_an_idle_connection_costs_next_to_nothing(server, case, launch, command_of):
+def test_an_idle_connection_costs_next_to_nothing(server, case, launch, command_of, transport):
     def ticks(pid):
         fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
         return int(fields[11]) + int(fields[12])
 
-    program = launch(case(server, "holds_the_device", "0"))
+    program = launch(case(server, "holds_the_device", "0", flags=transport))
     processes = [command_of(program), server.process.pid, *server.workers()]
     time.sleep(0.5)
     before = sum(map(ticks, processes))

@@ -150,12 +150,13 @@ def random_arguments(draw, kinds, names):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_awkward_arguments_crash_no_worker(server, seed):
-    # Left out: calls that end the lane or its context, need an answer, or come in a set order.
+    # Left out: calls that end the lane or its context, need an answer, or come in a set order;
+    # and those for loans, which TCP does not have.
     lines = (TOP / "tests/generator/wire_calls.txt").read_text().splitlines()
     calls = [
         line.split()
         for line in lines
-        if not re.search("CloseLane|Primary|HostCall|Late|Stage|LoadModule", line)
+        if not re.search("CloseLane|Primary|HostCall|Late|Stage|LoadModule|Loan", line)
     ]
     draw = random.Random(seed)
     results = []

@@ -15,18 +15,18 @@ def natively(tree, *command):
     return result.stdout
 
 
-def test_c_program(tree, server, portable_case, mode):
+def test_c_program(tree, server, portable_case, mode, transport):
     command = (tree.program("portable_cases"), portable_case)
-    result = run([*tree.through(server), *command], mode)
+    result = run([*tree.through(server, *transport), *command], mode)
     assert (result.returncode, result.stderr) == (0, "")
     assert result.stdout == natively(tree, *command)
     assert "passed\n" in result.stdout
 
 
 @pytest.mark.parametrize("script", ["docs/examples/infer.py", "tests/programs/pycuda_program.py"])
-def test_python_program(plain, server, script, mode):
+def test_python_program(plain, server, script, mode, transport):
     command = (sys.executable, TOP / script)
-    result = run([*plain.through(server), *command], mode)
+    result = run([*plain.through(server, *transport), *command], mode)
     assert (result.returncode, result.stderr) == (0, "")
     untimed = functools.partial(re.sub, r"time per step:.*", "")
     assert untimed(result.stdout) == untimed(natively(plain, *command))
@@ -40,11 +40,15 @@ def test_python_program(plain, server, script, mode):
         "calls_from_a_host_function",
         "initialises_again_in_a_child",
         "cancels_a_waiting_thread",
+        "forks_during_copies",
+        "replaces_pinned_memory",
+        "remaps_registered_memory",
+        "destroys_a_context_that_lends",
     ],
 )
-def test_remote_program(tree, serve, case, mode):
+def test_remote_program(tree, serve, case, mode, transport):
     server = serve("--device", "cpu:2")
-    result = run([*tree.through(server), tree.program("remote_cases"), case], mode)
+    result = run([*tree.through(server, *transport), tree.program("remote_cases"), case], mode)
     assert (result.returncode, result.stdout, result.stderr) == (0, "passed\n", "")
 
 
@@ -52,7 +56,9 @@ def test_order_holds_on_a_slow_link(tree, server):
     cases = [case for case in tree.portable_cases() if re.search("upload|download|holds_no", case)]
     with tree.relay(server, 2) as relay:
         for case in cases:
-            result = run([*tree.through(relay), tree.program("portable_cases"), case])
+            result = run(
+                [*tree.through(relay, "--transport", "tcp"), tree.program("portable_cases"), case]
+            )
             assert (result.returncode, result.stderr) == (0, ""), case
 
 

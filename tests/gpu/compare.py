@@ -1,7 +1,7 @@
-"""Runs the end-to-end programs natively, through rgpu, and through rgpu with RGPU_SYNC=1.
+"""Runs the end-to-end programs natively, and through rgpu on TCP and on shared memory.
 
-A program passes if it succeeds natively and prints the same results and error codes all three
-ways. Then the overhead is printed. Exits 1 if a program fails.
+A program passes if it succeeds natively and prints the same results and error codes on each link,
+with and without RGPU_SYNC=1. Then the overhead is printed. Exits 1 if a program fails.
 """
 
 import argparse
@@ -18,6 +18,7 @@ from pathlib import Path
 
 from support.tree import TOP, Tree, figures, put_nvcc_on_path, run
 
+LINKS = ("tcp", "shm")
 STEP_TIME = re.compile(r"time per step: *([\d.]+).*\n")
 
 
@@ -84,7 +85,7 @@ def complaints(native, others):
 
 
 def compare(chosen, native_env, through):
-    """Returns the counts, the native transcripts, and the step times both ways."""
+    """Returns the counts, the native transcripts, and the step times: native, then by link."""
     counts = {"passed": 0, "failed": 0, "skipped": 0}
     transcripts, times = {}, {}
     for program in chosen:
@@ -94,14 +95,15 @@ def compare(chosen, native_env, through):
             continue
         native = Outcome.of(program.command, native_env)
         others = {
-            way: Outcome.of([*through, *program.command], {"RGPU_SYNC": sync})
-            for way, sync in (("rgpu", "0"), ("rgpu with RGPU_SYNC=1", "1"))
+            link + suffix: Outcome.of([*through[link], *program.command], {"RGPU_SYNC": sync})
+            for link in LINKS
+            for suffix, sync in (("", "0"), (" with RGPU_SYNC=1", "1"))
         }
         found = list(complaints(native, others))
         print(f"{'FAILED' if found else 'same':9}{program.name}", *found, sep="\n    ", flush=True)
         counts["failed" if found else "passed"] += 1
         transcripts[program.name] = native.transcript()
-        steps = [STEP_TIME.search(outcome.stdout) for outcome in (native, others["rgpu"])]
+        steps = [STEP_TIME.search(outcome.stdout) for outcome in (native, *map(others.get, LINKS))]
         if all(steps):
             times[f"{program.name} step"] = [1000 * float(step[1]) for step in steps]
     return counts, transcripts, times
@@ -109,17 +111,19 @@ def compare(chosen, native_env, through):
 
 def time_calls(tree, native_env, through):
     command = [tree.root / "bench/proxy_cost", "launch", "state", "alloc", "copy", "infer"]
-    native, remote = figures(command, native_env), figures([*through, *command])
-    if not (native.pop("kernels_executed") and remote.pop("kernels_executed")):
+    runs = [figures(command, native_env), *(figures([*through[link], *command]) for link in LINKS)]
+    if not all(measured.pop("kernels_executed") for measured in runs):
         raise RuntimeError("the benchmark's kernels did not run")
-    return {name: [native[name], remote[name]] for name in native}
+    return {name: [measured[name] for measured in runs] for name in runs[0]}
 
 
 def print_overhead(times):
-    print(f"\n{'overhead on loopback TCP, one run':36}{'native':>10}{'rgpu':>10}{'':6}time ratio")
-    for name, (native, remote) in times.items():
-        unit, ratio = ("GB/s", native / remote) if name.endswith("iB") else ("us", remote / native)
-        print(f"{name:36}{native:10.4g}{remote:10.4g} {unit:5}{ratio:10.2f}")
+    heads = "".join(f"{link:>10}{'time ratio':>12}" for link in LINKS)
+    print(f"\n{'overhead on one host, one run':37}{'native':>10}{heads}")
+    for name, (native, *remotes) in times.items():
+        rate = name.endswith("iB")
+        cells = (f"{one:10.4g}{native / one if rate else one / native:12.2f}" for one in remotes)
+        print(f"{name:32}{'GB/s' if rate else 'us':5}{native:10.4g}", *cells, sep="")
 
 
 def parse_options(tree):
@@ -159,7 +163,7 @@ def main():
             native_env["LD_LIBRARY_PATH"] = folder
         devices = re.findall(r"serving (.*)", server.log())
         print("devices:", ", ".join(devices))
-        through = tree.through(server, "--transport", "tcp")
+        through = {link: tree.through(server, "--transport", link) for link in LINKS}
         counts, transcripts, times = compare(chosen, native_env, through)
         try:
             times |= {} if options.names else time_calls(tree, native_env, through)
@@ -170,7 +174,13 @@ def main():
     if times:
         print_overhead(times)
     if options.save:
-        record = {"format": 1, "devices": devices, "native": transcripts, "times": times}
+        record = {
+            "format": 1,
+            "devices": devices,
+            "native": transcripts,
+            "links": LINKS,
+            "times": times,
+        }
         options.save.write_text(json.dumps(record, indent=1) + "\n")
     print("\n" + ", ".join(f"{count} {word}" for word, count in counts.items()))
     return counts["failed"] != 0

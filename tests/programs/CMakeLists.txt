@@ -21,7 +21,7 @@ add_custom_target(test_kernels ALL DEPENDS ${images})
 add_executable(portable_cases harness.c
   portable/devices.c portable/memory.c portable/modules.c portable/random.c
   portable/streams.c portable/threads.c)
-add_executable(remote_cases harness.c remote/faults.c remote/steps.c)
+add_executable(remote_cases harness.c remote/faults.c remote/loans.c remote/steps.c)
 foreach(program portable_cases remote_cases)
   rgpu_cuda_program(${program})
   target_compile_definitions(${program} PRIVATE CUDA_ENABLE_DEPRECATED)

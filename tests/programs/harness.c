@@ -134,6 +134,21 @@ void fill(void* bytes, size_t size, unsigned seed) {
   }
 }
 
+void check_copies_of(void* host, CUdeviceptr device, size_t size, unsigned seed) {
+  char* pageable = malloc(size);
+  CHECK(pageable != NULL);
+  fill(host, size, seed);
+  CU(cuMemcpyHtoDAsync(device, host, size, NULL));
+  CU(cuMemcpyDtoH(pageable, device, size));
+  CHECK(memcmp(host, pageable, size) == 0);
+  fill(pageable, size, ~seed);
+  CU(cuMemcpyHtoD(device, pageable, size));
+  CU(cuMemcpyDtoHAsync(host, device, size, NULL));
+  CU(cuStreamSynchronize(NULL));
+  CHECK(memcmp(host, pageable, size) == 0);
+  free(pageable);
+}
+
 void sleep_ms(unsigned milliseconds) {
   struct timespec left = {milliseconds / 1000, milliseconds % 1000 * 1000000L};
   while (nanosleep(&left, &left) != 0) continue;

@@ -59,7 +59,7 @@ def children(pid):
 
 
 class Listener:
-    """A process that prints "listening on HOST:PORT". Its stderr is kept in a file."""
+    """A process that prints "listening on ADDRESS". Its stderr is kept in a file."""
 
     def __init__(self, command, env=None):
         self._log = tempfile.NamedTemporaryFile("a")  # noqa: SIM115 - closed by __exit__
@@ -74,8 +74,11 @@ class Listener:
         line = self.process.stdout.readline()
         if not line.startswith("listening on "):
             raise RuntimeError(self.log() or f"{command[0]} did not start")
-        self.address = line.split()[-1]
-        self.port = int(self.address.rpartition(":")[2])
+        self.address = line.removeprefix("listening on ").rstrip()
+
+    @property
+    def port(self):
+        return int(self.address.rpartition(":")[2])
 
     def log(self):
         return Path(self._log.name).read_text()

@@ -22,7 +22,7 @@ void set_option(int socket, int level, int name, int value) {
 
 void throw_link_error(int error) {
   if (error == EFAULT) throw LinkError("a copy was given host memory that it cannot access");
-  throw LinkError(errno_text(error));
+  throw LinkError(errno_text(error == EAGAIN ? ETIMEDOUT : error));
 }
 
 Dial::Dial(const Address& address) {
@@ -73,11 +73,11 @@ Fd Dial::finish(std::chrono::steady_clock::time_point deadline) {
   throw_link_error(error_);
 }
 
-Address peer_of(const Fd& socket) {
+Address peer_of(int socket) {
   sockaddr_storage storage{};
   socklen_t size = sizeof storage;
   auto* peer = reinterpret_cast<sockaddr*>(&storage);
-  if (getpeername(socket.get(), peer, &size) != 0) throw_link_error(errno);
+  if (getpeername(socket, peer, &size) != 0) throw_link_error(errno);
   std::array<char, NI_MAXHOST> host{};
   std::array<char, NI_MAXSERV> port{};
   if (const int error = getnameinfo(peer, size, host.data(), host.size(), port.data(), port.size(),
@@ -102,6 +102,11 @@ void keep_alive(int socket) {
 
 void limit_unacknowledged_time(const Fd& socket) {
   set_option(socket.get(), IPPROTO_TCP, TCP_USER_TIMEOUT, kLinkTimeoutSeconds * 1000);
+}
+
+void limit_read_time(int socket, std::chrono::seconds limit) {
+  const timeval time{limit.count(), 0};
+  setsockopt(socket, SOL_SOCKET, SO_RCVTIMEO, &time, sizeof time);
 }
 
 void send_all(const Fd& socket, std::initializer_list<Bytes> parts) {

@@ -25,7 +25,7 @@ class Dial {
 };
 
 // The peer's numeric address.
-Address peer_of(const Fd& socket);
+Address peer_of(int socket);
 
 // Has the kernel notice within the link time-out that the peer's host is gone. A peer that is only
 // stopped, as under a debugger, is not dropped.
@@ -36,6 +36,9 @@ void tune(int socket);
 
 // Fails the connection when sent bytes stay unacknowledged for the link time-out.
 void limit_unacknowledged_time(const Fd& socket);
+
+// Fails each read that gets no byte for this long; 0 lifts the limit.
+void limit_read_time(int socket, std::chrono::seconds limit);
 
 // At most four parts.
 void send_all(const Fd& socket, std::initializer_list<Bytes> parts);

@@ -9,6 +9,8 @@ void forget_contents(Worker& worker, Name context) {
   worker.handles.erase_owned_by(context);
   worker.downloads.forget(context);
   worker.staging.forget(context);
+  if (worker.mapped_loans) worker.mapped_loans->forget(context);
+  if (worker.gpu_direct) worker.gpu_direct->forget(context);
   ++worker.context_changes;
 }
 

@@ -19,7 +19,7 @@ CUresult by_hand::rgpuLaunch(Request& request, CUfunction function, rgpuLaunchSh
 
 CUresult by_hand::rgpuHostCall(Request& request, CUstream stream, rgpuTicket ticket,
                                rgpuHostCallKind kind) {
-  return request.worker().host_calls.enqueue(request.driver(), stream, ticket, kind);
+  return request.worker().host_calls.enqueue(request.driver(), stream, ticket, kind, {});
 }
 
 }  // namespace rgpu::worker

@@ -210,3 +210,36 @@ CASE(registered_memory_is_pinned) {
   EXPECT(CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED, cuMemHostUnregister(own));
   free(own);
 }
+
+/* Small and large copies may travel in different ways, and must not pass each other. */
+CASE(small_and_large_downloads_keep_their_order) {
+  const size_t size = 2 * MIB;
+  start();
+  const CUdeviceptr ones = device_zeros(size), twos = device_zeros(size);
+  char* host = pinned_zeros(size);
+  CU(cuMemsetD8(ones, 1, size));
+  CU(cuMemsetD8(twos, 2, size));
+  CU(cuMemcpyDtoHAsync(host, ones, 64, NULL));
+  CU(cuMemcpyDtoHAsync(host, twos, size, NULL));
+  CU(cuStreamSynchronize(NULL));
+  CHECK(host[0] == 2 && host[size - 1] == 2);
+
+  CU(cuMemcpyDtoHAsync(host, ones, size, NULL));
+  CU(cuMemcpyDtoHAsync(host, twos, 64, NULL));
+  CU(cuMemcpyHtoDAsync(twos, host, size, NULL));
+  CHECK(read_word(twos) == 0x02020202 && read_word(twos + 64) == 0x01010101);
+}
+
+CASE(many_copies_without_a_wait) {
+  enum { COPIES = 3000 };
+  start();
+  const CUdeviceptr device = device_zeros(4 * COPIES);
+  unsigned *source = pinned_zeros(4 * COPIES), *back = pinned_zeros(4 * COPIES);
+  fill(source, 4 * COPIES, 3);
+  for (size_t i = 0; i < COPIES; i++) {
+    CU(cuMemcpyHtoDAsync(device + 4 * i, source + i, 4, NULL));
+    CU(cuMemcpyDtoHAsync(back + i, device + 4 * i, 4, NULL));
+  }
+  CU(cuStreamSynchronize(NULL));
+  CHECK(memcmp(source, back, 4 * COPIES) == 0);
+}

@@ -84,6 +84,50 @@ CASE(upload_16_mib) {
   for (long step = 0; step < number; step++) CU(cuMemcpyHtoD(device, host, 16 * MIB));
 }
 
+/* Both ways, waiting and not. */
+CASE(pinned_64_mib) {
+  const size_t size = 64 * MIB;
+  CUdeviceptr device = 0;
+  start();
+  CU(cuMemAlloc(&device, size));
+  char *source = pinned_zeros(size), *back = pinned_zeros(size);
+  fill(source, size, 1);
+  for (long step = 0; step < number; step++) {
+    for (size_t at = 0; at < size; at += 4 * KIB) source[at]++;
+    CU(cuMemcpyHtoDAsync(device, source, size, NULL));
+    CU(step % 2 ? cuMemcpyDtoH(back, device, size) : cuMemcpyDtoHAsync(back, device, size, NULL));
+    CU(cuStreamSynchronize(NULL));
+    CHECK(memcmp(source, back, size) == 0);
+  }
+}
+
+CASE(registered_2_mib) {
+  const size_t size = 2 * MIB;
+  start();
+  const CUdeviceptr device = device_zeros(size);
+  char* host = malloc(size);
+  CU(cuMemHostRegister(host, size, 0));
+  for (long step = 0; step < number; step++) {
+    memset(host, (int)step + 1, size);
+    CU(cuMemcpyHtoD(device, host, size));
+    memset(host, 0, size);
+    CU(cuMemcpyDtoH(host, device, size));
+    CHECK(host[0] == step + 1 && host[size - 1] == step + 1);
+  }
+  CU(cuMemHostUnregister(host));
+  free(host);
+}
+
+CASE(pageable_2_mib) {
+  static char host[2 * MIB];
+  start();
+  const CUdeviceptr device = device_zeros(sizeof host);
+  for (long step = 0; step < number; step++) {
+    CU(cuMemcpyHtoD(device, host, sizeof host));
+    CU(cuMemcpyDtoH(host, device, sizeof host));
+  }
+}
+
 CASE(download_16_mib) {
   start();
   const CUdeviceptr device = device_zeros(16 * MIB);

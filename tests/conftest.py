@@ -57,6 +57,12 @@ def mode(request):
     return {"RGPU_SYNC": request.param}
 
 
+@pytest.fixture(params=["tcp", "shm"])
+def transport(request):
+    """The flags for each link that needs no device."""
+    return ["--transport", request.param]
+
+
 @pytest.fixture
 def launch():
     """Starts a command with pipes, and by default waits for its "ready"."""

@@ -1,0 +1,21 @@
+// Makes a shared-memory link, over a Unix socket whose preamble is sent or read. Both functions
+// prove the link before they return, and throw LinkError or ProtocolError.
+#pragma once
+
+#include "proto/fd.hpp"
+#include "proto/link/ends.hpp"
+#include "proto/mapping.hpp"
+
+namespace rgpu::shm {
+
+struct WorkerEnd : Channels {
+  Fd file{};
+};
+
+ClientEnd connect(Fd socket);
+WorkerEnd accept(Fd socket);
+
+// Empty if the loan does not start on a page, or is not inside the file.
+Mapping map_loan(const Fd& file, const Loan& loan);
+
+}  // namespace rgpu::shm

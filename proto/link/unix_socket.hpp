@@ -1,0 +1,21 @@
+// Unix stream sockets, and descriptors that travel on them. Failures throw LinkError.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "proto/fd.hpp"
+
+namespace rgpu::unix_socket {
+
+// A path may be of any length. "@NAME" is an abstract socket.
+Fd connect_to(const std::string& path);
+Fd listen_at(const std::string& path);
+
+std::pair<Fd, Fd> pair();
+
+// They travel with one byte. At most eight.
+void send_descriptors(const Fd& socket, const std::vector<int>& descriptors);
+std::vector<Fd> receive_descriptors(const Fd& socket);
+
+}  // namespace rgpu::unix_socket

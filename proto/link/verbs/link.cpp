@@ -1,0 +1,193 @@
+#include "proto/link/verbs/link.hpp"
+
+#include "proto/link/set_up.hpp"
+#include "proto/link/verbs/lender.hpp"
+#include "proto/link/verbs/stream.hpp"
+#include "proto/text.hpp"
+
+namespace rgpu::verbs {
+namespace {
+
+constexpr std::chrono::seconds kProofLimit{2};
+
+struct Sizes {
+  Window commands;
+  Window side;
+  std::size_t bounce_bytes;
+};
+
+// Tried in turn. The first locks 5 MiB, and the last little more than the device's own queues.
+constexpr std::array<Sizes, 4> kSizes{{{{Stream::kMostSlots, 64 << 10}, {16, 4 << 10}, 256 << 10},
+                                       {{16, 16 << 10}, {8, 2 << 10}, 64 << 10},
+                                       {{8, 2 << 10}, {4, 512}, 8 << 10},
+                                       {{4, 512}, {4, 256}, 2 << 10}}};
+
+// What both ends have, before it is connected.
+struct Parts {
+  std::shared_ptr<Connection> connection;
+  std::unique_ptr<Stream> commands{};
+  std::unique_ptr<Stream> side{};
+  Offer offer{};
+
+  // `make_rest` makes the loans' queue pair and buffers, and returns its endpoint.
+  template <class MakeRest>
+  void fit(MakeRest make_rest) {
+    for (const Sizes& sizes : kSizes) {
+      try {
+        commands = std::make_unique<Stream>(connection, sizes.commands, Urgency::kSpinFirst);
+        side = std::make_unique<Stream>(connection, sizes.side, Urgency::kSleepAtOnce);
+        offer.queue_pairs = {commands->endpoint(), side->endpoint(), make_rest(sizes)};
+        offer.windows = {sizes.commands, sizes.side};
+        if (&sizes != &kSizes.front())
+          connection->device->warn_of_limit("the link has small buffers");
+        return;
+      } catch (const OutOfLockedMemory&) {
+        if (&sizes == &kSizes.back()) throw;
+        commands.reset();
+        side.reset();
+      }
+    }
+  }
+
+  Channels start(const Path& path, const Offer& peer) {
+    commands->connect(path, peer.queue_pairs[0]);
+    commands->start(peer.windows[0]);
+    side->connect(path, peer.queue_pairs[1]);
+    side->start(peer.windows[1]);
+    return {std::make_unique<Channel>(std::move(commands)),
+            std::make_unique<Channel>(std::move(side))};
+  }
+};
+
+// A device that allows no READ in flight has no one-sided mode.
+Parts open_port(const Choice& choice, const Fd& socket, const Options& options) {
+  const auto device = std::make_shared<Device>(choice.port.device, options);
+  const int reads =
+      std::min({device->limits().max_qp_rd_atom, device->limits().max_qp_init_rd_atom, 16});
+  return {.connection = std::make_shared<Connection>(device, socket.duplicate()),
+          .offer = {.gid = choice.gid.gid,
+                    .lid = choice.port.lid,
+                    .fabrics = choice.fabrics(),
+                    .mtu = choice.port.mtu,
+                    .two_sided = options.two_sided || reads <= 0,
+                    .reads = static_cast<std::uint8_t>(std::max(reads, 0)),
+                    .traffic_class = options.traffic_class}};
+}
+
+// The server's traffic class, if it has one, is the rule.
+void agree(Offer& own, const Offer& client, std::uint8_t fabric) {
+  own.fabrics = fabric;
+  own.mtu = std::min(own.mtu, client.mtu);
+  own.reads = std::min(own.reads, client.reads);
+  own.two_sided = own.two_sided != 0 || client.two_sided != 0;
+  if (own.traffic_class == 0) own.traffic_class = client.traffic_class;
+}
+
+Wish wish_for(const Options& options, std::initializer_list<std::optional<Gid>> routes) {
+  Wish wish{options.port};
+  for (const std::optional<Gid>& address : routes) {
+    if (address) wish.addresses.push_back(*address);
+  }
+  return wish;
+}
+
+template <class Proof>
+void prove_in_time(Connection& connection, const Path& path, Proof proof) {
+  connection.deadline = Clock::now() + kProofLimit;
+  try {
+    proof();
+  } catch (const LinkError& error) {
+    throw LinkError(text("a test between ", path.own.str(), " and ", gid_text(path.peer_gid),
+                         " failed: ", error.what(),
+                         ". Check the fabric, its MTU and UDP port 4791 ",
+                         "with ibv_rc_pingpong, or choose other ports with --rdma-device"));
+  }
+  connection.deadline = Clock::time_point::max();
+}
+
+}  // namespace
+
+ClientEnd connect(const std::function<Fd()>& dial, const Options& options) {
+  const std::vector<Port> ports = find_ports();
+  choose_port(ports, {options.port});
+  const Fd socket = dial();
+  Choice choice = choose_port(ports, wish_for(options, {local_address(socket.get())}));
+  Parts parts = open_port(choice, socket, options);
+
+  const Mapping proof = Mapping::anonymous(kPageBytes);
+  if (!proof) throw std::bad_alloc();
+  const std::size_t half = proof.size() / 2;
+  fill_proof(proof.bytes().first(half));
+  std::unique_ptr<Lender> lender;
+  std::shared_ptr<Region> proof_region;
+  parts.fit([&](const Sizes&) {
+    auto made = std::make_unique<Lender>(parts.connection, parts.offer.two_sided != 0);
+    if (!(proof_region = made->lend_own(proof.bytes())))
+      throw_verbs_error("register memory", errno);
+    lender = std::move(made);
+    return lender->endpoint();
+  });
+  parts.offer.proof = proof_region->loan(proof.bytes());
+
+  SetUp set_up(socket);
+  set_up.send(bytes_of(parts.offer));
+  const auto answer = set_up.receive().get<Offer>();
+  choice.gid = choice.gid_on(answer.fabrics);
+  const Path path{choice, answer, answer.gid, answer.lid};
+  lender->start(path, answer.queue_pairs[2]);
+  ClientEnd end{parts.start(path, answer)};
+
+  prove_in_time(*parts.connection, path, [&] {
+    prove(end);
+    for (int transfer = 0; transfer < 2 && lender->needs_thread(); ++transfer) lender->serve_one();
+    Buffer done;
+    end.commands->receive(done);
+    if (std::memcmp(proof.data(), proof.data() + half, half) != 0) {
+      throw LinkError("RDMA READ or WRITE moved the wrong bytes, so try RGPU_RDMA_MODE=send");
+    }
+  });
+  end.lender = std::move(lender);
+  return end;
+}
+
+WorkerEnd accept(Fd socket, const Options& options) {
+  SetUp set_up(socket);
+  const auto client = set_up.receive().get<Offer>();
+  Parts parts;
+  Path path{};
+  WorkerEnd end = set_up.or_refuse([&] {
+    Wish wish = wish_for(options, {route_to(client.gid), local_address(socket.get())});
+    wish.fabrics = client.fabrics;
+    wish.peer = client.gid;
+    const Choice choice = choose_port(find_ports(), wish);
+    parts = open_port(choice, socket, options);
+    agree(parts.offer, client, choice.gid.fabric);
+    std::unique_ptr<Mover> mover;
+    parts.fit([&](const Sizes& sizes) {
+      mover = std::make_unique<Mover>(parts.connection, sizes.bounce_bytes);
+      return mover->endpoint();
+    });
+    path = {choice, parts.offer, client.gid, client.lid};
+    mover->start(path, client.queue_pairs[2]);
+    return WorkerEnd{parts.start(path, client), std::move(mover)};
+  });
+  set_up.send(bytes_of(parts.offer));
+
+  // The client's limit is the shorter, as it alone can tell the user.
+  parts.connection->deadline = Clock::now() + std::chrono::seconds(kLinkTimeoutSeconds);
+  echo_proof(end);
+  std::array<std::byte, kPageBytes / 2> bytes{};
+  const LocalPiece piece{bytes};
+  end.mover->begin(Direction::kToWorker, client.proof, {&piece, 1});
+  end.mover->begin(Direction::kToClient, client.proof.part(bytes.size(), bytes.size()),
+                   {&piece, 1});
+  end.commands->send({FrameType::kSetUp});
+  parts.connection->deadline = Clock::time_point::max();
+
+  end.description =
+      text(path.own.str(), " to ", gid_text(client.gid), ", MTU ", 128 << parts.offer.mtu,
+           parts.offer.two_sided != 0 ? ", two-sided" : ", one-sided");
+  return end;
+}
+
+}  // namespace rgpu::verbs

@@ -1,0 +1,59 @@
+// Ownership of mapped memory.
+#pragma once
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <utility>
+
+namespace rgpu {
+
+inline constexpr std::size_t kPageBytes = 4096;
+
+constexpr std::uint64_t page_floor(std::uint64_t value) { return value & ~(kPageBytes - 1); }
+constexpr std::uint64_t page_ceiling(std::uint64_t value) {
+  return page_floor(value + kPageBytes - 1);
+}
+
+// Readable and writable. Empty, with errno set, if it could not be made.
+class Mapping {
+ public:
+  Mapping() = default;
+  Mapping(Mapping&& other) noexcept : bytes_(other.release()) {}
+  Mapping& operator=(Mapping other) noexcept {
+    std::swap(bytes_, other.bytes_);
+    return *this;
+  }
+  ~Mapping() {
+    if (!bytes_.empty()) munmap(bytes_.data(), bytes_.size());
+  }
+
+  static Mapping anonymous(std::size_t size) { return {size, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0}; }
+  static Mapping shared(int file, std::uint64_t offset, std::size_t size) {
+    return {size, MAP_SHARED, file, offset};
+  }
+
+  explicit operator bool() const { return !bytes_.empty(); }
+  std::span<std::byte> bytes() const { return bytes_; }
+  std::byte* data() const { return bytes_.data(); }
+  std::size_t size() const { return bytes_.size(); }
+
+  void advise(int advice) const { madvise(bytes_.data(), bytes_.size(), advice); }
+
+  // Leaves the memory mapped.
+  std::span<std::byte> release() { return std::exchange(bytes_, {}); }
+
+ private:
+  Mapping(std::size_t size, int flags, int file, std::uint64_t offset) {
+    void* memory =
+        mmap(nullptr, size, PROT_READ | PROT_WRITE, flags, file, static_cast<off_t>(offset));
+    if (memory != MAP_FAILED) bytes_ = {static_cast<std::byte*>(memory), size};
+  }
+
+  std::span<std::byte> bytes_;
+};
+
+}  // namespace rgpu

@@ -1,0 +1,21 @@
+// Makes the worker's end of a link from the descriptors that rgpud has handed over.
+#pragma once
+
+#include <string>
+
+#include "proto/fd.hpp"
+#include "proto/link/ends.hpp"
+#include "proto/link/verbs/mover.hpp"
+
+namespace rgpu::worker {
+
+struct Accepted {
+  Channels channels;
+  Fd shared_memory{};
+  std::unique_ptr<verbs::Mover> mover{};
+};
+
+// `transport` is tcp, shm or rdma. Throws if the link cannot be made.
+Accepted accept_link(std::string_view transport, const std::string& rdma_port);
+
+}  // namespace rgpu::worker

@@ -1,0 +1,42 @@
+// The client's pinned memory on a shared-memory link: mapped here, and registered with the driver,
+// so that the device copies straight to and from it.
+#pragma once
+
+#include <map>
+#include <mutex>
+
+#include "proto/fd.hpp"
+#include "proto/handle_kind.hpp"
+#include "proto/mapping.hpp"
+#include "proto/wire.hpp"
+#include "server/worker/driver.hpp"
+
+namespace rgpu::worker {
+
+class MappedLoans {
+ public:
+  explicit MappedLoans(Fd file) : file_(std::move(file)) {}
+
+  // The context must be current. False if the memory cannot be mapped or registered.
+  bool map(const Driver& driver, const Loan& loan, Name context);
+  CUresult unmap(const Driver& driver, const Loan& loan);
+
+  // For a copy in this context. Null unless all of the loan is inside one that is mapped.
+  std::byte* find(const Loan& loan, Name context);
+
+  // The context is gone, and with it the registration of its memory.
+  void forget(Name context);
+
+ private:
+  struct Entry {
+    Mapping memory;
+    Name context = 0;
+    bool used_elsewhere = false;  // by another context, which may still be copying
+  };
+
+  Fd file_;
+  std::mutex mutex_;
+  std::map<std::uint64_t, Entry> entries_;
+};
+
+}  // namespace rgpu::worker

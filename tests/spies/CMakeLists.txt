@@ -1,0 +1,11 @@
+# What a spy does not define is found in the library behind it.
+find_library(RGPU_VERBS_LIBRARY ibverbs REQUIRED)
+foreach(spy spy_driver spy_verbs)
+  add_library(${spy} SHARED ${spy}.c)
+  target_compile_definitions(${spy} PRIVATE _GNU_SOURCE)
+  target_link_options(${spy} PRIVATE -Wl,--no-as-needed)
+  target_link_libraries(${spy} PRIVATE cuda_headers ${CMAKE_DL_LIBS})
+  set_target_properties(${spy} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/programs)
+endforeach()
+target_link_libraries(spy_driver PRIVATE rgpu_cpu_device)
+target_link_libraries(spy_verbs PRIVATE ${RGPU_VERBS_LIBRARY})
