@@ -23,13 +23,16 @@ void announce(const LocalServer& server, const std::vector<std::string>& devices
 
 int run(const Options& options, std::span<char*> own_arguments) {
   const bool ignore_children = std::signal(SIGCHLD, SIG_DFL) == SIG_IGN;
-  const std::string shim = options.needs_shim ? find_shim() : "";
+  const std::string shim = options.net_perf ? "" : find_shim();
   leave_shim_environment();
 
   std::optional<LocalServer> local;
   Control control =
       Control::take_lease(options.server ? *options.server : local.emplace(options).address());
   if (local) announce(*local, control.device_names);
+  if (options.net_perf && !control.offer.exists) {
+    throw std::runtime_error("the server's release cannot serve net-perf. Upgrade rgpud");
+  }
   control.lease.transports = options.transports;
   control.lease.rdma_port = options.rdma_port;
   choose_link(control);
@@ -37,7 +40,7 @@ int run(const Options& options, std::span<char*> own_arguments) {
   if (!options.stats.empty()) control.lease.counters = stats.emplace(options.stats).counters_path();
 
   setenv(kLeaseVariable, control.lease.str().c_str(), 1);
-  if (options.needs_shim) enter_shim_environment(shim);
+  if (!options.net_perf) enter_shim_environment(shim);
   const int status = run_child(options.command, own_arguments, ignore_children);
   if (stats) stats->write(control.lease.transports.front());
   return status;

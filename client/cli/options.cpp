@@ -121,7 +121,7 @@ Options Options::parse(int argc, char** argv) {
 
   if (net_perf) {
     if (separator != end) throw std::invalid_argument("net-perf runs no command. Use rgpu run");
-    options.needs_shim = false;
+    options.net_perf = true;
     options.command = {installed(kNetPerfPart)};
     for (const char* flag : {"--verify", "--json"}) {
       if (net_perf.count(flag) != 0) options.command.emplace_back(flag);

@@ -23,7 +23,7 @@ struct Options {
 
   // For net-perf the command is a program of ours, which has the shim built in.
   std::vector<std::string> command;
-  bool needs_shim = true;
+  bool net_perf = false;
 
   // Exits after --help, --version or a mistake of form; throws for other mistakes.
   static Options parse(int argc, char** argv);

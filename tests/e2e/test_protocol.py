@@ -7,7 +7,7 @@ import re
 import struct
 
 import pytest
-from support import wire
+from support import wire, wire_shm
 from support.tree import TOP, eventually, run
 
 INVALID_VALUE, INVALID_IMAGE, INVALID_HANDLE, NOT_SUPPORTED = 1, 200, 400, 801
@@ -95,6 +95,7 @@ def frame(body, kind=wire.COMMANDS_FRAME, version=1, sequence=1):
             frame(wire.command(35, struct.pack("<Q", 9) + wire.sized(b""))),
             "out of place",
         ),
+        ("commands", frame(wire.command(87, wire_shm.loan(0, 0))), "another kind of link"),
         ("side", frame(struct.pack("<Q", 1), kind=wire.HOST_DONE), "was not made"),
         ("side", frame(struct.pack("<QQ", 1, 0), kind=wire.LATE_BYTES), "was not made"),
     ],
@@ -123,6 +124,30 @@ def test_what_the_driver_must_not_see_is_an_error(server):
         assert load(struct.pack("<IHHQ", 0xBA55ED50, 1, 16, 1 << 20)) == INVALID_IMAGE
         assert load(b".version 7.0\0", struct.pack("<QQ", 17, 0x1000)) == INVALID_VALUE
         assert client.call(25, b"", context)[0] == 0
+
+
+def test_a_client_of_the_first_shared_memory_link_is_served(serve, tmp_path):
+    def upload(source, ticket=0):
+        return client.call(88, device + source + struct.pack("<QiQ", 0, 1, ticket), context)[0]
+
+    server = serve("--device", "cpu", "--socket", tmp_path / "s")
+    first, loan = wire_shm.FIRST_LOAN, wire_shm.loan
+    with wire_shm.Client(server, tmp_path / "s") as client:
+        context = client.open_context()
+        device = client.call(53, struct.pack("<BQ", 1, 4096), context)[1]
+        assert client.call(86, loan(first, 8192) + b"\1", context)[:2] == (0, b"\1\0\0\0")
+        client.memory[first + 3 : first + 8] = b"hello"
+        assert upload(loan(first + 3, 5), ticket=7) == 0
+        download = loan(first + 5000, 5) + device + struct.pack("<QiQ", 0, 1, 8)
+        assert client.call(89, download, context)[0] == 0
+        assert client.memory[first + 5000 : first + 5005] == b"hello"
+        assert client.commands.finished == [7, 8]
+
+        for outside in (loan(0, 8), loan(first + 8190, 3), loan(first + 1, (1 << 64) - 1)):
+            assert upload(outside) == INVALID_VALUE
+        assert client.call(86, loan(wire_shm.FILE_BYTES, 1) + b"\1", context)[:2] == (0, bytes(4))
+        assert client.call(87, loan(first, 8192), context)[0] == 0
+        assert upload(loan(first, 1)) == INVALID_VALUE
 
 
 def random_arguments(draw, kinds, names):

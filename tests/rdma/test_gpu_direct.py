@@ -99,7 +99,7 @@ def test_windows_are_registered_once_and_given_up_before_the_free(copy):
 def test_what_does_not_fit_the_bar_is_staged(copy):
     lines, events = copy(f"{EVERYTHING} small-bar")
     assert len(windows(events)) == 1 and "no room" in lines[1]
-    assert staged(events, "upload") == SIZE + 2 * (SIZE // 2 + 4)
+    assert staged(events, "upload") == SIZE + 2 * SIZE // 2  # behind the kernel, and two halves
 
 
 def test_staging_overlaps_with_the_transfer(tree, soft_roce, start_server, case, spied):

@@ -71,10 +71,13 @@ def test_an_inference_step_rings_at_most_four_doorbells(tree, fabric, start_serv
 def test_a_wait_polls_a_bounded_number_of_times(soft_roce, start_server, case, spied):
     job = soft_roce.run(start_server() + case("holds_the_device", 3000), spied)
     events = [event for event in job.events("remote_cases") if event.thread == event.pid]
-    runs = itertools.groupby(events, lambda event: event.name == "post" or event.details > [0])
-    empty = [[e for e in run if e.name == "poll"] for busy, run in runs if not busy]
-    assert max(b.seconds - a.seconds for a, b in itertools.pairwise(events)) > 1
-    assert max(map(len, empty)) <= SPIN_POLLS + 3
+    sends = [place for place, event in enumerate(events) if event.details[:1] == ["send"]]
+    waits = [events[a:b] for a, b in itertools.pairwise([*sends, None])]
+    longest = max(waits, key=lambda wait: wait[-1].seconds - wait[0].seconds)
+    assert longest[-1].seconds - longest[0].seconds > 2
+    # One more after arming, and two if the wait before has left a wake-up behind.
+    empty = sum(event.name == "poll" and event.details == [0] for event in longest)
+    assert SPIN_POLLS // 2 < empty <= SPIN_POLLS + 3
 
 
 @pytest.mark.parametrize("device", ["soft-roce", "pvrdma"])

@@ -1,5 +1,7 @@
 #include "proto/link/shm/lender.hpp"
 
+#include <sys/syscall.h>
+
 #include <map>
 #include <mutex>
 
@@ -31,8 +33,9 @@ class Lender::Placed final : public Region {
   Placed(const Placed&) = delete;
 
   ~Placed() override {
-    fallocate(file_->descriptor.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
-              static_cast<off_t>(offset_), static_cast<off_t>(page_ceiling(memory_.size())));
+    // The C library's wrapper is a cancellation point.
+    syscall(SYS_fallocate, file_->descriptor.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+            offset_, page_ceiling(memory_.size()));
     const std::lock_guard lock(file_->mutex);
     file_->lent.erase(offset_);
   }

@@ -46,13 +46,16 @@ struct Offer {
   std::array<Window, 2> windows{};
   Loan proof{};  // the client's
 };
-static_assert(sizeof(Offer) == 88);
+static_assert(offsetof(Offer, fabrics) == 18 && offsetof(Offer, traffic_class) == 22 &&
+              offsetof(Offer, queue_pairs) == 24 && offsetof(Offer, windows) == 48 &&
+              sizeof(Offer) == 88);
 
 // Starts each SEND on a channel. One without bytes only gives credit, and needs none.
 struct MessageHeader {
   std::uint32_t size = 0;      // of the stream's bytes that follow
   std::uint32_t credited = 0;  // how many of the other direction's messages have made room, so far
 };
+static_assert(sizeof(MessageHeader) == 8);
 
 enum class Direction : std::uint32_t { kToWorker = 1, kToClient = 2 };
 
