@@ -65,7 +65,7 @@ ClientEnd dial(const Lease& lease, Transport transport, bool quiet) {
 
 Transport first_that_works(const std::vector<Transport>& transports,
                            const std::function<void(Transport)>& attempt) {
-  std::string all;
+  std::string absent;
   std::string present;
   for (const Transport transport : transports) {
     try {
@@ -73,14 +73,11 @@ Transport first_that_works(const std::vector<Transport>& transports,
       if (!present.empty()) say(text("using ", name_of(transport), ", not ", present));
       return transport;
     } catch (const std::runtime_error& error) {
-      const std::string reason = text(name_of(transport), ": ", error.what());
-      all += text(all.empty() ? "" : "; ", reason);
-      if (dynamic_cast<const Absent*>(&error) == nullptr) {
-        present += text(present.empty() ? "" : "; nor ", reason);
-      }
+      std::string& reasons = dynamic_cast<const Absent*>(&error) != nullptr ? absent : present;
+      reasons += text(reasons.empty() ? "" : "; nor ", name_of(transport), ": ", error.what());
     }
   }
-  throw LinkError(all);
+  throw LinkError(present.empty() ? absent : present);
 }
 
 }  // namespace rgpu::client

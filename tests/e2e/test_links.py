@@ -128,19 +128,13 @@ def test_containers_need_share_only_the_sockets_folder(at_socket, attempt, isola
     inside = tmp_path / "inside"
     inside.mkdir()
     (tmp_path / "shared").mkdir()
-    script = f"mount --bind '{tmp_path}/shared' '{inside}' && mount -t tmpfs tmpfs /dev/shm && exec \"$@\""
-    container = [
-        *isolated,
-        "unshare",
-        "--ipc",
-        "--pid",
-        "--fork",
-        "--mount-proc",
-        "sh",
-        "-c",
-        script,
-        "-",
-    ]
+    script = f"""
+        mount --bind '{tmp_path}/shared' '{inside}'
+        mount -t tmpfs tmpfs /dev/shm
+        exec "$@"
+    """
+    namespaces = ["unshare", "--ipc", "--pid", "--fork", "--mount-proc"]
+    container = [*isolated, *namespaces, "sh", "-ec", script, "-"]
     with at_socket(tmp_path / "shared/rgpud.sock") as server:
         assert server.address == f"unix:{tmp_path}/shared/rgpud.sock"
         result, stats = attempt(f"unix:{inside}/rgpud.sock", prefix=container)
@@ -154,12 +148,14 @@ def test_another_network_namespace_of_this_host(tree, attempt, isolated, tmp_pat
     listen = ["--device", "cpu", "--listen", "0.0.0.0:7000", "--insecure-listen", *flags]
     with Listener([*isolated, tree.rgpud, *listen]) as server:
         pid = server.process.pid
-        cable = (
-            f"ip link add near type veth peer far netns {pid} && ip address add 192.0.2.2/24 dev near"
-            f" && nsenter --net -t {pid} sh -c 'ip address add 192.0.2.1/24 dev far; ip link set far up'"
-            ' && ip link set near up && exec "$@"'
-        )
-        result, stats = attempt("192.0.2.1:7000", prefix=[*isolated, "sh", "-c", cable, "-"])
+        cable = f"""
+            ip link add near up type veth peer far netns {pid}
+            ip address add 192.0.2.2/24 dev near
+            nsenter --net --target {pid} ip address add 192.0.2.1/24 dev far
+            nsenter --net --target {pid} ip link set far up
+            exec "$@"
+        """
+        result, stats = attempt("192.0.2.1:7000", prefix=[*isolated, "sh", "-ec", cable, "-"])
     if shares_socket:
         assert (stats["transport"], result.stderr) == ("shm", "")
     else:
@@ -189,7 +185,7 @@ def test_a_socket_carries_no_tcp(at_socket, attempt, tmp_path):
 def test_only_a_dead_servers_socket_is_replaced(at_socket, attempt, tmp_path):
     path = tmp_path / "s"
     with at_socket(path) as first:
-        with pytest.raises(RuntimeError, match="already in use.*unused path"):
+        with pytest.raises(RuntimeError, match=r"already in use.*unused path"):
             at_socket(path)
         assert attempt(first.address)[1]
         os.kill(first.process.pid, signal.SIGKILL)

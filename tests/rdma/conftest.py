@@ -4,9 +4,11 @@ import pytest
 from support.guest import Guest, why_no_guest, words
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
         if "guests" in item.fixturenames:
+            item.add_marker(pytest.mark.guest)
             item.add_marker(pytest.mark.timeout(600))
 
 

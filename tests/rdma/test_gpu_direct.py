@@ -85,6 +85,7 @@ def test_a_device_that_orders_writes_is_not_flushed(copy):
     assert len(windows(events)) == 2 and not any(event.name == "flush" for event in events)
 
 
+@pytest.mark.sanitized_too
 def test_windows_are_registered_once_and_given_up_before_the_free(copy):
     _, events = copy(EVERYTHING, allocations=2)
     starts = {window[-1] for window in windows(events)}

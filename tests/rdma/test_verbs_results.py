@@ -9,6 +9,7 @@ from support.guest import words
 from support.tree import TOP, run
 
 
+@pytest.mark.sanitized_too
 def test_the_contract(tree, fabric):
     guest, env = fabric
     pattern = "*/verbs_two_sided" if env["RGPU_RDMA_MODE"] == "send" else "*/verbs_one_sided"
@@ -51,6 +52,7 @@ def test_the_example(plain, guests, start_server, through, device):
     assert ("two-sided" if device == "pvrdma" else "one-sided") in job.file("log")
 
 
+@pytest.mark.sanitized_too
 def test_net_perf(tree, fabric, start_server):
     guest, env = fabric
     command = f"{words(tree.rgpu)} net-perf --server $SERVER --transport rdma --verify --json"
