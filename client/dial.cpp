@@ -39,8 +39,11 @@ class Caller {
 ClientEnd dial_tcp(const Lease& lease, Caller& caller) {
   tcp::Dial commands(lease.server);
   tcp::Dial side(lease.server);
-  return {{tcp::channel_on(caller.greet(commands.finish(caller.deadline), Purpose::kCommands)),
-           tcp::channel_on(caller.greet(side.finish(caller.deadline), Purpose::kSide))}};
+  ClientEnd end;
+  end.commands =
+      tcp::channel_on(caller.greet(commands.finish(caller.deadline), Purpose::kCommands));
+  end.side = tcp::channel_on(caller.greet(side.finish(caller.deadline), Purpose::kSide));
+  return end;
 }
 
 }  // namespace

@@ -18,9 +18,9 @@ class SetUp {
 
   // If the step throws, the peer is told why as well.
   template <class Step>
-  auto or_refuse(Step step) {
+  void or_refuse(Step step) {
     try {
-      return step();
+      step();
     } catch (const std::exception& error) {
       channel_->send({FrameType::kGoodbye, bytes_at(error.what(), std::strlen(error.what()))});
       throw;

@@ -9,18 +9,23 @@ namespace rgpu::worker {
 
 Accepted accept_link(std::string_view transport, const std::string& rdma_port) {
   Fd socket = Fd::out_of_the_way(3);
+  Accepted accepted;
   if (transport == "tcp") {
-    return {{tcp::channel_on(std::move(socket)), tcp::channel_on(Fd::out_of_the_way(4))}};
-  }
-  if (transport == "shm") {
+    accepted.channels.commands = tcp::channel_on(std::move(socket));
+    accepted.channels.side = tcp::channel_on(Fd::out_of_the_way(4));
+  } else if (transport == "shm") {
     shm::WorkerEnd end = shm::accept(std::move(socket));
-    return {{std::move(end.commands), std::move(end.side)}, std::move(end.file)};
+    accepted.shared_memory = std::move(end.file);
+    accepted.channels = std::move(end);
+  } else {
+    verbs::Options options = verbs::Options::from_environment(rdma_port);
+    options.warn = log::write_warning;
+    verbs::WorkerEnd end = verbs::accept(std::move(socket), options);
+    log::info("RDMA from ", end.description);
+    accepted.mover = std::move(end.mover);
+    accepted.channels = std::move(end);
   }
-  verbs::Options options = verbs::Options::from_environment(rdma_port);
-  options.warn = log::write_warning;
-  verbs::WorkerEnd end = verbs::accept(std::move(socket), options);
-  log::info("RDMA from ", end.description);
-  return {{std::move(end.commands), std::move(end.side)}, Fd(), std::move(end.mover)};
+  return accepted;
 }
 
 }  // namespace rgpu::worker

@@ -93,16 +93,22 @@ def one_round(tree, server):
 
 
 def one_round_on_soft_roce(tree, guest):
-    """ib_write_bw moves as many bytes as five copies, in messages of the size that rgpu uses."""
+    """ib_write_bw moves as many bytes as five copies, in messages of the size that rgpu uses.
+
+    It spins, and so runs at the lowest priority: the guest's one CPU is also its RDMA card. Then
+    it sometimes fails to calibrate its clock and reports 0, and is run again.
+    """
     perftest = "ib_write_bw --ib-dev rxe0 --gid-index 1 --size 1048576 --iters 320 --CPU-freq"
     local = ("--local", "--driver", tree.null_driver, "--transport", "rdma")
-    job = guest.run(f"""
-        {perftest} >/dev/null &
-        until ss -ltn | grep -q :18515; do kill -0 $!; sleep 0.1; done
-        {perftest} 192.0.2.1 >$WORK/floor
-        {words(tree.rgpu, "run", *local, "--", tree.root / "bench/proxy_cost", "bulk")}
-    """)
-    mebibytes = float(re.search(r"^ *1048576 +320 +\S+ +(\S+)", job.file("floor"), re.M)[1])
+    for _ in range(10):
+        floor = guest.run(f"""
+            {perftest} >/dev/null &
+            until ss -ltn | grep -q :18515; do kill -0 $!; sleep 0.1; done
+            nice -n 19 {perftest} 192.0.2.1
+        """)
+        if mebibytes := float(re.search(r"^ *1048576 +320 +\S+ +(\S+)", floor.stdout, re.M)[1]):
+            break
+    job = guest.run(words(tree.rgpu, "run", *local, "--", tree.root / "bench/proxy_cost", "bulk"))
     measured = {name: float(value) for name, value, _ in map(str.split, job.stdout.splitlines())}
     return measured | {"ib_write_bw": mebibytes * 2**20 / 1e9}
 

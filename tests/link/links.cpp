@@ -17,15 +17,19 @@ namespace {
 std::shared_ptr<Ends> tcp_ends() {
   auto commands = connected_tcp_sockets();
   auto side = connected_tcp_sockets();
-  return std::make_shared<Ends>(
-      Ends{{{tcp::channel_on(std::move(commands.first)), tcp::channel_on(std::move(side.first))}},
-           {tcp::channel_on(std::move(commands.second)), tcp::channel_on(std::move(side.second))}});
+  auto ends = std::make_shared<Ends>();
+  ends->client.commands = tcp::channel_on(std::move(commands.first));
+  ends->client.side = tcp::channel_on(std::move(side.first));
+  ends->worker.commands = tcp::channel_on(std::move(commands.second));
+  ends->worker.side = tcp::channel_on(std::move(side.second));
+  return ends;
 }
 
 std::shared_ptr<Ends> shm_ends() {
   auto sockets = unix_socket::pair();
   auto accepted = std::async(std::launch::async, shm::accept, std::move(sockets.second));
-  auto ends = std::make_shared<Ends>(Ends{shm::connect(std::move(sockets.first)), {}});
+  auto ends = std::make_shared<Ends>();
+  ends->client = shm::connect(std::move(sockets.first));
   const auto worker = std::make_shared<shm::WorkerEnd>(accepted.get());
   ends->worker = {std::move(worker->commands), std::move(worker->side)};
   auto with_mapped = [worker](const Loan& loan, auto use) {

@@ -34,7 +34,7 @@ Fd make_file() {
   return file;
 }
 
-Channels open_channels(const Fd& file, std::span<Fd> sockets, Side side) {
+void open_channels(Channels& channels, const Fd& file, std::span<Fd> sockets, Side side) {
   const auto memory = std::make_shared<const Mapping>(Mapping::shared(file.get(), 0, kFirstLoan));
   if (!*memory) throw LinkError(text("cannot map shared memory: ", errno_text(errno)));
   memory->advise(MADV_DONTFORK);
@@ -50,7 +50,8 @@ Channels open_channels(const Fd& file, std::span<Fd> sockets, Side side) {
     return std::make_unique<Channel>(
         std::make_unique<Stream>(memory, ring(out, true), ring(out ^ 1, false), urgency));
   };
-  return {channel(0, Urgency::kSpinFirst), channel(2, Urgency::kSleepAtOnce)};
+  channels.commands = channel(0, Urgency::kSpinFirst);
+  channels.side = channel(2, Urgency::kSleepAtOnce);
 }
 
 }  // namespace
@@ -69,7 +70,8 @@ ClientEnd connect(Fd socket) {
     own.push_back(std::move(near));
     theirs.push_back(std::move(far));
   }
-  ClientEnd end{open_channels(file, own, Side::kClient)};
+  ClientEnd end;
+  open_channels(end, file, own, Side::kClient);
   SetUp set_up(socket);
   unix_socket::send_descriptors(socket, offered);
   theirs.clear();
@@ -83,7 +85,8 @@ ClientEnd connect(Fd socket) {
 
 WorkerEnd accept(Fd socket) {
   SetUp set_up(socket);
-  WorkerEnd end = set_up.or_refuse([&] {
+  WorkerEnd end;
+  set_up.or_refuse([&] {
     std::vector<Fd> given = unix_socket::receive_descriptors(socket);
     if (given.size() != 1 + kRingBytes.size()) {
       throw ProtocolError("a shared-memory link came without its descriptors");
@@ -93,8 +96,8 @@ WorkerEnd accept(Fd socket) {
     if (seals < 0 || (seals & F_SEAL_SHRINK) == 0 || size_of(given[0]) < kFirstLoan) {
       throw ProtocolError("the shared memory is not sealed, or is too small");
     }
-    Channels channels = open_channels(given[0], std::span(given).subspan(1), Side::kWorker);
-    return WorkerEnd{std::move(channels), std::move(given[0])};
+    open_channels(end, given[0], std::span(given).subspan(1), Side::kWorker);
+    end.file = std::move(given[0]);
   });
   set_up.send({});
   echo_proof(end);

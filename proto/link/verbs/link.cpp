@@ -49,13 +49,13 @@ struct Parts {
     }
   }
 
-  Channels start(const Path& path, const Offer& peer) {
+  void start(Channels& channels, const Path& path, const Offer& peer) {
     commands->connect(path, peer.queue_pairs[0]);
     commands->start(peer.windows[0]);
     side->connect(path, peer.queue_pairs[1]);
     side->start(peer.windows[1]);
-    return {std::make_unique<Channel>(std::move(commands)),
-            std::make_unique<Channel>(std::move(side))};
+    channels.commands = std::make_unique<Channel>(std::move(commands));
+    channels.side = std::make_unique<Channel>(std::move(side));
   }
 };
 
@@ -135,7 +135,8 @@ ClientEnd connect(const std::function<Fd()>& dial, const Options& options) {
   choice.gid = choice.gid_on(answer.fabrics);
   const Path path{choice, answer, answer.gid, answer.lid};
   lender->start(path, answer.queue_pairs[2]);
-  ClientEnd end{parts.start(path, answer)};
+  ClientEnd end;
+  parts.start(end, path, answer);
 
   prove_in_time(*parts.connection, path, [&] {
     prove(end);
@@ -155,21 +156,21 @@ WorkerEnd accept(Fd socket, const Options& options) {
   const auto client = set_up.receive().get<Offer>();
   Parts parts;
   Path path{};
-  WorkerEnd end = set_up.or_refuse([&] {
+  WorkerEnd end;
+  set_up.or_refuse([&] {
     Wish wish = wish_for(options, {route_to(client.gid), local_address(socket.get())});
     wish.fabrics = client.fabrics;
     wish.peer = client.gid;
     const Choice choice = choose_port(find_ports(), wish);
     parts = open_port(choice, socket, options);
     agree(parts.offer, client, choice.gid.fabric);
-    std::unique_ptr<Mover> mover;
     parts.fit([&](const Sizes& sizes) {
-      mover = std::make_unique<Mover>(parts.connection, sizes.bounce_bytes);
-      return mover->endpoint();
+      end.mover = std::make_unique<Mover>(parts.connection, sizes.bounce_bytes);
+      return end.mover->endpoint();
     });
     path = {choice, parts.offer, client.gid, client.lid};
-    mover->start(path, client.queue_pairs[2]);
-    return WorkerEnd{parts.start(path, client), std::move(mover)};
+    end.mover->start(path, client.queue_pairs[2]);
+    parts.start(end, path, client);
   });
   set_up.send(bytes_of(parts.offer));
 
