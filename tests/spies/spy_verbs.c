@@ -20,14 +20,14 @@ static struct ibv_context_ops real_ops;
 static struct ibv_mr* _Atomic in_bar;
 
 static int spy_post_send(struct ibv_qp* pair, struct ibv_send_wr* first, struct ibv_send_wr** bad) {
+  const char* kind = first->opcode == IBV_WR_SEND        ? "send"
+                     : first->opcode == IBV_WR_RDMA_READ ? "read"
+                                                         : "write";
   size_t bytes = 0;
   int count = 0;
   for (const struct ibv_send_wr* next = first; next != NULL; next = next->next, count++) {
     bytes += next->sg_list->length;
   }
-  const char* kind = first->opcode == IBV_WR_SEND        ? "send"
-                     : first->opcode == IBV_WR_RDMA_READ ? "read"
-                                                         : "write";
   trace("post %s %zu %d %lu", kind, bytes, count, first->sg_list->addr);
   return told("black-hole") ? 0 : real_ops.post_send(pair, first, bad);
 }
