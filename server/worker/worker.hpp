@@ -32,8 +32,8 @@ struct Worker {
 
   Link link;
   std::optional<MappedLoans> mapped_loans;  // on shared memory
-  std::unique_ptr<verbs::Mover> mover;      // on verbs
-  std::optional<GpuDirect> gpu_direct;      // on verbs
+  std::unique_ptr<verbs::Mover> mover;      // on verbs with loans
+  std::optional<GpuDirect> gpu_direct;      // with a mover
   std::unique_ptr<const Driver> driver;     // set before the first command is read
   Handles handles;
   Staging staging;

@@ -107,9 +107,13 @@ def test_the_route_or_a_name_chooses_the_port(tree, soft_roce, case, spied):
     assert paths == 12 * [(1024, 106)] + 12 * [(4096, 0)]
 
 
-@pytest.mark.parametrize("limit_kib", [64, 1024, 6144])
-def test_a_low_locked_memory_limit_is_one_warning(soft_roce, start_server, case, limit_kib):
-    job = soft_roce.run(start_server() + DROP_LIMIT.format(limit_kib << 10) + case("copies_mib", 2))
+@pytest.mark.parametrize(
+    ("device", "limit_kib"),
+    [("pvrdma", 64), ("soft-roce", 64), ("soft-roce", 1024), ("soft-roce", 6144)],
+)
+def test_a_low_locked_memory_limit_is_one_warning(guests, start_server, case, device, limit_kib):
+    script = start_server() + DROP_LIMIT.format(limit_kib << 10) + case("copies_mib", 2)
+    job = guests(device).run(script)
     [line] = job.stderr.splitlines()
     assert re.search(f"limit of {limit_kib} KiB.*ulimit -l unlimited.*--ulimit memlock=-1", line)
     assert job.stdout == "passed\n" and json.loads(job.file("stats"))["transport"] == "rdma"
@@ -121,6 +125,12 @@ def test_a_low_limit_on_the_server_is_one_warning_in_its_log(soft_roce, start_se
     job = soft_roce.run(script, {"RGPU_RDMA_MODE": mode})
     assert (job.stdout, job.stderr) == ("passed\n", "")
     assert job.file("log").count("ulimit -l unlimited") == 1
+
+
+def test_a_server_with_the_lowest_limit_borrows_nothing(soft_roce, start_server, case):
+    job = soft_roce.run(start_server(prefix=DROP_LIMIT.format(64 << 10)) + case("copies_mib", 1))
+    assert (job.stdout, job.stderr) == ("passed\n", "")
+    assert json.loads(job.file("stats"))["bytes_copied_by_cpu"] == 8 << 20
 
 
 def test_no_locked_memory_at_all(soft_roce, start_server, both_ways):

@@ -4,7 +4,8 @@
 // own, or says Goodbye. Three RC queue pairs are then connected: one for each channel, and one for
 // loans. The worker echoes one SetUp frame on each channel, reads the first half of the client's
 // proof loan, writes it to the second, and sends an empty SetUp frame on the command channel. The
-// socket carries nothing more, and the link ends with it.
+// socket carries nothing more, and the link ends with it. An end that is short of locked memory may
+// offer no loans.
 #pragma once
 
 #include <array>
@@ -42,7 +43,7 @@ struct Offer {
   std::uint8_t reads = 0;          // RDMA READs in flight; agreed
   std::uint8_t traffic_class = 0;  // agreed
   std::uint8_t reserved = 0;
-  std::array<Endpoint, 3> queue_pairs{};  // commands, side, loans
+  std::array<Endpoint, 3> queue_pairs{};  // commands, side, and loans or else number 0
   std::array<Window, 2> windows{};
   Loan proof{};  // the client's
 };

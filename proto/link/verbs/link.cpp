@@ -13,14 +13,14 @@ constexpr std::chrono::seconds kProofLimit{2};
 struct Sizes {
   Window commands;
   Window side;
-  std::size_t bounce_bytes;
+  std::size_t bounce_bytes;  // 0 for a link without loans
 };
 
-// Tried in turn. The first locks 5 MiB, and the last little more than the device's own queues.
+// Tried in turn. The first locks 5 MiB, and the last, with PVRDMA's own queues, 52 KiB.
 constexpr std::array<Sizes, 4> kSizes{{{{Stream::kMostSlots, 64 << 10}, {16, 4 << 10}, 256 << 10},
                                        {{16, 16 << 10}, {8, 2 << 10}, 64 << 10},
                                        {{8, 2 << 10}, {4, 512}, 8 << 10},
-                                       {{4, 512}, {4, 256}, 2 << 10}}};
+                                       {{4, 512}, {4, 256}, 0}}};
 
 // What both ends have, before it is connected.
 struct Parts {
@@ -36,7 +36,8 @@ struct Parts {
       try {
         commands = std::make_unique<Stream>(connection, sizes.commands, Urgency::kSpinFirst);
         side = std::make_unique<Stream>(connection, sizes.side, Urgency::kSleepAtOnce);
-        offer.queue_pairs = {commands->endpoint(), side->endpoint(), make_rest(sizes)};
+        offer.queue_pairs = {commands->endpoint(), side->endpoint(),
+                             sizes.bounce_bytes != 0 ? make_rest(sizes) : Endpoint{}};
         offer.windows = {sizes.commands, sizes.side};
         if (&sizes != &kSizes.front())
           connection->device->warn_of_limit("the link has small buffers");
@@ -91,6 +92,16 @@ Wish wish_for(const Options& options, std::initializer_list<std::optional<Gid>> 
   return wish;
 }
 
+bool has_loans(const Offer& offer) { return offer.queue_pairs[2].number != 0; }
+
+// The worker reads the first half of the client's page, and writes it to the second.
+void prove_loans(Mover& mover, const Loan& page) {
+  std::array<std::byte, kPageBytes / 2> bytes{};
+  const LocalPiece piece{bytes};
+  mover.begin(Direction::kToWorker, page, {&piece, 1});
+  mover.begin(Direction::kToClient, page.part(bytes.size(), bytes.size()), {&piece, 1});
+}
+
 template <class Proof>
 void prove_in_time(Connection& connection, const Path& path, Proof proof) {
   connection.deadline = Clock::now() + kProofLimit;
@@ -127,23 +138,25 @@ ClientEnd connect(const std::function<Fd()>& dial, const Options& options) {
     lender = std::move(made);
     return lender->endpoint();
   });
-  parts.offer.proof = proof_region->loan(proof.bytes());
+  if (lender) parts.offer.proof = proof_region->loan(proof.bytes());
 
   SetUp set_up(socket);
   set_up.send(bytes_of(parts.offer));
   const auto answer = set_up.receive().get<Offer>();
   choice.gid = choice.gid_on(answer.fabrics);
   const Path path{choice, answer, answer.gid, answer.lid};
-  lender->start(path, answer.queue_pairs[2]);
+  if (!has_loans(answer)) lender.reset();
+  if (lender) lender->start(path, answer.queue_pairs[2]);
   ClientEnd end;
   parts.start(end, path, answer);
 
   prove_in_time(*parts.connection, path, [&] {
     prove(end);
-    for (int transfer = 0; transfer < 2 && lender->needs_thread(); ++transfer) lender->serve_one();
+    for (int transfer = 0; transfer < 2 && lender && lender->needs_thread(); ++transfer)
+      lender->serve_one();
     Buffer done;
     end.commands->receive(done);
-    if (std::memcmp(proof.data(), proof.data() + half, half) != 0) {
+    if (lender && std::memcmp(proof.data(), proof.data() + half, half) != 0) {
       throw LinkError("RDMA READ or WRITE moved the wrong bytes, so try RGPU_RDMA_MODE=send");
     }
   });
@@ -165,11 +178,12 @@ WorkerEnd accept(Fd socket, const Options& options) {
     parts = open_port(choice, socket, options);
     agree(parts.offer, client, choice.gid.fabric);
     parts.fit([&](const Sizes& sizes) {
+      if (!has_loans(client)) return Endpoint{};
       end.mover = std::make_unique<Mover>(parts.connection, sizes.bounce_bytes);
       return end.mover->endpoint();
     });
     path = {choice, parts.offer, client.gid, client.lid};
-    end.mover->start(path, client.queue_pairs[2]);
+    if (end.mover) end.mover->start(path, client.queue_pairs[2]);
     parts.start(end, path, client);
   });
   set_up.send(bytes_of(parts.offer));
@@ -177,11 +191,7 @@ WorkerEnd accept(Fd socket, const Options& options) {
   // The client's limit is the shorter, as it alone can tell the user.
   parts.connection->deadline = Clock::now() + std::chrono::seconds(kLinkTimeoutSeconds);
   echo_proof(end);
-  std::array<std::byte, kPageBytes / 2> bytes{};
-  const LocalPiece piece{bytes};
-  end.mover->begin(Direction::kToWorker, client.proof, {&piece, 1});
-  end.mover->begin(Direction::kToClient, client.proof.part(bytes.size(), bytes.size()),
-                   {&piece, 1});
+  if (end.mover) prove_loans(*end.mover, client.proof);
   end.commands->send({FrameType::kSetUp});
   parts.connection->deadline = Clock::time_point::max();
 

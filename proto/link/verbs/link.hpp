@@ -8,7 +8,7 @@
 namespace rgpu::verbs {
 
 struct WorkerEnd : Channels {
-  std::unique_ptr<Mover> mover{};
+  std::unique_ptr<Mover> mover{};  // null without loans
   std::string description{};
 };
 

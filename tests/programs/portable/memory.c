@@ -213,16 +213,17 @@ CASE(registered_memory_is_pinned) {
 
 /* Small and large copies may travel in different ways, and must not pass each other. */
 CASE(small_and_large_downloads_keep_their_order) {
-  const size_t size = 2 * MIB;
+  const size_t size = MIB;
   start();
   const CUdeviceptr ones = device_zeros(size), twos = device_zeros(size);
   char* host = pinned_zeros(size);
   CU(cuMemsetD8(ones, 1, size));
   CU(cuMemsetD8(twos, 2, size));
-  CU(cuMemcpyDtoHAsync(host, ones, 64, NULL));
-  CU(cuMemcpyDtoHAsync(host, twos, size, NULL));
-  CU(cuStreamSynchronize(NULL));
-  CHECK(host[0] == 2 && host[size - 1] == 2);
+  for (int round = 0; round < 10; round++) {
+    CU(cuMemcpyDtoHAsync(host, ones, 64, NULL));
+    CU(cuMemcpyDtoH(host, twos, size));
+    CHECK(host[0] == 2 && host[size - 1] == 2);
+  }
 
   CU(cuMemcpyDtoHAsync(host, ones, size, NULL));
   CU(cuMemcpyDtoHAsync(host, twos, 64, NULL));
