@@ -10,9 +10,6 @@
 namespace rgpu::worker {
 namespace {
 
-// Small beside the smallest BAR1, which bounds what can be registered: 256 MB on a T4.
-constexpr std::uint64_t kWindowBytes = 32 << 20;
-
 void log_staging(const std::string& no_dma_buf, const std::string& no_peermem) {
   log::info("GPUDirect is not used, so copies are staged through pinned memory: ", no_dma_buf,
             no_peermem == no_dma_buf ? "" : "; " + no_peermem);

@@ -13,6 +13,9 @@ namespace rgpu::worker {
 
 class GpuDirect {
  public:
+  // Small beside the smallest BAR1, which bounds what can be registered: 256 MB on a T4.
+  static constexpr std::uint64_t kWindowBytes = 32 << 20;
+
   explicit GpuDirect(verbs::Device& card) : card_(card) {}
 
   struct Window {

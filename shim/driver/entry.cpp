@@ -3,11 +3,10 @@
 
 #include "shim/driver/entry.hpp"
 
-#include <cstdlib>
-
 #include "generated/shim_calls.hpp"
 #include "proto/errors.hpp"
 #include "proto/say.hpp"
+#include "proto/settings.hpp"
 #include "proto/text.hpp"
 
 namespace rgpu::shim {
@@ -116,8 +115,8 @@ CUresult open_session() {
   }
   inherited = false;
   Session& session = *last_session;
-  const char* sync = getenv("RGPU_SYNC");
-  session.always_wait = sync != nullptr && *sync != '\0' && std::string_view(sync) != "0";
+  const std::string_view sync = setting("RGPU_SYNC");
+  session.always_wait = !sync.empty() && sync != "0";
   session.client.start_threads();
   if (const CUresult result = take_snapshot(session)) return result;
   current_session = &session;

@@ -2,9 +2,8 @@
 
 #include <dlfcn.h>
 
-#include <cstdlib>
-
 #include "proto/link/stream.hpp"
+#include "proto/settings.hpp"
 #include "proto/text.hpp"
 
 namespace rgpu::verbs {
@@ -17,8 +16,8 @@ bool resolve(Function*& function, void* handle, const char* name) {
 }
 
 Library load() {
-  const char* named = getenv("RGPU_VERBS_LIBRARY");
-  const char* path = named != nullptr && *named != '\0' ? named : "libibverbs.so.1";
+  const std::string named(setting("RGPU_VERBS_LIBRARY"));
+  const char* path = named.empty() ? "libibverbs.so.1" : named.c_str();
   auto failure = [] {
     return LinkError(text("cannot load libibverbs (", dlerror(), "). Install rdma-core's ",
                           "libibverbs and providers (libibverbs1 and ibverbs-providers)"));

@@ -13,9 +13,9 @@ CUresult by_hand::rgpuUpload(Request& request, CUdeviceptr destination, CUstream
     std::memcpy(block.bytes().data(), data.data, data.size);
     request.worker().link.copies() += data.size;
   }
-  if (const CUresult result = block.pin(request.driver())) return result;
-  if (const CUresult result = start_upload(request, destination, stream, block)) return result;
-  request.worker().staging.release_when_done(std::move(block));
+  if (const CUresult result = upload_block(request, destination, stream, std::move(block))) {
+    return result;
+  }
   return synchronize != 0 ? request.driver().cuStreamSynchronize(stream) : CUDA_SUCCESS;
 }
 

@@ -9,6 +9,17 @@ namespace {
 // Larger downloads are sent as soon as they are done, and not only with the next reply.
 constexpr std::size_t kWorthSendingEarly = 64 << 10;
 
+// The block must be pinned.
+CUresult start_upload(Request& request, CUdeviceptr destination, CUstream stream, Block& block) {
+  const Driver& driver = request.driver();
+  const auto bytes = block.bytes();
+  if (const CUresult result =
+          driver.cuMemcpyHtoDAsync_v2(destination, bytes.data(), bytes.size(), stream)) {
+    return result;
+  }
+  return block.done_after(driver, stream);
+}
+
 }  // namespace
 
 // An idle stream is never held back by what other streams have in flight.
@@ -27,14 +38,11 @@ Block take_block(Request& request, std::size_t size) {
   return request.worker().staging.take(request.staging_context(), size);
 }
 
-CUresult start_upload(Request& request, CUdeviceptr destination, CUstream stream, Block& block) {
-  const Driver& driver = request.driver();
-  const auto bytes = block.bytes();
-  if (const CUresult result =
-          driver.cuMemcpyHtoDAsync_v2(destination, bytes.data(), bytes.size(), stream)) {
-    return result;
-  }
-  return block.done_after(driver, stream);
+CUresult upload_block(Request& request, CUdeviceptr destination, CUstream stream, Block block) {
+  if (const CUresult result = block.pin(request.driver())) return result;
+  if (const CUresult result = start_upload(request, destination, stream, block)) return result;
+  request.worker().staging.release_when_done(std::move(block));
+  return CUDA_SUCCESS;
 }
 
 CUresult mark_stream(Request& request, CUstream stream, Block& block) {

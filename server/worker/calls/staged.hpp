@@ -9,8 +9,8 @@ namespace rgpu::worker {
 void keep_to_budget(Request& request, CUstream stream);
 Block take_block(Request& request, std::size_t size);
 
-// The block must be pinned.
-CUresult start_upload(Request& request, CUdeviceptr destination, CUstream stream, Block& block);
+// Has the device copy a block that is filled, and keeps it until then.
+CUresult upload_block(Request& request, CUdeviceptr destination, CUstream stream, Block block);
 
 // Makes `block` one that becomes done when the stream has done all that it now has, or must follow.
 CUresult mark_stream(Request& request, CUstream stream, Block& block);

@@ -74,20 +74,17 @@ CUresult move_directly(Request& request, Direction direction, Loan& loan, CUdevi
 
   const bool needs_flush = direction == Direction::kToWorker && window->needs_flush;
   for (; window; window = loan.size != 0 ? window_here() : nullptr) {
-    std::uint64_t number = 0;
+    std::array<LocalPiece, GpuDirect::kWindowBytes / kMaxBulk> pieces;
+    const Loan first = loan;
+    std::size_t count = 0;
     while (loan.size != 0 && address < window->end) {
-      std::array<LocalPiece, verbs::kMaxPieces> pieces;
-      const Loan first = loan;
-      std::size_t count = 0;
-      for (; count < pieces.size() && loan.size != 0 && address < window->end; ++count) {
-        const auto size = std::min<std::uint64_t>({kMaxBulk, loan.size, window->end - address});
-        pieces[count] = {{reinterpret_cast<std::byte*>(address), size}, window->registration.get()};
-        address += size;
-        loan = loan.part(size, loan.size - size);
-      }
-      number = worker.mover->begin(direction, first, std::span(pieces).first(count));
+      const auto size = std::min<std::uint64_t>({kMaxBulk, loan.size, window->end - address});
+      pieces.at(count++) = {{reinterpret_cast<std::byte*>(address), size},
+                            window->registration.get()};
+      address += size;
+      loan = loan.part(size, loan.size - size);
     }
-    worker.mover->finish(number);
+    worker.mover->finish(worker.mover->begin(direction, first, std::span(pieces).first(count)));
   }
   return needs_flush ? request.driver().cuFlushGPUDirectRDMAWrites(
                            CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TARGET_CURRENT_CTX,
@@ -143,10 +140,7 @@ CUresult upload_by_verbs(Request& request, CUdeviceptr destination, Loan source,
   }
   reserve_staging(request, source.size);
   auto upload = [&](std::size_t offset, Block block) {
-    CUresult result = block.pin(request.driver());
-    if (result == CUDA_SUCCESS) result = start_upload(request, destination + offset, stream, block);
-    if (result == CUDA_SUCCESS) request.worker().staging.release_when_done(std::move(block));
-    return result;
+    return upload_block(request, destination + offset, stream, std::move(block));
   };
   if (const CUresult result =
           move_blocks(request, Direction::kToWorker, source, stream, std::ref(upload))) {
