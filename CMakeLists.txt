@@ -12,6 +12,9 @@ add_subdirectory(proto)
 add_subdirectory(client)
 add_subdirectory(shim)
 add_subdirectory(server)
+include(cmake/Coverage.cmake)
+rgpu_precompile(rgpu_proto rgpu_links rgpu_client rgpu_shim_parts rgpu_shim_nvml rgpu_runtime_common
+  rgpu_tensorrt rgpu_worker_parts rgpu_cpu_device)
 
 if(RGPU_TESTS)
   enable_testing()

@@ -13,12 +13,15 @@ namespace rgpu::client {
 class Client {
  public:
   // Throws LinkError.
-  Client(const Lease& lease, Counters* counters) : connection_(lease, counters) {}
+  Client(const Lease& lease, Counters* counters, Replies::Listener listener)
+      : connection_(lease, counters),
+        replies_(connection_, lanes_, host_work_, std::move(listener)) {}
 
   void start_threads();
 
   Connection& connection() { return connection_; }
   HostWork& host_work() { return host_work_; }
+  Mirrors& mirrors() { return mirrors_; }
   void flush(Lock& lock) { stream_.flush(lock); }
   std::uint64_t serial() const { return stream_.serial(); }
 
@@ -37,8 +40,9 @@ class Client {
   Lanes lanes_;
   TaskPool pool_{connection_};
   CommandStream stream_{connection_};
-  HostWork host_work_{connection_, pool_};
-  Replies replies_{connection_, lanes_, host_work_};
+  Mirrors mirrors_{connection_};
+  HostWork host_work_{connection_, pool_, mirrors_};
+  Replies replies_;
   std::uint32_t last_lane_ = 0;
 
   std::uint64_t attend_until_ = 0;

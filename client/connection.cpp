@@ -22,11 +22,7 @@ Connection::Connection(const Lease& lease, Counters* counters)
 
 // A socket refuses memory that is not there. The other links would crash on it.
 void Connection::check_mapped(Bytes memory) const {
-  if (transport_ == Transport::kTcp || memory.empty()) return;
-  const auto address = reinterpret_cast<std::uintptr_t>(memory.data());
-  if (msync(reinterpret_cast<void*>(page_floor(address)), address % kPageBytes + memory.size(),
-            MS_ASYNC) != 0 &&
-      errno == ENOMEM) {
+  if (transport_ != Transport::kTcp && !memory.empty() && !is_mapped(memory)) {
     tcp::throw_link_error(EFAULT);
   }
 }

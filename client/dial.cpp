@@ -17,7 +17,7 @@ class Caller {
   explicit Caller(const Lease& lease)
       : preamble_{.greeting = {},
                   .lease = lease.key,
-                  .connection = random_value<std::uint64_t>(),
+                  .connection = random_value<std::uint64_t>() << 32 | getpid(),
                   .key = random_value<Key>()} {}
 
   Fd greet(Fd socket, Purpose purpose) {

@@ -6,8 +6,7 @@ namespace rgpu::client {
 
 Object& HandleTable::add(std::unique_ptr<Object> object) {
   if (free_.empty()) {
-    // Bit 31 is kept for names that a worker makes.
-    if (slots_.size() == std::size_t{1} << (31 - kAlignmentBits)) throw std::bad_alloc();
+    if (slots_.size() == kWorkersName >> kAlignmentBits) throw std::bad_alloc();
     slots_.emplace_back();
     free_.push_back(slots_.size() - 1);
   }
@@ -18,23 +17,52 @@ Object& HandleTable::add(std::unique_ptr<Object> object) {
   return *(slots_[index] = std::move(object));
 }
 
-void HandleTable::release(std::uint32_t index) {
-  slots_[index].reset();
-  free_.push_back(index);
+Object& HandleTable::adopt(Name name, std::unique_ptr<Object> object) {
+  if ((name & kWorkersName) == 0 || adopted_.contains(name)) {
+    throw ProtocolError("the worker gave an object a name that is reserved or taken");
+  }
+  object->name = name;
+  return *(adopted_[name] = std::move(object));
+}
+
+void HandleTable::set_owner(Object& object, Name owner) {
+  owners_.remove(object.owner, object.name);
+  owners_.add(object.owner = owner, object.name);
+}
+
+Object* HandleTable::search_adopted(Name name) const {
+  const auto found = adopted_.find(name);
+  if (found == adopted_.end()) return nullptr;
+  return recent_[generation_of(name) % recent_.size()] = found->second.get();
+}
+
+std::unique_ptr<Object> HandleTable::take(Name name) {
+  if ((name & kWorkersName) != 0) {
+    recent_[generation_of(name) % recent_.size()] = nullptr;
+    return std::move(adopted_.extract(name).mapped());
+  }
+  free_.push_back(index_of(name));
+  return std::move(slots_[index_of(name)]);
 }
 
 void HandleTable::erase(Name name) {
-  const Object* object = at(name);
-  if (object == nullptr) return;
-  if (owns_others(object->kind)) erase_owned_by(name);
-  release(index_of(name));
+  if (find(name) == nullptr) return;
+  const std::unique_ptr<Object> object = take(name);
+  owners_.remove(object->owner, name);
+  for (const Name part : owners_.take_parts(name)) erase(part);
+  if (object->kind == Kind::kContext) erase_contents(name);
+  if (ending_) ending_(*object);
 }
 
-void HandleTable::erase_owned_by(Name name) {
-  for (std::uint32_t index = 0; index < slots_.size(); ++index) {
-    const Object* object = slots_[index].get();
-    if (object != nullptr && (object->owner == name || object->context == name)) release(index);
+void HandleTable::erase_contents(Name context) {
+  std::vector<Name> contents;
+  for (const auto& object : slots_) {
+    if (object && object->context == context) contents.push_back(object->name);
   }
+  for (const auto& [name, object] : adopted_) {
+    if (object->context == context) contents.push_back(name);
+  }
+  for (const Name name : contents) erase(name);
 }
 
 }  // namespace rgpu::client

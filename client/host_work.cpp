@@ -5,35 +5,42 @@ namespace {
 
 thread_local bool inside_function = false;
 
-bool overlap(Bytes a, Bytes b) {
-  return a.data() < b.data() + b.size() && b.data() < a.data() + a.size();
+// The gaps between rows count too, which at worst makes a copy take a slower way.
+bool overlap(const Rows& rows, Bytes b) { return rgpu::overlap(rows.extent(), b); }
+
+void invoke(Lock& lock, const HostWork::Function& function, std::optional<int> status) {
+  const Unlocked unlocked(lock);
+  inside_function = true;
+  function(status);
+  inside_function = false;
 }
 
 }  // namespace
 
-Ticket HostWork::expect_download(std::span<std::byte> destination, std::uint64_t context) {
+Ticket HostWork::expect_download(const Rows& destination, std::uint64_t context) {
   transfers_[++last_] = {.memory = destination, .context = context, .download = true};
   return last_;
 }
 
-Ticket HostWork::expect_late_upload(Bytes source, std::uint64_t context) {
-  const std::span memory(const_cast<std::byte*>(source.data()), source.size());
-  transfers_[++last_] = {.memory = memory, .context = context};
+Ticket HostWork::expect_late_upload(const Rows& source, std::uint64_t context) {
+  transfers_[++last_] = {.memory = source, .context = context};
   return last_;
 }
 
 Ticket HostWork::expect_loan(std::shared_ptr<Region> region, Bytes memory, std::uint64_t context,
                              bool download) {
   (download ? transfers_ : loans_)[++last_] = {
-      .memory = {const_cast<std::byte*>(memory.data()), memory.size()},
-      .context = context,
-      .download = download,
-      .region = std::move(region)};
+      .memory = memory, .context = context, .download = download, .region = std::move(region)};
   return last_;
 }
 
 Ticket HostWork::expect_function(Function function) {
   functions_[++last_] = std::move(function);
+  return last_;
+}
+
+Ticket HostWork::keep_function(Function function) {
+  kept_[++last_] = std::move(function);
   return last_;
 }
 
@@ -44,6 +51,7 @@ void HostWork::cancel(Lock& lock, Ticket ticket) {
   });
   transfers_.erase(ticket);
   loans_.erase(ticket);
+  kept_.erase(ticket);
   functions_.erase(ticket);
 }
 
@@ -74,9 +82,9 @@ std::optional<HostWork::Use> HostWork::find_use(Bytes range) const {
 
 void HostWork::receive_delivery(Lock& lock, const Piece& piece, std::size_t size) {
   const auto found = transfers_.find(piece.ticket);
+  arrived_.clear();
   if (found == transfers_.end()) {  // cancelled
-    discarded_.clear();
-    connection_.receive_bulk(lock, discarded_.extend(size));
+    connection_.receive_bulk(lock, arrived_.extend(size));
     return;
   }
   Transfer& transfer = found->second;
@@ -85,7 +93,15 @@ void HostWork::receive_delivery(Lock& lock, const Piece& piece, std::size_t size
     throw ProtocolError("downloaded bytes do not fit their destination");
   }
   transfer.busy = true;
-  connection_.receive_bulk(lock, transfer.memory.subspan(piece.offset, size));
+  const Rows part = transfer.memory.part(piece.offset, size);
+  if (part.is_contiguous()) {
+    connection_.receive_bulk(lock, part.extent());
+  } else {
+    connection_.receive_bulk(lock, arrived_.extend(size));
+    count(connection_.counters(), &Counters::bytes_copied_by_cpu, size);
+    const Unlocked unlocked(lock);
+    part.scatter(arrived_.bytes());
+  }
   transfer.busy = false;
   transfer.received += size;
   if (transfer.received == transfer.memory.size()) transfers_.erase(found);
@@ -96,33 +112,41 @@ void HostWork::start(Lock& lock, const HostCall& call) {
   pool_.run(lock, [this, call](Lock& held) {
     run_function(held, call.ticket, static_cast<int>(call.status));
     send_late_bytes(held, call.ticket);
+    mirrors_.send(held, Mirror::Reader::kGraphs);
     connection_.send_side(held, {FrameType::kHostDone, bytes_of(call.ticket)});
   });
 }
 
 void HostWork::run_function(Lock& lock, Ticket ticket, std::optional<int> status) {
+  if (const auto kept = kept_.find(ticket); kept != kept_.end()) {
+    return invoke(lock, Function(kept->second), status);
+  }
   const auto found = functions_.find(ticket);
   if (found == functions_.end() || !found->second) return;
-  {
-    const Function function = std::exchange(found->second, nullptr);
-    const Unlocked unlocked(lock);
-    inside_function = true;
-    function(status);
-    inside_function = false;
-  }
+  invoke(lock, std::exchange(found->second, nullptr), status);
   functions_.erase(ticket);
   connection_.changed().notify_all();
+}
+
+Bytes HostWork::packed(Lock& lock, const Rows& rows, Buffer& room) {
+  if (rows.is_contiguous()) return rows.extent();
+  count(connection_.counters(), &Counters::bytes_copied_by_cpu, rows.size());
+  const Unlocked unlocked(lock);
+  room.clear();
+  rows.gather(room.extend(rows.size()));
+  return room.bytes();
 }
 
 void HostWork::send_late_bytes(Lock& lock, Ticket ticket) {
   const auto found = transfers_.find(ticket);
   if (found == transfers_.end() || found->second.download || found->second.busy) return;
   found->second.busy = true;
-  const Bytes source = found->second.memory;
+  const Rows source = found->second.memory;
+  Buffer room;
   for (Piece piece{ticket, 0}; piece.offset < source.size(); piece.offset += kUploadPiece) {
     const std::size_t size = std::min(kUploadPiece, source.size() - piece.offset);
-    connection_.send_side(
-        lock, {FrameType::kLateBytes, bytes_of(piece), source.subspan(piece.offset, size)});
+    const Bytes bytes = packed(lock, source.part(piece.offset, size), room);
+    connection_.send_side(lock, {FrameType::kLateBytes, bytes_of(piece), bytes});
   }
   transfers_.erase(found);
   connection_.changed().notify_all();

@@ -7,6 +7,8 @@
 #include <optional>
 
 #include "client/connection.hpp"
+#include "client/mirrors.hpp"
+#include "client/rows.hpp"
 #include "client/threads.hpp"
 
 namespace rgpu::client {
@@ -21,13 +23,20 @@ class HostWork {
   // Gets the stream's status, or nothing if the link was lost before the stream got there.
   using Function = std::function<void(std::optional<int>)>;
 
-  HostWork(Connection& connection, TaskPool& pool) : connection_(connection), pool_(pool) {}
+  HostWork(Connection& connection, TaskPool& pool, Mirrors& mirrors)
+      : connection_(connection), pool_(pool), mirrors_(mirrors) {}
 
-  Ticket expect_download(std::span<std::byte> destination, std::uint64_t context);
-  Ticket expect_late_upload(Bytes source, std::uint64_t context);
+  Ticket expect_download(const Rows& destination, std::uint64_t context);
+  Ticket expect_late_upload(const Rows& source, std::uint64_t context);
   Ticket expect_loan(std::shared_ptr<Region> region, Bytes memory, std::uint64_t context,
                      bool download);
   Ticket expect_function(Function function);
+
+  // A function that the worker may call any number of times, until it is cancelled. It is no part
+  // of any stream's unfinished work.
+  Ticket keep_function(Function function);
+
+  Ticket last_ticket() const { return last_; }
 
   // Once this returns, the ticket's memory is not touched again.
   void cancel(Lock& lock, Ticket ticket);
@@ -46,6 +55,9 @@ class HostWork {
   // Some unfinished transfer to or from this range.
   std::optional<Use> find_use(Bytes range) const;
 
+  // The bytes without gaps: in their place, or else gathered into `room` without the lock.
+  Bytes packed(Lock& lock, const Rows& rows, Buffer& room);
+
   // For the thread that reads the command channel.
   void receive_delivery(Lock& lock, const Piece& piece, std::size_t size);
   void start(Lock& lock, const HostCall& call);
@@ -58,7 +70,7 @@ class HostWork {
 
  private:
   struct Transfer {
-    std::span<std::byte> memory;
+    Rows memory;
     std::uint64_t context = 0;
     bool download = false;
     bool busy = false;  // a thread is using the memory, without the lock
@@ -71,12 +83,14 @@ class HostWork {
 
   Connection& connection_;
   TaskPool& pool_;
+  Mirrors& mirrors_;
   Ticket last_ = 0;
   std::map<Ticket, Transfer> transfers_;
   std::map<Ticket, Transfer>
       loans_;  // uploads from lent memory, which no search for a writer needs
   std::map<Ticket, Function> functions_;  // a function that is running is there, but empty
-  Buffer discarded_;
+  std::map<Ticket, Function> kept_;
+  Buffer arrived_;  // bytes that cannot be read straight into their place
 };
 
 }  // namespace rgpu::client

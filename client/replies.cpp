@@ -64,6 +64,7 @@ void Replies::read_frame(Lock& lock) {
       while (!body.done()) host_work_.cancel(lock, body.get<Ticket>());
       break;
     default:
+      if (listener_(lock, header.type, body)) break;
       throw ProtocolError(text("a frame of type ", header.type, " came among the replies"));
   }
   last_frame_ = header.sequence;

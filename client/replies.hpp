@@ -12,8 +12,14 @@ namespace rgpu::client {
 
 class Replies {
  public:
-  Replies(Connection& connection, const Lanes& lanes, HostWork& host_work)
-      : connection_(connection), lanes_(lanes), host_work_(host_work) {}
+  // Takes a frame that only the shim understands, or returns false.
+  using Listener = std::function<bool(Lock&, FrameType, Reader)>;
+
+  Replies(Connection& connection, const Lanes& lanes, HostWork& host_work, Listener listener)
+      : connection_(connection),
+        lanes_(lanes),
+        host_work_(host_work),
+        listener_(std::move(listener)) {}
 
   // Each returns early if the link fails, but never while a download is still being written.
   void await_reply(Lock& lock, Lane& lane);
@@ -29,6 +35,7 @@ class Replies {
   Connection& connection_;
   const Lanes& lanes_;
   HostWork& host_work_;
+  Listener listener_;
   bool reading_ = false;
   std::vector<std::condition_variable*> followers_;
   Buffer body_;

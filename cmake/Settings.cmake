@@ -33,6 +33,13 @@ find_package(Threads REQUIRED)
 # Programs find their parts relative to themselves (proto/install_tree.hpp).
 set(RGPU_LIB_DIR lib/rgpu)
 
+# Sets a variable to every C and C++ file in a folder and below it.
+function(rgpu_sources variable folder)
+  get_filename_component(folder ${folder} ABSOLUTE)
+  file(GLOB_RECURSE found CONFIGURE_DEPENDS ${folder}/*.c ${folder}/*.cpp)
+  set(${variable} ${found} PARENT_SCOPE)
+endfunction()
+
 # Links the C++ runtime into a target, so that it runs beside any other release of that runtime.
 function(rgpu_static_runtime target)
   if(NOT RGPU_SANITIZE)
@@ -40,12 +47,12 @@ function(rgpu_static_runtime target)
   endif()
 endfunction()
 
-# Makes a shared library stand in for NVIDIA's, as lib/rgpu/FOLDER/libcuda.so.1. It exports
-# nothing but the driver API.
-function(rgpu_driver_library target folder)
-  set(exports ${PROJECT_SOURCE_DIR}/cmake/driver_exports.map)
+# Makes a shared library stand in for NVIDIA's, as lib/rgpu/FOLDER/libNAME.so.1. It exports
+# nothing but what cmake/API_exports.map names.
+function(rgpu_stand_in_library target folder name api)
+  set(exports ${PROJECT_SOURCE_DIR}/cmake/${api}_exports.map)
   set_target_properties(${target} PROPERTIES
-    OUTPUT_NAME cuda
+    OUTPUT_NAME ${name}
     SOVERSION 1
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${RGPU_LIB_DIR}/${folder}
     LINK_DEPENDS ${exports})
@@ -55,9 +62,25 @@ function(rgpu_driver_library target folder)
   install(TARGETS ${target} LIBRARY DESTINATION ${RGPU_LIB_DIR}/${folder})
 endfunction()
 
+function(rgpu_driver_library target folder)
+  rgpu_stand_in_library(${target} ${folder} cuda driver)
+endfunction()
+
+function(rgpu_nvml_library target folder)
+  rgpu_stand_in_library(${target} ${folder} nvidia-ml nvml)
+endfunction()
+
 # Puts a program in this folder of the build tree, and of an installed one.
 function(rgpu_program target folder)
   set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${folder})
   rgpu_static_runtime(${target})
   install(TARGETS ${target} RUNTIME DESTINATION ${folder})
+endfunction()
+
+# For targets of many C++ files.
+function(rgpu_precompile)
+  foreach(target ${ARGN})
+    target_precompile_headers(${target} PRIVATE
+      $<$<COMPILE_LANGUAGE:CXX>:${PROJECT_SOURCE_DIR}/cmake/precompiled.hpp>)
+  endforeach()
 endfunction()

@@ -1,8 +1,18 @@
 set(RGPU_GENERATED ${PROJECT_BINARY_DIR}/generated CACHE INTERNAL "")
 
 file(GLOB templates CONFIGURE_DEPENDS generator/templates/*.j2)
-file(GLOB generator_inputs CONFIGURE_DEPENDS generator/*.py tables/* driver_api.hpp)
+file(GLOB area_templates CONFIGURE_DEPENDS generator/templates/area/*.j2)
+file(GLOB areas CONFIGURE_DEPENDS tables/driver/*.txt)
+file(GLOB generator_inputs CONFIGURE_DEPENDS
+  generator/*.py tables/driver*.* tables/driver/* tables/before_init.txt driver_api.hpp handle_kind.hpp)
+list(APPEND templates ${area_templates})
 list(TRANSFORM templates REPLACE "^.*/(.*)\\.j2$" "${RGPU_GENERATED}/\\1" OUTPUT_VARIABLE generated)
+foreach(area ${areas})
+  get_filename_component(area ${area} NAME_WE)
+  list(TRANSFORM area_templates REPLACE "^.*/(.*)\\.j2$" "${RGPU_GENERATED}/${area}/\\1"
+    OUTPUT_VARIABLE headers)
+  list(APPEND generated ${headers})
+endforeach()
 execute_process(COMMAND ${CMAKE_C_COMPILER} -print-file-name=include
   OUTPUT_VARIABLE compiler_include OUTPUT_STRIP_TRAILING_WHITESPACE)
 add_custom_command(
@@ -16,7 +26,8 @@ add_custom_command(
 add_custom_target(rgpu_generate DEPENDS ${generated})
 
 add_library(rgpu_proto STATIC
-  address.cpp image.cpp process.cpp say.cpp
+  address.cpp content.cpp copy_batch.cpp image.cpp process.cpp say.cpp sha256.cpp twin.cpp
+  strided_copy.cpp
   link/channel.cpp link/set_up.cpp link/unix_socket.cpp link/tcp/socket.cpp link/tcp/stream.cpp
   ${RGPU_GENERATED}/errors.cpp)
 add_dependencies(rgpu_proto rgpu_generate)
@@ -56,3 +67,5 @@ add_custom_command(
 add_library(rgpu_control STATIC ${RGPU_GENERATED}/control.pb.cc)
 target_compile_definitions(rgpu_control PUBLIC RGPU_RELEASE="${PROJECT_VERSION}")
 target_link_libraries(rgpu_control PUBLIC rgpu_proto protobuf::libprotobuf-lite)
+
+add_subdirectory(tensorrt)

@@ -96,6 +96,24 @@ std::optional<std::span<const std::byte>> image_bytes(const void* image, std::si
   return std::span(static_cast<const std::byte*>(image), extent.end());
 }
 
+std::vector<FatbinEntry> fatbin_entries(std::span<const std::byte> fatbin) {
+  const auto outer = load<FatbinHeader>(fatbin.data());
+  if (outer.header_size > fatbin.size() || outer.entries_size > fatbin.size() - outer.header_size)
+    return {};
+  std::vector<FatbinEntry> entries;
+  for (auto rest = fatbin.subspan(outer.header_size, outer.entries_size); !rest.empty();) {
+    if (rest.size() < sizeof(FatbinEntryHeader)) return {};
+    const auto header = load<FatbinEntryHeader>(rest.data());
+    if (header.header_size < sizeof header || header.header_size > rest.size() ||
+        header.payload_size > rest.size() - header.header_size) {
+      return {};
+    }
+    entries.push_back({header, rest.first(header.header_size + header.payload_size)});
+    rest = rest.subspan(entries.back().bytes.size());
+  }
+  return entries;
+}
+
 bool is_whole_image(std::span<const std::byte> bytes) {
   if (bytes.empty()) return false;
   if (bytes.size() >= 4 && image_kind(bytes.data()) == ImageKind::kFatbinWrapper) return false;

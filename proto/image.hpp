@@ -5,10 +5,14 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <vector>
 
 namespace rgpu {
 
 inline constexpr std::size_t kMaxImageBytes = std::size_t{2} << 30;
+
+// An image crosses the wire in pieces of this size.
+inline constexpr std::size_t kImagePiece = 256 << 10;
 
 enum class ImageKind {
   kText,
@@ -24,6 +28,28 @@ struct FatbinHeader {
   std::uint64_t entries_size;
 };
 static_assert(sizeof(FatbinHeader) == 16);
+
+struct FatbinEntryHeader {
+  enum Kind : std::uint16_t { kPtx = 1, kElf = 2 };
+
+  Kind kind;
+  std::uint16_t version;
+  std::uint32_t header_size;
+  std::uint64_t payload_size;
+  std::uint64_t unused;
+  std::uint16_t code_minor;  // of PTX, its .version
+  std::uint16_t code_major;
+  std::uint32_t architecture;
+};
+static_assert(sizeof(FatbinEntryHeader) == 32);
+
+struct FatbinEntry {
+  FatbinEntryHeader header;
+  std::span<const std::byte> bytes;  // with the header
+};
+
+// Empty if they do not add up, which is for the driver to say.
+std::vector<FatbinEntry> fatbin_entries(std::span<const std::byte> fatbin);
 
 // Reads at most four bytes, and none past a NUL.
 ImageKind image_kind(const void* image);

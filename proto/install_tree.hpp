@@ -1,6 +1,7 @@
 // Where rgpu's parts are. They are found relative to the running program, so the tree can move.
 #pragma once
 
+#include <array>
 #include <filesystem>
 #include <stdexcept>
 
@@ -22,6 +23,13 @@ inline constexpr const char* kDaemonPart = "bin/rgpud";
 inline constexpr const char* kWorkerPart = "lib/rgpu/rgpu-worker";
 inline constexpr const char* kNetPerfPart = "lib/rgpu/rgpu-net-perf";
 inline constexpr const char* kShimPart = "lib/rgpu/shim/libcuda.so.1";
+inline constexpr const char* kAuditPart = "lib/rgpu/librgpu-audit.so";
+inline constexpr const char* kLinkerPart = "lib/rgpu/link";
+inline constexpr const char* kPythonPart = "lib/rgpu/python";
+inline constexpr std::array kRuntimeParts{"lib/rgpu/runtime/libcudart.so.13",
+                                          "lib/rgpu/runtime/libcudart.so.12"};
+inline constexpr const char* kCoveragePart = "lib/rgpu/coverage.txt";
+inline constexpr const char* kCoverageJsonPart = "lib/rgpu/coverage.json";
 inline constexpr const char* kCpuDevicePart = "lib/rgpu/cpu/libcuda.so.1";
 
 // The exit status of rgpud, and of a worker's probe, when the driver offers no device.

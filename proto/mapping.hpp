@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -16,6 +17,14 @@ inline constexpr std::size_t kPageBytes = 4096;
 constexpr std::uint64_t page_floor(std::uint64_t value) { return value & ~(kPageBytes - 1); }
 constexpr std::uint64_t page_ceiling(std::uint64_t value) {
   return page_floor(value + kPageBytes - 1);
+}
+
+// Whether all of it has pages, whatever may be done with them.
+inline bool is_mapped(std::span<const std::byte> memory) {
+  const auto address = reinterpret_cast<std::uintptr_t>(memory.data());
+  return msync(reinterpret_cast<void*>(page_floor(address)), address % kPageBytes + memory.size(),
+               MS_ASYNC) == 0 ||
+         errno != ENOMEM;
 }
 
 // Readable and writable. Empty, with errno set, if it could not be made.
@@ -32,8 +41,9 @@ class Mapping {
   }
 
   static Mapping anonymous(std::size_t size) { return {size, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0}; }
-  static Mapping shared(int file, std::uint64_t offset, std::size_t size) {
-    return {size, MAP_SHARED, file, offset};
+  // At `place` if that is given and free.
+  static Mapping shared(int file, std::uint64_t offset, std::size_t size, std::uint64_t place = 0) {
+    return {size, MAP_SHARED, file, offset, place};
   }
 
   explicit operator bool() const { return !bytes_.empty(); }
@@ -47,9 +57,9 @@ class Mapping {
   std::span<std::byte> release() { return std::exchange(bytes_, {}); }
 
  private:
-  Mapping(std::size_t size, int flags, int file, std::uint64_t offset) {
-    void* memory =
-        mmap(nullptr, size, PROT_READ | PROT_WRITE, flags, file, static_cast<off_t>(offset));
+  Mapping(std::size_t size, int flags, int file, std::uint64_t offset, std::uint64_t place = 0) {
+    void* memory = mmap(reinterpret_cast<void*>(place), size, PROT_READ | PROT_WRITE, flags, file,
+                        static_cast<off_t>(offset));
     if (memory != MAP_FAILED) bytes_ = {static_cast<std::byte*>(memory), size};
   }
 

@@ -65,6 +65,10 @@ void drop_entries(const char* variable, Unwanted unwanted) {
   }
 }
 
+void drop_ending(const char* variable, const std::string& ending) {
+  drop_entries(variable, [&](const std::string& entry) { return entry.ends_with(ending); });
+}
+
 }  // namespace
 
 pid_t start_helper(const Helper& helper) {
@@ -116,13 +120,17 @@ void close_from(int first) {
 void leave_shim_environment() {
   if (getenv(kLeaseVariable) == nullptr) return;
   unsetenv(kLeaseVariable);
-  const std::filesystem::path shim = kShimPart;
-  drop_entries("LD_PRELOAD", [&](const std::string& entry) {
-    return entry.ends_with(kShimPart) || entry == shim.filename();
-  });
-  drop_entries("LD_LIBRARY_PATH", [&](const std::string& entry) {
-    return entry.ends_with(shim.parent_path().string());
-  });
+  auto drop_library = [](const std::filesystem::path& part) {
+    drop_entries("LD_PRELOAD", [&](const std::string& entry) {
+      return entry.ends_with(part.string()) || entry == part.filename();
+    });
+    drop_ending("LD_LIBRARY_PATH", part.parent_path());
+  };
+  drop_library(kShimPart);
+  for (const char* runtime : kRuntimeParts) drop_library(runtime);
+  drop_ending("LD_AUDIT", kAuditPart);
+  drop_ending("LIBRARY_PATH", kLinkerPart);
+  drop_ending("GLIBC_TUNABLES", kStaticTlsTunable);
 }
 
 }  // namespace rgpu

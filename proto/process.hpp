@@ -43,6 +43,9 @@ void close_from(int first);
 // Set by `rgpu run` for the shim; see client/lease.hpp.
 inline constexpr const char* kLeaseVariable = "RGPU_LEASE";
 
+// What `rgpu run` adds to GLIBC_TUNABLES (see shim/audit/static_tls.h).
+inline constexpr const char* kStaticTlsTunable = "glibc.rtld.optional_static_tls=2040";
+
 // Takes the shim, and all else that `rgpu run` set for it, out of this process's environment.
 void leave_shim_environment();
 

@@ -25,6 +25,9 @@ inline constexpr std::size_t kMaxCommand = 512 << 10;
 inline constexpr std::size_t kMaxLateUpload = 32 << 20;
 inline constexpr std::size_t kMaxLanes = 32768;
 
+// The most that one array argument may hold.
+inline constexpr std::size_t kMaxArrayBytes = 256 << 10;
+
 // A thread appends a command only while the worker has fewer of its bytes than this left to run.
 inline constexpr std::uint64_t kLaneWindow = 32 << 20;
 
@@ -41,6 +44,7 @@ enum class Purpose : std::uint16_t {
   kSide = 3,      // the same two: whatever must not queue behind calls
   kShm = 4,       // the same two: sets up both channels in shared memory (link/shm/layout.hpp)
   kVerbs = 5,     // the same two: sets up both channels on queue pairs (link/verbs/layout.hpp)
+  kMonitor = 6,   // a process's NVML and a worker of its own (monitor.hpp)
 };
 
 struct Greeting {
@@ -54,7 +58,7 @@ static_assert(sizeof(Greeting) == 8);
 struct Preamble {
   Greeting greeting;
   Key lease{};
-  std::uint64_t connection = 0;  // pairs a process's two channels
+  std::uint64_t connection = 0;  // pairs a process's two channels; the low half is its pid
   Key key{};                     // known only to that process
 };
 static_assert(sizeof(Preamble) == 48);
@@ -82,6 +86,11 @@ enum class FrameType : std::uint16_t {
   // Only with shared memory or verbs.
   kFinished = 14,  // on the command channel: tickets whose lent memory is no longer in use
   kSetUp = 15,     // while the link is being made
+
+  // Only after calls numbered above 91.
+  kNaming = 16,   // on the command channel, before the reply that uses the name: Naming
+  kChanges = 17,  // to the worker on the side channel, to the client on the other: see twin.hpp
+  kOutput = 18,   // on the command channel: what kernels have printed
 };
 
 struct FrameHeader {
@@ -100,6 +109,9 @@ inline constexpr std::uint8_t kGroupAll = 1;
 inline constexpr std::uint8_t kGroupMemory = 2;
 inline constexpr std::uint8_t kGroupLegacyStream = 4;
 inline constexpr std::uint8_t kGroupBlockingStreams = 8;
+
+// As CommandHeader::waits: like 1, but an earlier deferred failure is left for a later call.
+inline constexpr std::uint8_t kWaitsLeavingFailures = 2;
 
 // Commands have serial numbers from 1, in the order sent. Those of one lane (a client thread) run
 // in that order. A command also runs after each earlier deferred command of another lane that has
@@ -143,6 +155,15 @@ struct Credit {
 };
 static_assert(sizeof(Piece) == 16 && sizeof(HostCall) == 16 && sizeof(Credit) == 16);
 
+// An object that the driver made by itself, and the name that the worker gave it.
+struct Naming {
+  std::uint64_t name = 0;
+  std::uint64_t context = 0;
+  std::uint64_t owner = 0;
+  std::uint64_t kind = 0;  // of handle_kind.hpp
+};
+static_assert(sizeof(Naming) == 32);
+
 // Client memory that the worker may reach without frames. What the numbers mean is up to the link.
 struct Loan {
   std::uint64_t address = 0;
@@ -157,5 +178,8 @@ static_assert(sizeof(Loan) == 24);
 
 // Handles below this are not objects: null and the default streams. They cross unchanged.
 inline constexpr std::uint64_t kFirstHandle = std::uint64_t{1} << 32;
+
+// This bit is set in the names that a worker makes, and in no others.
+inline constexpr std::uint64_t kWorkersName = std::uint64_t{1} << 31;
 
 }  // namespace rgpu

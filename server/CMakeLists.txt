@@ -2,23 +2,26 @@ find_package(Boost 1.74 CONFIG REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(spdlog REQUIRED)
 
+add_library(rgpu_file_exchange STATIC file_exchange.cpp)
+target_link_libraries(rgpu_file_exchange PUBLIC rgpu_proto)
+
 add_subdirectory(cpu_device)
+add_subdirectory(cpu_nvml)
 
 # spdlog and its fmt are compiled in, so that a server needs neither installed.
 add_library(rgpu_log STATIC log.cpp)
 target_compile_definitions(rgpu_log PRIVATE FMT_HEADER_ONLY SPDLOG_FMT_EXTERNAL)
 target_link_libraries(rgpu_log PUBLIC rgpu_proto PRIVATE spdlog::spdlog_header_only)
 
-add_library(rgpu_worker_parts STATIC
-  worker/accept.cpp worker/downloads.cpp worker/driver.cpp worker/gpu_direct.cpp worker/handles.cpp
-  worker/host_calls.cpp worker/inbox.cpp worker/link.cpp worker/mapped_loans.cpp worker/request.cpp
-  worker/scheduler.cpp worker/staging.cpp
-  worker/calls/contexts.cpp worker/calls/copies.cpp worker/calls/launches.cpp
-  worker/calls/link_tests.cpp worker/calls/loans.cpp worker/calls/modules.cpp
-  worker/calls/pointers.cpp worker/calls/process.cpp worker/calls/staged.cpp
-  worker/calls/verbs_loans.cpp
-  ${RGPU_GENERATED}/worker_calls.cpp)
-target_link_libraries(rgpu_worker_parts PUBLIC rgpu_links rgpu_log ${CMAKE_DL_LIBS})
+add_library(rgpu_server_files STATIC places.cpp libraries/family.cpp libraries/search.cpp)
+target_link_libraries(rgpu_server_files PUBLIC rgpu_proto)
+
+rgpu_sources(sources worker)
+list(FILTER sources EXCLUDE REGEX "/main.cpp$")
+add_library(rgpu_worker_parts STATIC ${sources} ${RGPU_GENERATED}/worker_calls.cpp)
+target_link_libraries(rgpu_worker_parts PUBLIC rgpu_tensorrt rgpu_links rgpu_log rgpu_file_exchange ${CMAKE_DL_LIBS})
+target_link_libraries(rgpu_worker_parts PUBLIC rgpu_server_files)
+add_dependencies(rgpu_worker_parts rgpu_generate_nvml)
 
 add_executable(rgpu-worker worker/main.cpp)
 target_link_libraries(rgpu-worker PRIVATE rgpu_worker_parts)
@@ -26,8 +29,12 @@ rgpu_program(rgpu-worker ${RGPU_LIB_DIR})
 
 add_executable(rgpud
   daemon/backend.cpp daemon/leases.cpp daemon/listeners.cpp daemon/main.cpp daemon/options.cpp
-  daemon/peer.cpp daemon/server.cpp)
-target_link_libraries(rgpud PRIVATE rgpu_control rgpu_links rgpu_log Boost::headers CLI11::CLI11)
+  daemon/peer.cpp daemon/server.cpp
+  libraries/commands.cpp libraries/source.cpp libraries/store_writer.cpp libraries/wheel.cpp)
+# For wheels. The archive, so that a server need not have it installed.
+find_library(RGPU_ZLIB libz.a REQUIRED)
+target_link_libraries(rgpud PRIVATE ${RGPU_ZLIB})
+target_link_libraries(rgpud PRIVATE rgpu_control rgpu_links rgpu_log rgpu_server_files Boost::headers CLI11::CLI11)
 # The daemon has one thread, and ThreadSanitizer cannot compile fences.
 target_compile_definitions(rgpud PRIVATE BOOST_ASIO_DISABLE_FENCED_BLOCK)
 rgpu_program(rgpud bin)

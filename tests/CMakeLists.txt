@@ -21,10 +21,22 @@ function(rgpu_cuda_program target)
   set_target_properties(${target} PROPERTIES SKIP_BUILD_RPATH ON)
 endfunction()
 
+# Has nvcc make an object file with PTX and code for sm_75, in the current folder of the build tree.
+function(rgpu_nvcc_object name)
+  cmake_parse_arguments(PARSE_ARGV 1 nvcc "" "" "FROM;FLAGS;DEPENDS")
+  add_custom_command(
+    OUTPUT ${CMAKE_CURRENT_BINARY_DIR}/${name}
+    COMMAND ${RGPU_NVCC} -arch=sm_75 -Xcompiler -fPIC ${nvcc_FLAGS} ${nvcc_FROM} -o ${name}
+    DEPENDS ${nvcc_FROM} ${nvcc_DEPENDS}
+    VERBATIM)
+endfunction()
+
 add_subdirectory(bench)
 add_subdirectory(cpu_device)
 add_subdirectory(link)
 add_subdirectory(programs)
+add_subdirectory(programs/runtime)
 add_subdirectory(rdma)
 add_subdirectory(spies)
+add_subdirectory(tensorrt/double)
 add_subdirectory(unit)

@@ -1,8 +1,10 @@
+import json
 import os
 import subprocess
 from pathlib import Path
 
 import pytest
+from support.tensorrt import Bindings, lay_out_double
 from support.tree import TOP, Tree, children, put_nvcc_on_path, run
 
 SANITIZER_REPORT = "Sanitizer"
@@ -19,6 +21,16 @@ def pytest_configure():
 def pytest_generate_tests(metafunc):
     if "portable_case" in metafunc.fixturenames:
         metafunc.parametrize("portable_case", tree_under_test().portable_cases())
+    if "runtime_case" in metafunc.fixturenames:
+        metafunc.parametrize("runtime_case", tree_under_test().runtime_cases())
+
+
+@pytest.fixture(scope="session", autouse=True)
+def servers_keep_out_of_home(tmp_path_factory):
+    os.environ.pop("RGPU_LIBRARY_PATH", None)
+    os.environ.pop("RGPU_CACHE_SIZE", None)
+    os.environ["RGPU_STORE"] = str(tmp_path_factory.mktemp("store"))
+    os.environ["RGPU_CACHE"] = str(tmp_path_factory.mktemp("cache"))
 
 
 @pytest.fixture(scope="session")
@@ -61,6 +73,33 @@ def mode(request):
 def transport(request):
     """The flags for each link that needs no device."""
     return ["--transport", request.param]
+
+
+@pytest.fixture
+def stats(server, tmp_path):
+    """The figures of --stats for a command."""
+
+    def measure(tree, *command, env=None, link="tcp"):
+        path = tmp_path / "stats.json"
+        result = run([*tree.through(server, "--transport", link, "--stats", path), *command], env)
+        assert result.returncode == 0, result.stderr
+        return json.loads(path.read_text())
+
+    return measure
+
+
+@pytest.fixture
+def per_step(tree, stats):
+    """What one step of a remote case adds to each figure."""
+
+    def measure(case, first=0, steps=20, **options):
+        few, many = (
+            stats(tree, tree.program("remote_cases"), case, str(count), **options)
+            for count in (first, first + steps)
+        )
+        return {name: (many[name] - few[name]) / steps for name in few if name != "transport"}
+
+    return measure
 
 
 @pytest.fixture
@@ -116,3 +155,28 @@ def nvidia_driver():
     if not path.exists():
         pytest.skip("NVIDIA's driver is not in build/nvidia-driver; run deploy/setup --tests")
     return path
+
+
+@pytest.fixture(scope="session")
+def bindings():
+    """NVIDIA's Python bindings of TensorRT."""
+    chosen = Bindings.chosen()
+    if chosen.release is None:
+        pytest.skip(f"TensorRT's bindings are not in {chosen.folder}; run deploy/setup --tests")
+    return chosen
+
+
+@pytest.fixture(scope="session")
+def double(tree, bindings, tmp_path_factory):
+    """A server's folder with the test double, as the release of those bindings."""
+    return lay_out_double(tree, bindings.release, tmp_path_factory.mktemp("double"))
+
+
+@pytest.fixture(scope="session")
+def on_the_double(plain, bindings, tmp_path_factory):
+    """The environment in which a program uses the double and the CPU device without rgpu."""
+    folder = lay_out_double(plain, bindings.release, tmp_path_factory.mktemp("native"))
+    return bindings.env | {
+        "LD_LIBRARY_PATH": f"{folder}:{plain.cpu_device.parent}",
+        "PLUGIN_FOLDER": str(folder / "libraries"),
+    }

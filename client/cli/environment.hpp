@@ -1,16 +1,24 @@
-// The command's environment: the user's own, with the shim added.
+// The command's environment: the user's own, with rgpu's libraries added.
 #pragma once
 
-#include <string>
-
-#include <string>
+#include <filesystem>
+#include <vector>
 
 namespace rgpu::cli {
 
-// The shim's path. Throws if it is missing, or if the loader could not be given it.
-std::string find_shim();
+class ShimEnvironment {
+ public:
+  // Throws if a library is missing, or if the loader could not be given it.
+  explicit ShimEnvironment(bool audits);
 
-// Changes this process's environment, for the command to inherit.
-void enter_shim_environment(const std::string& shim);
+  // Changes this process's environment, for the command to inherit.
+  void enter() const;
+
+ private:
+  std::vector<std::filesystem::path> preloads_;  // the driver shim is first
+  std::filesystem::path audit_module_;           // empty without auditing
+  std::filesystem::path linker_folder_;
+  std::filesystem::path python_folder_;
+};
 
 }  // namespace rgpu::cli

@@ -8,7 +8,14 @@
 #include "proto/process.hpp"
 
 namespace rgpu::cli {
+namespace {
 
+constexpr const char* kVisibleDevices = "CUDA_VISIBLE_DEVICES";
+
+}  // namespace
+
+// The command applies CUDA_VISIBLE_DEVICES itself, so the server must offer every GPU. But if the
+// variable hides them all, or there are none, it says nothing of the CPU device.
 LocalServer::LocalServer(const Options& options) {
   std::vector<std::string> flags = options.server_flags;
   std::optional<int> ended = start(flags);
@@ -16,23 +23,30 @@ LocalServer::LocalServer(const Options& options) {
       ended && WIFEXITED(*ended) && WEXITSTATUS(*ended) == kExitNoDevice && !options.names_device;
   if (found_no_gpu_) {
     flags.insert(flags.end(), {"--device", "cpu"});
+    unsetenv(kVisibleDevices);
     ended = start(flags);
+  } else if (!ended && getenv(kVisibleDevices) != nullptr) {
+    stop();
+    ended = start(flags, [] { unsetenv(kVisibleDevices); });
   }
   if (ended)
     throw std::runtime_error("the private server did not start: it " + describe_exit(*ended));
 }
 
-LocalServer::~LocalServer() {
+LocalServer::~LocalServer() { stop(); }
+
+void LocalServer::stop() const {
   kill(process_, SIGTERM);
   waitpid(process_, nullptr, 0);
 }
 
-std::optional<int> LocalServer::start(std::vector<std::string> flags) {
+std::optional<int> LocalServer::start(std::vector<std::string> flags,
+                                      const std::function<void()>& before_exec) {
   constexpr std::string_view kReady = "listening on ";
   flags.insert(flags.begin(), {installed(kDaemonPart), "--private"});
   Pipe output;
-  process_ =
-      start_helper({std::move(flags), {-1, output.write_end.get(), STDERR_FILENO}, SIGTERM, {}});
+  process_ = start_helper(
+      {std::move(flags), {-1, output.write_end.get(), STDERR_FILENO}, SIGTERM, before_exec});
   output.write_end = Fd();
 
   const std::string line = read_text(output.read_end, '\n');

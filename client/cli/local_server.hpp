@@ -3,6 +3,8 @@
 
 #include <sys/types.h>
 
+#include <functional>
+
 #include "client/cli/options.hpp"
 
 namespace rgpu::cli {
@@ -20,7 +22,9 @@ class LocalServer {
 
  private:
   // The server's wait status if it ended before it listened.
-  std::optional<int> start(std::vector<std::string> flags);
+  std::optional<int> start(std::vector<std::string> flags,
+                           const std::function<void()>& before_exec = {});
+  void stop() const;
 
   pid_t process_ = 0;
   Address address_;

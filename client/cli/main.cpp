@@ -1,6 +1,8 @@
 // rgpu: takes a lease, runs a command with the shim, and gives the lease back.
 
 #include <csignal>
+#include <fstream>
+#include <iostream>
 
 #include "client/cli/child.hpp"
 #include "client/cli/control.hpp"
@@ -21,9 +23,18 @@ void announce(const LocalServer& server, const std::vector<std::string>& devices
   say(text(server.found_no_gpu() ? "no GPU found; " : "", "using a private server on: ", names));
 }
 
+int print(const std::string& report) {
+  if (!(std::cout << std::ifstream(report).rdbuf() << std::flush)) {
+    throw std::runtime_error(text("cannot copy ", report, " to stdout: ", errno_text(errno)));
+  }
+  return 0;
+}
+
 int run(const Options& options, std::span<char*> own_arguments) {
+  if (!options.report.empty()) return print(options.report);
   const bool ignore_children = std::signal(SIGCHLD, SIG_DFL) == SIG_IGN;
-  const std::string shim = options.net_perf ? "" : find_shim();
+  std::optional<ShimEnvironment> environment;
+  if (!options.net_perf) environment.emplace(!options.no_audit);
   leave_shim_environment();
 
   std::optional<LocalServer> local;
@@ -40,7 +51,7 @@ int run(const Options& options, std::span<char*> own_arguments) {
   if (!options.stats.empty()) control.lease.counters = stats.emplace(options.stats).counters_path();
 
   setenv(kLeaseVariable, control.lease.str().c_str(), 1);
-  if (!options.net_perf) enter_shim_environment(shim);
+  if (environment) environment->enter();
   const int status = run_child(options.command, own_arguments, ignore_children);
   if (stats) stats->write(control.lease.transports.front());
   return status;

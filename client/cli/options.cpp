@@ -42,6 +42,14 @@ class ServerFlags {
     pass_on("--listen", "HOST:PORT");
     pass_on("--socket", "PATH");
     pass_on("--log-level", "LEVEL");
+    pass_on("--store", "DIR");
+    pass_on("--cache", "DIR");
+    pass_on("--cache-size", "MIB");
+    command.add_option("--library-path", "As in rgpud --help")
+        ->type_name("DIR")
+        ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
+        ->each([this](const std::string& folder) { add_server_flag("--library-path", folder); })
+        ->needs(local);
     command.add_flag("--insecure-listen")->description("As in rgpud --help")->needs(local);
   }
 
@@ -96,6 +104,8 @@ Options Options::parse(int argc, char** argv) {
   server.add_to(run);
   run.add_option("--stats", options.stats, "Write counts of calls and bytes to this file, as JSON")
       ->type_name("FILE");
+  run.add_flag("--no-audit", options.no_audit,
+               "Preload rgpu's CUDA runtime, in place of selecting it through LD_AUDIT");
 
   CLI::App& net_perf = *app.add_subcommand("net-perf", "Measure the link to a server");
   net_perf.footer(
@@ -105,6 +115,9 @@ Options Options::parse(int argc, char** argv) {
       ->description("Also send numbered blocks, and check each on the device");
   net_perf.add_flag("--json")->description("Print one JSON object");
 
+  CLI::App& coverage = *app.add_subcommand("coverage", "List the functions that are served");
+  coverage.add_flag("--json")->description("Print one JSON object");
+
   // What follows the separator is never parsed.
   char** const end = argv + argc;
   char** const separator = std::find(argv, end, std::string_view("--"));
@@ -112,10 +125,16 @@ Options Options::parse(int argc, char** argv) {
     app.parse(static_cast<int>(separator - argv), argv);
   } catch (const CLI::ExtrasError& error) {
     throw std::invalid_argument(
-        text(error.what(), net_perf ? ". See rgpu net-perf --help"
-                                    : ". See rgpu run --help; the command to run goes after --"));
+        text(error.what(), coverage   ? ". See rgpu coverage --help"
+                           : net_perf ? ". See rgpu net-perf --help"
+                                      : ". See rgpu run --help; the command to run goes after --"));
   } catch (const CLI::ParseError& error) {
     std::exit(app.exit(error) == 0 ? 0 : kExitFailure);
+  }
+  if (coverage) {
+    if (separator != end) throw std::invalid_argument("coverage runs no command. Use rgpu run");
+    options.report = installed(coverage.count("--json") != 0 ? kCoverageJsonPart : kCoveragePart);
+    return options;
   }
   check_settings();
 

@@ -20,10 +20,13 @@ struct Options {
   std::vector<client::Transport> transports;
   std::string rdma_port;
   std::string stats;
+  bool no_audit = false;
 
   // For net-perf the command is a program of ours, which has the shim built in.
   std::vector<std::string> command;
   bool net_perf = false;
+
+  std::string report;  // for coverage: the file to print
 
   // Exits after --help, --version or a mistake of form; throws for other mistakes.
   static Options parse(int argc, char** argv);

@@ -1,4 +1,4 @@
-"""Renders every template in templates/ into the output folder."""
+"""Renders every template into the output folder, those of templates/area/ once for each area."""
 
 import argparse
 import json
@@ -7,10 +7,9 @@ from pathlib import Path
 
 import jinja2
 
-from . import headers, model, table
+from . import areas, before_init, headers, model, table
 
 HERE = Path(__file__).parent
-TABLES = HERE.parent / "tables"
 
 
 def declare(parameters: list[headers.Parameter], *first: str) -> str:
@@ -18,15 +17,17 @@ def declare(parameters: list[headers.Parameter], *first: str) -> str:
 
 
 def generate(cuda: Path, compiler: Path, out: Path) -> None:
-    entries = table.parse((TABLES / "driver.txt").read_text())
-    signatures = headers.signatures(TABLES / "driver_internal.h", [HERE.parents[1], cuda, compiler])
+    entries = areas.entries()
+    signatures = areas.signatures(cuda, compiler)
     values = {
+        "areas": areas.areas(),
         "table": list(entries.values()),
         "signatures": signatures,
+        "before_init": before_init.rules(),
         "calls": model.wire_calls(entries, signatures),
         "exports": model.exports(entries, signatures),
         "variants": model.variants(entries, headers.versions(cuda)),
-        "errors": table.parse_errors((TABLES / "driver_errors.txt").read_text()),
+        "errors": table.parse_errors((areas.TABLES / "driver_errors.txt").read_text()),
     }
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(HERE / "templates"),
@@ -35,13 +36,14 @@ def generate(cuda: Path, compiler: Path, out: Path) -> None:
         lstrip_blocks=True,
     )
     templates.filters.update(declare=declare, literal=json.dumps)
-    out.mkdir(parents=True, exist_ok=True)
     for name in templates.list_templates():
-        body = templates.get_template(name).render(values)
-        source = f"// Generated from proto/tables and proto/generator/templates/{name}.\n{body}\n"
-        path = out / name.removesuffix(".j2")
-        if not path.exists() or path.read_text() != source:
-            path.write_text(source)
+        for area in areas.areas() if name.startswith("area/") else areas.areas()[:1]:
+            body = templates.get_template(name).render(values, area=area)
+            source = f"// Generated from proto/tables and generator/templates/{name}.\n{body}\n"
+            path = out / area.folder / Path(name).stem
+            path.parent.mkdir(parents=True, exist_ok=True)
+            if not path.exists() or path.read_text() != source:
+                path.write_text(source)
 
 
 def main() -> None:
@@ -53,7 +55,7 @@ def main() -> None:
     try:
         generate(options.cuda_include, options.compiler_include, options.out)
     except table.TableError as error:
-        sys.exit(f"{TABLES / 'driver.txt'}: {error}")
+        sys.exit(f"the driver's tables: {error}")
 
 
 if __name__ == "__main__":

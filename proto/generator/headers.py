@@ -34,9 +34,11 @@ def _parameter(name: str, declared: Type) -> Parameter:
     return Parameter(name, declared.spelling, "", _is_plain(declared))
 
 
-def signatures(header: Path, include: list[Path]) -> dict[str, list[Parameter]]:
-    """The functions that the header declares, itself or through others, which return CUresult."""
-    unit = Index.create().parse(str(header), ["-xc++", *(f"-I{folder}" for folder in include)])
+def signatures(headers: list[Path], include: list[Path]) -> dict[str, list[Parameter]]:
+    """The functions that the headers declare, or those that they include, with a CUresult."""
+    source = "".join(f'#include "{header}"\n' for header in headers)
+    flags = [f"-I{folder}" for folder in include]
+    unit = Index.create().parse("all.cpp", flags, [("all.cpp", source)])
     for diagnostic in unit.diagnostics:
         if diagnostic.severity >= Diagnostic.Error:
             raise TableError(f"cannot read the headers: {diagnostic}")

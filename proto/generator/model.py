@@ -3,11 +3,15 @@
 import re
 from collections import defaultdict
 from dataclasses import dataclass
+from pathlib import Path
 
 from .headers import Parameter
-from .table import MODES, Entry, TableError
+from .table import MODES, PARAMETER_NOTES, Entry, TableError
 
-HANDLES = ("CUcontext", "CUmodule", "CUfunction", "CUstream", "CUevent")
+HANDLES = re.findall(
+    r"X\(k\w+, (\w+),", (Path(__file__).parents[1] / "handle_kind.hpp").read_text()
+)
+OUTPUTS = ("out", "inout", "finds", "fills", "text", "bytes_out")
 ORDERED_HANDLES = ("CUstream", "CUevent")
 
 Signatures = dict[str, list[Parameter]]
@@ -20,7 +24,21 @@ class Argument:
     name: str
     kind: str
     type: str  # of the value that crosses
-    capacity: str = ""  # of a text
+    capacity: str = ""  # of a text or an array: a parameter, with * if it points at the number
+
+    @property
+    def is_handle(self) -> bool:
+        return self.type in HANDLES
+
+    @property
+    def is_pointer(self) -> bool:
+        return self.kind in ("creates", "in", "array", *OUTPUTS) and self.kind != "bytes_out"
+
+    @property
+    def count(self) -> str:
+        """The capacity, as the client computes it."""
+        pointer = self.capacity.removeprefix("*")
+        return f"{pointer} ? *{pointer} : 0" if pointer != self.capacity else pointer
 
 
 @dataclass(frozen=True)
@@ -29,6 +47,10 @@ class WireCall:
     parameters: list[Parameter]
     arguments: list[Argument]
     after: str
+
+    @property
+    def stream(self) -> str:
+        return next((p.name for p in self.parameters if p.type == "CUstream"), "nullptr")
 
 
 @dataclass(frozen=True)
@@ -41,6 +63,7 @@ class Export:
     arguments: list[str]
     default_stream: str
     forwards: bool  # the target is another function that has an exported signature
+    blocking: bool  # the target is its asynchronous form
 
 
 @dataclass(frozen=True)
@@ -51,10 +74,21 @@ class Variant:
     symbol: str
 
 
+def _noted(entry: Entry, note: str) -> dict[str, str]:
+    """The parameters that a note names, each with its count if it has one."""
+    items = (item.partition(":") for item in entry.notes.get(note, "").split(",") if item)
+    return {name: count for name, _, count in items}
+
+
 def _argument(entry: Entry, p: Parameter) -> Argument:
-    text, _, capacity = entry.notes.get("text", "").partition(":")
-    if p.name == text:
-        return Argument(p.name, "text", "char", capacity)
+    element = p.pointee.removeprefix("const ")
+    is_handle = element in HANDLES
+    if p.name in _noted(entry, "text"):
+        return Argument(p.name, "text", "char", _noted(entry, "text")[p.name])
+    for kind in ("array", "fills", "finds", "in", "inout"):
+        allowed = kind not in ("in", "inout") if is_handle else p.plain and kind != "finds"
+        if p.name in _noted(entry, kind) and element and allowed:
+            return Argument(p.name, kind, element, _noted(entry, kind)[p.name])
     if p.type in HANDLES:
         return Argument(p.name, "ends" if entry.notes.get("ends") == p.name else "handle", p.type)
     if p.pointee in HANDLES:
@@ -79,15 +113,31 @@ def _signature(name: str, signatures: Signatures) -> list[Parameter]:
     return signatures[name]
 
 
+def _check_notes(entry: Entry, arguments: list[Argument]) -> None:
+    kinds = {a.name: a.kind for a in arguments}
+    for note in PARAMETER_NOTES:
+        wanted = {"owner": "handle", "beside": "handle", "uses": "value"}.get(note, note)
+        for name, count in _noted(entry, note).items():
+            count_kind = "inout" if count.startswith("*") else "value"
+            counted = note not in ("text", "array", "fills") or (
+                kinds.get(count.removeprefix("*")) == count_kind
+            )
+            if kinds.get(name) != wanted or not counted:
+                raise TableError(
+                    f"{entry.name}: {note}={entry.notes[note]} names no such parameter"
+                )
+    if list(kinds.values()).count("creates") > 1:
+        raise TableError(f"{entry.name} can create only one handle; mark the others with finds=")
+    if entry.how in ("defer", "repeat") and set(kinds.values()) & set(OUTPUTS):
+        raise TableError(f"{entry.name} has outputs, so it cannot be deferred")
+
+
 def _wire_call(entry: Entry, parameters: list[Parameter]) -> WireCall:
     arguments = [_argument(entry, p) for p in parameters]
-    kinds = {a.kind for a in arguments}
-    for note in ("ends", "text"):
-        if note in entry.notes and note not in kinds:
-            raise TableError(f"{entry.name}: {note}={entry.notes[note]} names no such parameter")
-    if entry.how in ("defer", "repeat") and kinds & {"out", "text", "bytes_out"}:
-        raise TableError(f"{entry.name} has outputs, so it cannot be deferred")
-    ordered = entry.how == "remember" or any(a.type in ORDERED_HANDLES for a in arguments)
+    _check_notes(entry, arguments)
+    ordered = entry.how == "remember" or any(
+        a.type in ORDERED_HANDLES and a.kind != "finds" for a in arguments
+    )
     return WireCall(
         entry, parameters, arguments, entry.notes.get("after", "none" if ordered else "all")
     )
@@ -117,7 +167,8 @@ def exports(table: dict[str, Entry], signatures: Signatures) -> list[Export]:
             ] + [stream] * (len(wanted) - len(parameters))
             takes_stream = any(p.type == "CUstream" for p in wanted)
             forwards = symbol != target.name and (takes_stream or not per_thread)
-            found.append(Export(symbol, parameters, target, arguments, stream, forwards))
+            blocking = len(wanted) > len(parameters)
+            found.append(Export(symbol, parameters, target, arguments, stream, forwards, blocking))
     return found
 
 

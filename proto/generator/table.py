@@ -5,7 +5,31 @@ import shlex
 from dataclasses import dataclass, field
 
 MODES = ("wait", "remember", "defer", "repeat")
-NOTES = ("client", "worker", "if", "ends", "text", "forgets", "after", "frees", "older")
+PARAMETER_NOTES = (
+    "ends",
+    "text",
+    "in",
+    "inout",
+    "array",
+    "fills",
+    "finds",
+    "owner",
+    "beside",
+    "uses",
+)
+NOTES = (
+    "client",
+    "worker",
+    "if",
+    "forgets",
+    "after",
+    "frees",
+    "settles",
+    "captured",
+    "declines",
+    "relaxed",
+    *PARAMETER_NOTES,
+)
 
 
 class TableError(Exception):
@@ -17,6 +41,7 @@ class Entry:
     name: str
     how: str  # a mode, "client", "common", "as" or "refused"
     per_thread: str = ""  # "_ptsz" or "_ptds"
+    area: str = ""
     since: int = 0
     number: int = 0
     target: str = ""
@@ -28,6 +53,10 @@ class Entry:
         return not self.name.startswith("rgpu")
 
     @property
+    def by_hand(self) -> bool:
+        return self.how == "client" or "client" in self.notes
+
+    @property
     def symbols(self) -> list[str]:
         return [self.name, self.name + self.per_thread] if self.per_thread else [self.name]
 
@@ -37,13 +66,17 @@ def _entry(word: str, how: str) -> Entry:
     if not match:
         raise TableError(f"'{word}' is not NAME[+ptsz|+ptds][@VERSION]")
     name, suffix, since = match.groups()
-    return Entry(name, how, f"_{suffix}" if suffix else "", int(since or 0))
+    return Entry(name, how, f"_{suffix}" if suffix else "", since=int(since or 0))
 
 
 def _served(line: str) -> Entry:
     match shlex.split(line):
         case [name, "client" | "common" as how]:
             return _entry(name, how)
+        case [name, "client", "early"]:
+            entry = _entry(name, "client")
+            entry.notes["early"] = ""
+            return entry
         case [name, "as", target]:
             entry = _entry(name, "as")
             entry.target = target
@@ -60,9 +93,9 @@ def _served(line: str) -> Entry:
     raise TableError("expected 'client', 'common', 'as OTHER' or 'NUMBER MODE' after the name")
 
 
-def parse(source: str) -> dict[str, Entry]:
-    entries: dict[str, Entry] = {}
-    numbers: set[int] = set()
+def parse(source: str, area: str = "", earlier: dict[str, Entry] | None = None) -> dict[str, Entry]:
+    entries = dict(earlier or {})
+    numbers = {entry.number for entry in entries.values()}
     reason = ""
     for row, line in enumerate(source.splitlines(), 1):
         if not line.strip() or line.startswith("#"):
@@ -79,6 +112,7 @@ def parse(source: str) -> dict[str, Entry]:
                 if entry.how in MODES and (entry.number in numbers or not entry.number):
                     raise TableError(f"call number {entry.number} is taken")
                 entry.reason = reason
+                entry.area = area
                 entries[entry.name] = entry
                 numbers.add(entry.number)
         except TableError as error:

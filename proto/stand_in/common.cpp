@@ -43,6 +43,13 @@ int refuse(std::string_view call, std::string_view reason) noexcept {
   return CUDA_ERROR_NOT_SUPPORTED;
 }
 
+__attribute__((weak)) bool has_started() noexcept { return true; }
+
+int refuse_export(std::string_view call, std::string_view reason) noexcept {
+  const int refusal = refuse(call, reason);
+  return has_started() ? refusal : CUDA_ERROR_NOT_INITIALIZED;
+}
+
 }  // namespace rgpu
 
 CUresult cuGetErrorName(CUresult error, const char** pStr) {
@@ -83,11 +90,11 @@ CUresult cuGetProcAddress_v2(const char* symbol, void** pfn, int cudaVersion, cu
 }
 
 CUresult cuGetProcAddress(const char* symbol, void** pfn, int cudaVersion, cuuint64_t flags) {
-  if (pfn == nullptr) return CUDA_ERROR_INVALID_VALUE;
   void* found = nullptr;
   const CUresult result = cuGetProcAddress_v2(symbol, &found, cudaVersion, flags, nullptr);
   if (result != CUDA_SUCCESS) return result;
   if (found == nullptr) return CUDA_ERROR_NOT_FOUND;
+  if (pfn == nullptr) return CUDA_ERROR_INVALID_VALUE;
   *pfn = found;
   return CUDA_SUCCESS;
 }

@@ -1,5 +1,8 @@
 // Contexts: their lives, each thread's stack of them, and their settings.
-#include "server/cpu_device/call.hpp"
+#include "server/cpu_device/arrays/hooks.hpp"
+#include "server/cpu_device/contexts.hpp"
+#include "server/cpu_device/graphs/capture.hpp"
+#include "server/cpu_device/usage.hpp"
 
 using namespace rgpu::cpu;
 
@@ -15,8 +18,33 @@ unsigned checked_flags(unsigned flags) {
   return flags;
 }
 
-void activate(Call& call, const std::shared_ptr<Context>& context) {
+std::size_t& limit_of(Context& context, CUlimit limit) {
+  require(static_cast<unsigned>(limit) < CU_LIMIT_MAX);
+  const auto found = context.limits.find(limit);
+  require(found != context.limits.end(), CUDA_ERROR_UNSUPPORTED_LIMIT);
+  return found->second;
+}
+
+void drain(Call& call, const Context& context) {
+  while (!context.busy_streams.empty()) call.wait(work_of(context));
+}
+
+unsigned processors_of(const CUctxCreateParams& parameters) {
+  require(parameters.numExecAffinityParams >= 0);
+  if (parameters.execAffinityParams == nullptr || parameters.numExecAffinityParams == 0) {
+    return kProcessors;
+  }
+  const CUexecAffinityParam& wish = parameters.execAffinityParams[0];
+  require(parameters.numExecAffinityParams == 1 && wish.type == CU_EXEC_AFFINITY_TYPE_SM_COUNT &&
+          wish.param.smCount.val - 1 < kProcessors);
+  return wish.param.smCount.val;
+}
+
+}  // namespace
+
+void rgpu::cpu::activate(Call& call, const std::shared_ptr<Context>& context) {
   context->id = ++call.driver.last_id;
+  publish_contexts(context->device, 1);
   context->error = CUDA_SUCCESS;
   context->cache_config = CU_FUNC_CACHE_PREFER_NONE;
   context->limits = {{CU_LIMIT_STACK_SIZE, 1024},
@@ -28,48 +56,45 @@ void activate(Call& call, const std::shared_ptr<Context>& context) {
   context->legacy_stream = call.new_stream(context, CU_STREAM_DEFAULT);
 }
 
-void drain(Call& call, const Context& context) {
-  while (!context.busy_streams.empty()) call.wait(work_of(context));
-}
-
-void deactivate(Call& call, Context& context) {
+void rgpu::cpu::deactivate(Call& call, Context& context) {
   drain(call, context);
+  if (context.id != 0) publish_contexts(context.device, -1);
   context.id = 0;
+  context.peers.clear();
   context.legacy_stream.reset();
   call.driver.streams.remove_all_of(context);
   call.driver.events.remove_all_of(context);
   call.driver.kernels.remove_all_of(context);
   call.driver.modules.remove_all_of(context);
+  release_arrays_of(context);
   call.driver.memory.release_all_of(context);
 }
 
-std::size_t& limit_of(Context& context, CUlimit limit) {
-  require(static_cast<unsigned>(limit) < CU_LIMIT_MAX);
-  const auto found = context.limits.find(limit);
-  require(found != context.limits.end(), CUDA_ERROR_UNSUPPORTED_LIMIT);
-  return found->second;
+const std::shared_ptr<Context>& rgpu::cpu::retain_primary(Call& call, CUdevice device) {
+  const auto& context = call.primary_context(device);
+  if (context->id == 0) activate(call, context);
+  ++context->retains;
+  return context;
 }
 
-}  // namespace
+void rgpu::cpu::release_primary(Call& call, CUdevice device) {
+  Context& context = *call.primary_context(device);
+  require(context.retains > 0, CUDA_ERROR_INVALID_CONTEXT);
+  if (--context.retains > 0) return;
+  drain(call, context);
+  // Another thread may have retained it in the meantime.
+  if (context.retains == 0) deactivate(call, context);
+}
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext* handle, CUdevice device) {
   return api([&](Call& call) {
-    const auto& context = call.primary_context(device);
-    out(handle) = handle_of(context);
-    if (context->id == 0) activate(call, context);
-    ++context->retains;
+    out(handle) = handle_of(call.primary_context(device));
+    retain_primary(call, device);
   });
 }
 
 CUresult cuDevicePrimaryCtxRelease_v2(CUdevice device) {
-  return api([&](Call& call) {
-    Context& context = *call.primary_context(device);
-    require(context.retains > 0, CUDA_ERROR_INVALID_CONTEXT);
-    if (--context.retains > 0) return;
-    drain(call, context);
-    // Another thread may have retained it in the meantime.
-    if (context.retains == 0) deactivate(call, context);
-  });
+  return api([&](Call& call) { release_primary(call, device); });
 }
 
 CUresult cuDevicePrimaryCtxReset_v2(CUdevice device) {
@@ -99,12 +124,11 @@ CUresult cuCtxCreate_v4(CUcontext* handle, CUctxCreateParams* parameters, unsign
                         CUdevice device) {
   return api([&](Call& call) {
     require(handle != nullptr);
-    if (parameters != nullptr) {
-      require(parameters->execAffinityParams == nullptr || parameters->numExecAffinityParams == 0,
-              CUDA_ERROR_UNSUPPORTED_EXEC_AFFINITY);
-      require(parameters->cigParams == nullptr, CUDA_ERROR_NOT_SUPPORTED);
-    }
     const auto context = std::make_shared<Context>();
+    if (parameters != nullptr) {
+      require(parameters->cigParams == nullptr, CUDA_ERROR_NOT_SUPPORTED);
+      context->processors = processors_of(*parameters);
+    }
     context->device = call.primary_context(device)->device;
     context->flags = checked_flags(flags);
     activate(call, context);
@@ -127,7 +151,7 @@ CUresult cuCtxDestroy_v2(CUcontext handle) {
   return api([&](Call& call) {
     require(handle != nullptr);
     const auto context = call.driver.contexts.at(handle);
-    require(!context->is_primary, CUDA_ERROR_INVALID_CONTEXT);
+    require(!context->is_primary && !context->primary, CUDA_ERROR_INVALID_CONTEXT);
     deactivate(call, *context);
     call.driver.contexts.remove(handle);
     auto& stack = Call::thread().context_stack;
@@ -135,12 +159,24 @@ CUresult cuCtxDestroy_v2(CUcontext handle) {
   });
 }
 
-// Nothing attaches, so the count of users that this lowers is always one.
-CUresult cuCtxDetach(CUcontext handle) {
-  const CUresult current = api([&](Call& call) {
-    require(handle_of(call.live_context()) == handle, CUDA_ERROR_INVALID_CONTEXT);
+CUresult cuCtxAttach(CUcontext* handle, unsigned flags) {
+  return api([&](Call& call) {
+    const auto context = call.live_context();
+    require(flags == 0);
+    out(handle) = handle_of(context);
+    ++context->attachments;
   });
-  return current != CUDA_SUCCESS ? current : cuCtxDestroy_v2(handle);
+}
+
+CUresult cuCtxDetach(CUcontext handle) {
+  bool is_last = false;
+  const CUresult result = api([&](Call& call) {
+    const auto context = call.live_context();
+    require(handle_of(context) == handle, CUDA_ERROR_INVALID_CONTEXT);
+    is_last = context->attachments == 0;
+    if (!is_last) --context->attachments;
+  });
+  return is_last ? cuCtxDestroy_v2(handle) : result;
 }
 
 CUresult cuCtxPushCurrent_v2(CUcontext handle) {
@@ -202,7 +238,12 @@ CUresult cuCtxGetApiVersion(CUcontext handle, unsigned* version) {
 
 CUresult cuCtxSynchronize_v2(CUcontext handle) {
   // Even after a fault this waits, so that callbacks have run by the time that it returns.
-  return api([&](Call& call) { call.synchronize(*call.live_context(handle)); });
+  return api([&](Call& call) {
+    const auto context = call.live_context(handle);
+    require_outside_capture(*context);
+    wait_for_green_contexts(call, *context);
+    call.synchronize(*context);
+  });
 }
 
 CUresult cuCtxSynchronize() { return cuCtxSynchronize_v2(nullptr); }
@@ -250,6 +291,27 @@ CUresult cuCtxGetStreamPriorityRange(int* least, int* greatest) {
     if (least != nullptr) *least = 0;
     if (greatest != nullptr) *greatest = kGreatestPriority;
   });
+}
+
+CUresult cuDeviceGetExecAffinitySupport(int* supported, CUexecAffinityType type, CUdevice device) {
+  return api([&](Call& call) {
+    call.primary_context(device);
+    require(type == CU_EXEC_AFFINITY_TYPE_SM_COUNT);
+    out(supported) = 1;
+  });
+}
+
+CUresult cuCtxGetExecAffinity(CUexecAffinityParam* affinity, CUexecAffinityType type) {
+  return api([&](Call& call) {
+    const unsigned processors = call.live_context()->processors;
+    require(type == CU_EXEC_AFFINITY_TYPE_SM_COUNT);
+    out(affinity) = {type, {{processors}}};
+  });
+}
+
+// The attributes say that no line of the cache persists.
+CUresult cuCtxResetPersistingL2Cache() {
+  return api([](Call& call) { call.context(); });
 }
 
 // No profiler is ever attached, so there is nothing to switch.

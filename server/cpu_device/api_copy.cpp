@@ -1,88 +1,62 @@
-// Copies and fills.
+// Linear copies, and fills.
 #include <algorithm>
-#include <cstring>
 
-#include "server/cpu_device/call.hpp"
+#include "server/cpu_device/copy.hpp"
+#include "server/cpu_device/graphs/capture.hpp"
+#include "server/cpu_device/graphs/work.hpp"
 
+using namespace rgpu;
 using namespace rgpu::cpu;
 
 namespace {
 
-// What a call says about one end of a copy.
-struct Named {
-  enum Side { kHost, kDevice, kEither };
-  std::uint64_t address;
-  Side side;
-};
-
-Named host(const void* pointer) {
-  return {reinterpret_cast<std::uintptr_t>(pointer), Named::kHost};
-}
-Named device(CUdeviceptr address) { return {address, Named::kDevice}; }
-Named either(CUdeviceptr address) { return {address, Named::kEither}; }
-
-struct Place {
-  std::byte* bytes;
-  std::shared_ptr<Region> region;  // null for pageable memory
-
-  bool is_host() const { return !region || region->is_host(); }
-};
-
-Place locate(Call& call, Named end, std::size_t size) {
-  auto region = call.driver.memory.find(end.address);
-  if (!region) {
-    require(end.side != Named::kDevice && end.address != 0 &&
-            !call.driver.memory.is_device_address(end.address));
-    return {reinterpret_cast<std::byte*>(end.address), nullptr};
-  }
-  require(region->holds(end.address, size) && (end.side != Named::kHost || region->is_host()));
-  return {region->at(end.address), region};
-}
-
-enum Timing { kBlocking, kAsync };
-
-CUresult copy(Named to_end, Named from_end, std::size_t size, CUstream handle, Timing timing) {
-  return api([&](Call& call) {
-    const auto stream = call.stream(handle);
-    if (size == 0) return;
-    const Place to = locate(call, to_end, size);
-    Place from = locate(call, from_end, size);
-    const bool waits = timing == kBlocking || !to.region || (to.is_host() && from.is_host());
-    std::shared_ptr<std::vector<std::byte>> staged;
-    if (!waits && !from.region) {
-      staged = call.unlocked(
-          [&] { return std::make_shared<std::vector<std::byte>>(from.bytes, from.bytes + size); });
-      from.bytes = staged->data();
-    }
-    const Marker done = call.submit(
-        stream, {[to, from, size, staged] { std::memmove(to.bytes, from.bytes, size); }});
-    if (!waits) return;
-    call.wait({done});
-    require_no_fault(*stream->context);
-  });
+CUresult copy(const CopyEnd& to, const CopyEnd& from, std::size_t size, CUstream stream,
+              Timing timing) {
+  return api([&](Call& call) { submit_copy(call, {to, from, size}, stream, timing); });
 }
 
 template <class T>
 CUresult fill(CUdeviceptr address, std::size_t pitch, T value, std::size_t width,
-              std::size_t height, CUstream handle) {
+              std::size_t height, CUstream handle, Timing timing) {
   return api([&](Call& call) {
     const auto stream = call.stream(handle);
     if (width == 0 || height == 0) return;
-    std::size_t row = 0;
-    std::size_t extent = 0;
-    require(!__builtin_mul_overflow(width, sizeof(T), &row) &&
-            !__builtin_mul_overflow(pitch, height - 1, &extent) &&
-            !__builtin_add_overflow(extent, row, &extent));
-    require(address % sizeof(T) == 0 && (height == 1 || (pitch >= row && pitch % sizeof(T) == 0)));
-    call.submit(stream, {[=, to = locate(call, device(address), extent)] {
-                  for (std::size_t y = 0; y < height; ++y) {
-                    std::fill_n(reinterpret_cast<T*>(to.bytes + y * pitch), width, value);
-                  }
-                }});
+    CUgraphNodeParams node{};
+    node.type = CU_GRAPH_NODE_TYPE_MEMSET;
+    node.memset = {address, pitch, value, sizeof value, width, height, nullptr};
+    if (is_capturing(*stream)) return capture(call, *stream, node);
+    const auto region = call.driver.memory.find(address);
+    Task task;
+    task.work = fill_work(call, node.memset);
+    const Marker done = call.submit(stream, std::move(task));
+    // The blocking form waits only for memory that the host can see.
+    if (timing == kBlocking && region->host_can_use()) call.wait({done});
   });
 }
 
 }  // namespace
+
+Work rgpu::cpu::fill_work(Call& call, const CUDA_MEMSET_NODE_PARAMS_v2& fill) {
+  const std::size_t element = fill.elementSize;
+  std::size_t row = 0;
+  std::size_t extent = 0;
+  require((element == 1 || element == 2 || element == 4) && fill.width != 0 && fill.height != 0 &&
+          !__builtin_mul_overflow(fill.width, element, &row) &&
+          !__builtin_mul_overflow(fill.pitch, fill.height - 1, &extent) &&
+          !__builtin_add_overflow(extent, row, &extent));
+  require(fill.dst % element == 0 &&
+          (fill.height == 1 || (fill.pitch >= row && fill.pitch % element == 0)));
+  return [fill, to = locate(call, device_end(fill.dst), {{}, {}, extent}, true)] {
+    auto rows_of = [&]<class T>(T value) {
+      for (std::size_t y = 0; y < fill.height; ++y) {
+        std::fill_n(reinterpret_cast<T*>(to.first + y * fill.pitch), fill.width, value);
+      }
+    };
+    if (fill.elementSize == 1) rows_of(static_cast<std::uint8_t>(fill.value));
+    if (fill.elementSize == 2) rows_of(static_cast<std::uint16_t>(fill.value));
+    if (fill.elementSize == 4) rows_of(fill.value);
+  };
+}
 
 // Each direction has a blocking form for either default stream, and an asynchronous form.
 // NOLINTBEGIN(bugprone-macro-parentheses)
@@ -97,21 +71,28 @@ CUresult fill(CUdeviceptr address, std::size_t pitch, T value, std::size_t width
     return copy(to_end(to), from_end(from), size, stream, kAsync);                  \
   }
 
-#define RGPU_FILLS(linear, pitched, T)                                                 \
-  CUresult linear(CUdeviceptr address, T value, std::size_t count, CUstream stream) {  \
-    return fill(address, 0, value, count, 1, stream);                                  \
-  }                                                                                    \
-  CUresult pitched(CUdeviceptr address, std::size_t pitch, T value, std::size_t width, \
-                   std::size_t height, CUstream stream) {                              \
-    return fill(address, pitch, value, width, height, stream);                         \
+#define RGPU_FILL_FORM(bits, T, suffix, stream, timing, ...)                          \
+  CUresult cuMemsetD##bits##suffix(CUdeviceptr address, T value,                      \
+                                   std::size_t count __VA_OPT__(, ) __VA_ARGS__) {    \
+    return fill(address, 0, value, count, 1, stream, timing);                         \
+  }                                                                                   \
+  CUresult cuMemsetD2D##bits##suffix(CUdeviceptr address, std::size_t pitch, T value, \
+                                     std::size_t width,                               \
+                                     std::size_t height __VA_OPT__(, ) __VA_ARGS__) { \
+    return fill(address, pitch, value, width, height, stream, timing);                \
   }
+
+#define RGPU_FILLS(bits, T)                                          \
+  RGPU_FILL_FORM(bits, T, _v2, CU_STREAM_LEGACY, kBlocking)          \
+  RGPU_FILL_FORM(bits, T, _v2_ptds, CU_STREAM_PER_THREAD, kBlocking) \
+  RGPU_FILL_FORM(bits, T, Async, stream, kAsync, CUstream stream)
 // NOLINTEND(bugprone-macro-parentheses)
 
-RGPU_COPIES(cuMemcpy, cuMemcpyAsync, CUdeviceptr, either, CUdeviceptr, either)
-RGPU_COPIES(cuMemcpyHtoD_v2, cuMemcpyHtoDAsync_v2, CUdeviceptr, device, const void*, host)
-RGPU_COPIES(cuMemcpyDtoH_v2, cuMemcpyDtoHAsync_v2, void*, host, CUdeviceptr, device)
-RGPU_COPIES(cuMemcpyDtoD_v2, cuMemcpyDtoDAsync_v2, CUdeviceptr, device, CUdeviceptr, device)
+RGPU_COPIES(cuMemcpy, cuMemcpyAsync, CUdeviceptr, unified_end, CUdeviceptr, unified_end)
+RGPU_COPIES(cuMemcpyHtoD_v2, cuMemcpyHtoDAsync_v2, CUdeviceptr, device_end, const void*, host_end)
+RGPU_COPIES(cuMemcpyDtoH_v2, cuMemcpyDtoHAsync_v2, void*, host_end, CUdeviceptr, device_end)
+RGPU_COPIES(cuMemcpyDtoD_v2, cuMemcpyDtoDAsync_v2, CUdeviceptr, device_end, CUdeviceptr, device_end)
 
-RGPU_FILLS(cuMemsetD8Async, cuMemsetD2D8Async, unsigned char)
-RGPU_FILLS(cuMemsetD16Async, cuMemsetD2D16Async, unsigned short)
-RGPU_FILLS(cuMemsetD32Async, cuMemsetD2D32Async, unsigned)
+RGPU_FILLS(8, unsigned char)
+RGPU_FILLS(16, unsigned short)
+RGPU_FILLS(32, unsigned)

@@ -1,6 +1,7 @@
 // Initialisation, and what a device says about itself.
 #include <pthread.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <charconv>
 #include <cstdio>
@@ -8,13 +9,20 @@
 #include <cstring>
 
 #include "proto/say.hpp"
+#include "proto/settings.hpp"
 #include "proto/text.hpp"
+#include "proto/uuid.hpp"
 #include "server/cpu_device/call.hpp"
+#include "server/cpu_device/devices.hpp"
+#include "server/cpu_device/release.hpp"
 
 using namespace rgpu;
 using namespace rgpu::cpu;
 
 namespace {
+
+std::array<int, kMaxDevices> boards;  // by ordinal
+int visible_count = 0;
 
 int device_count_from_environment() {
   const char* setting = std::getenv("RGPU_CPU_DEVICES");
@@ -29,8 +37,59 @@ int device_count_from_environment() {
   return count;
 }
 
+void require_known_release() {
+  if (chosen_release() != nullptr) return;
+  std::string names;
+  for (const Release& known : kReleases) names += text(known.name, ", ");
+  say(text(kReleaseVariable, " is '", setting(kReleaseVariable), "'; set it to one of ", names,
+           "or unset it"));
+  throw Failure{CUDA_ERROR_INVALID_VALUE};
+}
+
+CUuuid uuid_of(int board) {
+  CUuuid uuid{"rgpu-cpu-device"};
+  uuid.bytes[sizeof uuid.bytes - 1] = static_cast<char>(board);
+  return uuid;
+}
+
+std::string uuid_text(int board) { return "GPU-" + uuid_digits(uuid_of(board).bytes); }
+
+// An index, or the start of one device's UUID. Anything else gives -1.
+int board_named(const std::string& name, int installed) {
+  if (!name.starts_with("GPU-")) {
+    char* end = nullptr;
+    const long index = std::strtol(name.c_str(), &end, 10);
+    return end != name.c_str() && index >= 0 && index < installed ? static_cast<int>(index) : -1;
+  }
+  int found = -1;
+  for (int board = 0; board < installed; ++board) {
+    if (!uuid_text(board).starts_with(name)) continue;
+    if (found >= 0) return -1;
+    found = board;
+  }
+  return found;
+}
+
+// The programming guide: the list ends at its first entry that names no device.
+void choose_visible_devices(int installed) {
+  if (std::getenv("CUDA_VISIBLE_DEVICES") == nullptr) {
+    for (; visible_count < installed; ++visible_count) boards[visible_count] = visible_count;
+    return;
+  }
+  for (std::string_view rest = setting("CUDA_VISIBLE_DEVICES"); !rest.empty();) {
+    const std::string name(rest.substr(0, rest.find(',')));
+    rest.remove_prefix(std::min(rest.size(), name.size() + 1));
+    const int board = board_named(name, installed);
+    if (board < 0) return;
+    require(device_on(board) == CU_DEVICE_INVALID, CUDA_ERROR_INVALID_DEVICE);
+    boards[visible_count++] = board;
+  }
+}
+
 CUresult initialise() noexcept try {
-  const int count = device_count_from_environment();
+  require_known_release();
+  choose_visible_devices(device_count_from_environment());
+  const int count = visible_count;
   if (count == 0) return CUDA_ERROR_NO_DEVICE;
   if (!driver().memory.reserve(count)) {
     say(text("the CPU device cannot reserve its addresses (", errno_text(errno),
@@ -50,86 +109,6 @@ CUresult initialise() noexcept try {
   return result_of_exception();
 }
 
-int bus_of(CUdevice device) { return device + 1; }
-
-// Whatever is not listed is a feature that the device lacks, or a limit of such a feature.
-int attribute_of(CUdevice device, CUdevice_attribute attribute) {
-  switch (attribute) {
-    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR:
-      return kArchitecture / 10;
-    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR:
-      return kArchitecture % 10;
-    case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK:
-      return kMaxBlockThreads;
-    case CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X:
-    case CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y:
-    case CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z:
-      return kMaxBlock[attribute - CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X];
-    case CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X:
-    case CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y:
-    case CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z:
-      return kMaxGrid[attribute - CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X];
-    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK:
-      return kSharedBytes;
-    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN:
-      return kSharedBytesOptIn;
-    case CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK:
-      return kReservedSharedBytes;
-    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR:
-      return kProcessorSharedBytes;
-    case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR:
-      return kProcessorThreads;
-    case CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR:
-      return kProcessorBlocks;
-    case CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK:
-    case CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR:
-      return kProcessorRegisters;
-    case CU_DEVICE_ATTRIBUTE_TOTAL_CONSTANT_MEMORY:
-      return kConstantBytes;
-    case CU_DEVICE_ATTRIBUTE_WARP_SIZE:
-    case CU_DEVICE_ATTRIBUTE_TEXTURE_PITCH_ALIGNMENT:
-      return ptx::kWarpSize;
-    case CU_DEVICE_ATTRIBUTE_MAX_PITCH:
-      return kMaxPitch;
-    case CU_DEVICE_ATTRIBUTE_TEXTURE_ALIGNMENT:
-    case CU_DEVICE_ATTRIBUTE_SURFACE_ALIGNMENT:
-      return kAllocationUnit;
-    case CU_DEVICE_ATTRIBUTE_CLOCK_RATE:
-    case CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE:
-      return 1'000'000;  // kHz, as %clock counts nanoseconds
-    case CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH:
-      return 64;
-    case CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE:
-      return 1 << 20;
-    case CU_DEVICE_ATTRIBUTE_ASYNC_ENGINE_COUNT:
-      return 2;
-    case CU_DEVICE_ATTRIBUTE_PCI_BUS_ID:
-      return bus_of(device);
-    case CU_DEVICE_ATTRIBUTE_MULTI_GPU_BOARD_GROUP_ID:
-      return device;
-    case CU_DEVICE_ATTRIBUTE_NUMA_ID:
-    case CU_DEVICE_ATTRIBUTE_HOST_NUMA_ID:
-      return -1;
-    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT:
-    case CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO:
-    case CU_DEVICE_ATTRIBUTE_MEM_SYNC_DOMAIN_COUNT:
-    case CU_DEVICE_ATTRIBUTE_GPU_OVERLAP:
-    case CU_DEVICE_ATTRIBUTE_CONCURRENT_KERNELS:
-    case CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING:
-    case CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY:
-    case CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED:
-    case CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM:
-    case CU_DEVICE_ATTRIBUTE_HOST_NATIVE_ATOMIC_SUPPORTED:
-    case CU_DEVICE_ATTRIBUTE_STREAM_PRIORITIES_SUPPORTED:
-    case CU_DEVICE_ATTRIBUTE_GLOBAL_L1_CACHE_SUPPORTED:
-    case CU_DEVICE_ATTRIBUTE_LOCAL_L1_CACHE_SUPPORTED:
-    case CU_DEVICE_ATTRIBUTE_COMPUTE_PREEMPTION_SUPPORTED:
-      return 1;
-    default:
-      return 0;
-  }
-}
-
 template <class Body>
 CUresult device_api(CUdevice device, Body body) {
   return api([&](Call& call) {
@@ -140,6 +119,15 @@ CUresult device_api(CUdevice device, Body body) {
 
 }  // namespace
 
+int cpu::board_of(CUdevice device) { return boards[device]; }
+
+CUdevice cpu::device_on(int board) {
+  for (CUdevice device = 0; device < visible_count; ++device) {
+    if (boards[device] == board) return device;
+  }
+  return CU_DEVICE_INVALID;
+}
+
 CUresult cuInit(unsigned flags) {
   if (flags != 0) return CUDA_ERROR_INVALID_VALUE;
   static const CUresult result = initialise();
@@ -148,7 +136,7 @@ CUresult cuInit(unsigned flags) {
 
 CUresult cuDriverGetVersion(int* version) {
   if (version == nullptr) return CUDA_ERROR_INVALID_VALUE;
-  *version = kDriverVersion;
+  *version = release().version;
   return CUDA_SUCCESS;
 }
 
@@ -169,10 +157,7 @@ CUresult cuDeviceGetName(char* name, int capacity, CUdevice device) {
 }
 
 CUresult cuDeviceGetUuid_v2(CUuuid* uuid, CUdevice device) {
-  return device_api(device, [&] {
-    out(uuid) = {"rgpu-cpu-device"};
-    uuid->bytes[sizeof uuid->bytes - 1] = static_cast<char>(device);
-  });
+  return device_api(device, [&] { out(uuid) = uuid_of(board_of(device)); });
 }
 
 CUresult cuDeviceTotalMem_v2(std::size_t* bytes, CUdevice device) {
@@ -188,8 +173,8 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
 
 CUresult cuDeviceComputeCapability(int* major, int* minor, CUdevice device) {
   return device_api(device, [&] {
-    out(major) = kArchitecture / 10;
-    out(minor) = kArchitecture % 10;
+    out(major) = release().architecture / 10;
+    out(minor) = release().architecture % 10;
   });
 }
 
@@ -227,14 +212,6 @@ CUresult cuDeviceGetByPCIBusId(CUdevice* device, const char* id) {
       require(std::sscanf(id, "%2x:%2x.%1x", &bus, &slot, &function) == 3);
     }
     require((domain | slot | function) == 0, CUDA_ERROR_INVALID_DEVICE);
-    *device = call.primary_context(static_cast<int>(bus) - bus_of(0))->device;
-  });
-}
-
-CUresult cuDeviceCanAccessPeer(int* can_access, CUdevice device, CUdevice peer) {
-  return api([&](Call& call) {
-    call.primary_context(device);
-    call.primary_context(peer);
-    out(can_access) = 0;
+    *device = call.primary_context(device_on(static_cast<int>(bus) - 1))->device;
   });
 }

@@ -2,6 +2,10 @@
 #include <cstring>
 
 #include "server/cpu_device/call.hpp"
+#include "server/cpu_device/contexts.hpp"
+#include "server/cpu_device/graphs/capture.hpp"
+#include "server/cpu_device/memory/pools.hpp"
+#include "server/cpu_device/memory/virtual.hpp"
 
 using namespace rgpu::cpu;
 
@@ -11,21 +15,49 @@ std::uint64_t address_of(const void* pointer) { return reinterpret_cast<std::uin
 
 std::shared_ptr<Region> host_region(Call& call, const void* pointer) {
   call.context();
-  auto region = call.driver.memory.find(address_of(pointer));
+  auto region = call.driver.memory.allocation_at(address_of(pointer));
   require(region && region->is_host());
   return region;
 }
 
+// An allocation names its own context, so none need be current: Numba frees after it has popped.
+std::shared_ptr<Context> context_for_free(Call& call, std::uint64_t address) {
+  const auto region = call.driver.memory.allocation_at(address);
+  const bool needs_current = !region || !region->context || !Call::thread().context_stack.empty();
+  return needs_current ? call.context() : region->context;
+}
+
 void synchronize_and_release(Call& call, std::uint64_t address, Region::Kind kind,
                              CUresult unknown = CUDA_ERROR_INVALID_VALUE) {
-  const auto current = call.context();
-  const auto region = call.driver.memory.find(address);
+  const auto current = context_for_free(call, address);
+  require_safe_from_captures(call);
+  const auto region = call.driver.memory.allocation_at(address);
   require(region != nullptr, unknown);
-  require(region->address == address && region->kind == kind);
+  require(region->address == address && !region->is_leaving &&
+          (region->kind == kind || (kind == Region::kDevice && region->kind == Region::kManaged)));
   if (region->context != current) call.wait(work_of(*region->context));
+  wait_for_green_contexts(call, *region->context);
   call.synchronize(*current);
-  require(call.driver.memory.find(address) == region, unknown);
+  require(call.driver.memory.allocation_at(address) == region, unknown);
   call.driver.memory.release(address);
+}
+
+// For a mapping, the range is its reservation.
+std::pair<CUdeviceptr, std::size_t> range_of(const Region& region) {
+  if (region.kind == Region::kMapping) return reservation_around(region.address);
+  return {region.address, region.size};
+}
+
+unsigned handle_types_of(const Region& region) {
+  return region.physical ? region.physical->properties.requestedHandleTypes
+         : region.pool   ? region.pool->properties.handleTypes
+                         : CU_MEM_HANDLE_TYPE_NONE;
+}
+
+unsigned current_rights(const Region& region) {
+  const auto& stack = Call::thread().context_stack;
+  if (!stack.empty()) return rights(*stack.back(), region);
+  return region.access ? (*region.access)[region.device] : CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
 }
 
 // Without a region, gives the value that stands for memory that CUDA does not know.
@@ -42,33 +74,37 @@ void describe(const Region* region, CUdeviceptr address, CUpointer_attribute att
     case CU_POINTER_ATTRIBUTE_DEVICE_POINTER:
       return give(known ? address : 0);
     case CU_POINTER_ATTRIBUTE_HOST_POINTER:
-      return give(known && region->is_host() ? address : 0);
+      return give(known && region->host_can_use() ? address : 0);
     case CU_POINTER_ATTRIBUTE_SYNC_MEMOPS:
       return give(known && region->sync_memops ? 1 : 0);
     case CU_POINTER_ATTRIBUTE_BUFFER_ID:
     case CU_POINTER_ATTRIBUTE_MEMORY_BLOCK_ID:
       return give(known ? region->id : 0);
     case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
-      return give(known ? region->context->device : CU_DEVICE_INVALID);
+      return give(known ? region->device : CU_DEVICE_INVALID);
     case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
+      return give(known ? range_of(*region).first : 0);
     case CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR:
       return give(known ? region->address : 0);
     case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
+      return give(known ? range_of(*region).second : 0);
     case CU_POINTER_ATTRIBUTE_MAPPING_SIZE:
       return give(known ? region->size : 0);
     case CU_POINTER_ATTRIBUTE_MAPPED:
       return give(known ? 1 : 0);
     case CU_POINTER_ATTRIBUTE_ACCESS_FLAGS:
-      return give(known ? CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READWRITE
-                        : CU_POINTER_ATTRIBUTE_ACCESS_FLAG_NONE);
+      return give(known ? current_rights(*region) : 0);
     case CU_POINTER_ATTRIBUTE_IS_MANAGED:
+      return give(known && region->is_managed() ? 1 : 0);
     case CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE:
+      return give(known && region->kind == Region::kDevice ? 1 : 0);
     case CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE:
     case CU_POINTER_ATTRIBUTE_IS_HW_DECOMPRESS_CAPABLE:
       return give(0);
     case CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES:
+      return give(std::uint64_t{known ? handle_types_of(*region) : 0});
     case CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE:
-      return give(std::uint64_t{0});
+      return give(address_of(known ? region->pool.get() : nullptr));
     default:
       throw Failure{CUDA_ERROR_INVALID_VALUE};
   }
@@ -86,6 +122,7 @@ CUresult cuMemGetInfo_v2(std::size_t* free, std::size_t* total) {
 CUresult cuMemAlloc_v2(CUdeviceptr* address, std::size_t size) {
   return api([&](Call& call) {
     const auto context = call.context();
+    require_safe_from_captures(call);
     require(address != nullptr && size != 0);
     *address = call.driver.memory.allocate(context, Region::kDevice, size)->address;
   });
@@ -95,6 +132,7 @@ CUresult cuMemAllocPitch_v2(CUdeviceptr* address, std::size_t* pitch, std::size_
                             std::size_t height, unsigned element_size) {
   return api([&](Call& call) {
     const auto context = call.context();
+    require_safe_from_captures(call);
     require(address != nullptr && pitch != nullptr && width != 0 && width <= kMaxPitch &&
             height != 0 && (element_size == 4 || element_size == 8 || element_size == 16));
     require(height <= kDeviceBytes, CUDA_ERROR_OUT_OF_MEMORY);
@@ -106,14 +144,24 @@ CUresult cuMemAllocPitch_v2(CUdeviceptr* address, std::size_t* pitch, std::size_
 
 CUresult cuMemFree_v2(CUdeviceptr address) {
   return api([&](Call& call) {
-    if (address != 0) synchronize_and_release(call, address, Region::kDevice);
+    const auto region = call.driver.memory.allocation_at(address);
+    if (region && region->address == address && region->on_free) {
+      call.context();
+      require_safe_from_captures(call);
+      std::function(region->on_free)();
+    } else if (region && region->address == address && region->pool) {
+      require_safe_from_captures(call);
+      free_pooled(call, *region);
+    } else if (address != 0) {
+      synchronize_and_release(call, address, Region::kDevice);
+    }
   });
 }
 
 CUresult cuMemGetAddressRange_v2(CUdeviceptr* base, std::size_t* size, CUdeviceptr address) {
   return api([&](Call& call) {
     call.context();
-    const auto region = call.driver.memory.find(address);
+    const auto region = call.driver.memory.allocation_at(address);
     require(region != nullptr, CUDA_ERROR_NOT_FOUND);
     if (base != nullptr) *base = region->address;
     if (size != nullptr) *size = region->size;
@@ -123,6 +171,7 @@ CUresult cuMemGetAddressRange_v2(CUdeviceptr* base, std::size_t* size, CUdevicep
 CUresult cuMemHostAlloc(void** pointer, std::size_t size, unsigned flags) {
   return api([&](Call& call) {
     const auto context = call.context();
+    require_safe_from_captures(call);
     require(flags < 2 * CU_MEMHOSTALLOC_WRITECOMBINED);
     out(pointer) = nullptr;
     if (size == 0) return;
@@ -153,6 +202,7 @@ CUresult cuMemHostGetFlags(unsigned* flags, void* pointer) {
 CUresult cuMemHostRegister_v2(void* pointer, std::size_t size, unsigned flags) {
   return api([&](Call& call) {
     const auto context = call.context();
+    require_safe_from_captures(call);
     require(pointer != nullptr && flags < 2 * CU_MEMHOSTREGISTER_READ_ONLY);
     require(flags < CU_MEMHOSTREGISTER_IOMEMORY, CUDA_ERROR_NOT_SUPPORTED);
     call.driver.memory.register_host(context, pointer, size)->flags = flags;
@@ -169,16 +219,17 @@ CUresult cuMemHostUnregister(void* pointer) {
 
 CUresult cuMemHostGetDevicePointer_v2(CUdeviceptr* address, void* pointer, unsigned flags) {
   return api([&](Call& call) {
-    host_region(call, pointer);
-    require(flags == 0);
+    call.context();
+    const auto region = call.driver.memory.allocation_at(address_of(pointer));
+    require(region && region->host_can_use() && flags == 0);
     out(address) = address_of(pointer);
   });
 }
 
 CUresult cuPointerGetAttribute(void* data, CUpointer_attribute attribute, CUdeviceptr address) {
   return api([&](Call& call) {
-    const auto region = call.driver.memory.find(address);
-    require(region && (attribute != CU_POINTER_ATTRIBUTE_HOST_POINTER || region->is_host()));
+    const auto region = call.driver.memory.allocation_at(address);
+    require(region && (attribute != CU_POINTER_ATTRIBUTE_HOST_POINTER || region->host_can_use()));
     describe(region.get(), address, attribute, data);
   });
 }
@@ -187,7 +238,7 @@ CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute* attributes,
                                 CUdeviceptr address) {
   return api([&](Call& call) {
     require(count != 0 && attributes != nullptr && data != nullptr);
-    const auto region = call.driver.memory.find(address);
+    const auto region = call.driver.memory.allocation_at(address);
     for (unsigned i = 0; i < count; ++i) describe(region.get(), address, attributes[i], data[i]);
   });
 }
@@ -195,7 +246,7 @@ CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute* attributes,
 CUresult cuPointerSetAttribute(const void* value, CUpointer_attribute attribute,
                                CUdeviceptr address) {
   return api([&](Call& call) {
-    const auto region = call.driver.memory.find(address);
+    const auto region = call.driver.memory.allocation_at(address);
     require(region && value != nullptr && attribute == CU_POINTER_ATTRIBUTE_SYNC_MEMOPS);
     region->sync_memops = *static_cast<const unsigned char*>(value) != 0;
   });

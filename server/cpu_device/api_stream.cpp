@@ -1,7 +1,9 @@
 // Streams, events and host functions.
 #include <algorithm>
 
-#include "server/cpu_device/call.hpp"
+#include "server/cpu_device/graphs/capture.hpp"
+#include "server/cpu_device/graphs/sequence.hpp"
+#include "server/cpu_device/memory/shared_events.hpp"
 
 using namespace rgpu::cpu;
 
@@ -11,6 +13,19 @@ std::shared_ptr<Event> event_of(Call& call, CUevent handle) {
   auto event = call.driver.events.at(handle);
   require_no_fault(*event->context);
   return event;
+}
+
+// Looking at unfinished work is among the calls that a capture's mode may prohibit.
+Markers observe(Call& call, const std::shared_ptr<Stream>& stream) {
+  require_outside_capture(stream);
+  require_safe_from_captures(call);
+  return work_ahead_of(stream);
+}
+
+Markers observe(Call& call, const Event& event) {
+  require_outside_capture(event);
+  require_safe_from_captures(call);
+  return {latest_record(event)};
 }
 
 }  // namespace
@@ -30,7 +45,12 @@ CUresult cuStreamCreate(CUstream* handle, unsigned flags) {
 
 CUresult cuStreamDestroy_v2(CUstream handle) {
   return api([&](Call& call) {
-    require_no_fault(*call.driver.streams.at(handle)->context);
+    const auto stream = call.driver.streams.at(handle);
+    require_no_fault(*stream->context);
+    if (is_capturing(*stream)) {
+      const auto sequence = stream->capture->sequence;
+      if (stream == sequence->streams[0]) abandon(sequence);
+    }
     call.driver.streams.remove(handle);
   });
 }
@@ -38,22 +58,25 @@ CUresult cuStreamDestroy_v2(CUstream handle) {
 CUresult cuStreamSynchronize(CUstream handle) {
   return api([&](Call& call) {
     const auto stream = call.live_stream(handle);
-    call.wait(work_ahead_of(stream));
+    call.wait(observe(call, stream));
     require_no_fault(*stream->context);
   });
 }
 
 CUresult cuStreamQuery(CUstream handle) {
   return api([&](Call& call) {
-    return work_ahead_of(call.stream(handle)).empty() ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
+    return observe(call, call.stream(handle)).empty() ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
   });
 }
 
-CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
+CUresult cuStreamWaitEvent(CUstream stream_handle, CUevent handle, unsigned flags) {
   return api([&](Call& call) {
     require(flags <= CU_EVENT_WAIT_EXTERNAL);
-    require(flags == CU_EVENT_WAIT_DEFAULT, CUDA_ERROR_ILLEGAL_STATE);  // only valid in a capture
-    call.submit(call.stream(stream), {nullptr, {call.driver.events.at(event)->marker}});
+    const auto event = call.driver.events.at(handle);
+    const auto stream = call.stream(stream_handle);
+    require(flags == CU_EVENT_WAIT_DEFAULT || is_capturing(*stream), CUDA_ERROR_ILLEGAL_STATE);
+    if (is_capturing(*stream) || event->capture) return capture_wait(call, stream, handle, flags);
+    call.submit(stream, {nullptr, {latest_record(*event)}});
   });
 }
 
@@ -75,33 +98,15 @@ CUresult cuStreamGetDevice(CUstream handle, CUdevice* device) {
 
 CUresult cuStreamGetCtx_v2(CUstream handle, CUcontext* context, CUgreenCtx* green) {
   return api([&](Call& call) {
-    out(context) = reinterpret_cast<CUcontext>(call.live_stream(handle)->context.get());
-    if (green != nullptr) *green = nullptr;
+    const auto own = call.live_stream(handle)->context;
+    out(context) = reinterpret_cast<CUcontext>(home_of(own).get());
+    if (green != nullptr) *green = own->primary ? reinterpret_cast<CUgreenCtx>(own.get()) : nullptr;
   });
 }
 
 CUresult cuStreamGetCtx(CUstream handle, CUcontext* context) {
-  return cuStreamGetCtx_v2(handle, context, nullptr);
-}
-
-CUresult cuStreamIsCapturing(CUstream handle, CUstreamCaptureStatus* status) {
   return api([&](Call& call) {
-    call.live_stream(handle);
-    out(status) = CU_STREAM_CAPTURE_STATUS_NONE;
-  });
-}
-
-CUresult cuStreamWriteValue32_v2(CUstream handle, CUdeviceptr address, cuuint32_t value,
-                                 unsigned flags) {
-  return api([&](Call& call) {
-    const auto stream = call.stream(handle);
-    const auto region = call.driver.memory.find(address);
-    require(region && region->holds(address, sizeof value) && address % sizeof value == 0 &&
-            flags <= CU_STREAM_WRITE_VALUE_NO_MEMORY_BARRIER);
-    call.submit(stream, {[=] {
-                  std::atomic_ref(*reinterpret_cast<cuuint32_t*>(region->at(address)))
-                      .store(value, std::memory_order_release);
-                }});
+    out(context) = reinterpret_cast<CUcontext>(call.live_stream(handle)->context.get());
   });
 }
 
@@ -109,10 +114,11 @@ CUresult cuLaunchHostFunc(CUstream handle, CUhostFn function, void* data) {
   return api([&](Call& call) {
     const auto stream = call.stream(handle);
     require(function != nullptr);
-    call.submit(stream, {[=, context = stream->context] {
-                  const std::lock_guard turn(context->host_function_turn);
-                  function(data);
-                }});
+    CUgraphNodeParams node = parameters_of_type(CU_GRAPH_NODE_TYPE_HOST);
+    node.host.fn = function;
+    node.host.userData = data;
+    if (is_capturing(*stream)) return capture(call, *stream, node);
+    call.submit(stream, {host_work(stream->context, function, data)});
   });
 }
 
@@ -132,7 +138,7 @@ CUresult cuStreamAddCallback(CUstream handle, CUstreamCallback callback, void* d
 CUresult cuEventCreate(CUevent* handle, unsigned flags) {
   return api([&](Call& call) {
     const auto event = std::make_shared<Event>();
-    event->context = call.context();
+    event->context = home_of(call.context());
     event->flags = flags;
     require(handle != nullptr && flags < 2 * CU_EVENT_INTERPROCESS &&
             ((flags & CU_EVENT_INTERPROCESS) == 0 || (flags & CU_EVENT_DISABLE_TIMING) != 0));
@@ -151,12 +157,12 @@ CUresult cuEventRecordWithFlags(CUevent handle, CUstream stream_handle, unsigned
   return api([&](Call& call) {
     const auto event = call.driver.events.at(handle);
     const auto stream = call.stream(stream_handle);
-    require(event->context == stream->context, CUDA_ERROR_INVALID_HANDLE);
+    require(event->context == home_of(stream->context), CUDA_ERROR_INVALID_HANDLE);
     require(flags <= CU_EVENT_RECORD_EXTERNAL);
-    require(flags == CU_EVENT_RECORD_DEFAULT, CUDA_ERROR_ILLEGAL_STATE);  // only valid in a capture
-    const auto time = std::make_shared<std::chrono::steady_clock::time_point>();
-    event->marker = call.submit(stream, {[time] { *time = std::chrono::steady_clock::now(); }});
-    event->time = time;
+    if (is_capturing(*stream)) return capture_record(call, *stream, handle, flags);
+    require(flags == CU_EVENT_RECORD_DEFAULT, CUDA_ERROR_ILLEGAL_STATE);
+    call.make_room(stream);
+    record(*event, stream);
   });
 }
 
@@ -164,16 +170,39 @@ CUresult cuEventRecord(CUevent handle, CUstream stream) {
   return cuEventRecordWithFlags(handle, stream, CU_EVENT_RECORD_DEFAULT);
 }
 
+CUresult cuCtxRecordEvent(CUcontext context_handle, CUevent handle) {
+  return api([&](Call& call) {
+    const auto context = call.context(context_handle);
+    const auto event = call.driver.events.at(handle);
+    require(event->context == home_of(context), CUDA_ERROR_INVALID_HANDLE);
+    require_outside_capture(*context);
+    record(*event, enqueue_after_all(context, {}).stream);
+  });
+}
+
+CUresult cuCtxWaitEvent(CUcontext context_handle, CUevent handle) {
+  return api([&](Call& call) {
+    const auto context = call.context(context_handle);
+    const auto event = call.driver.events.at(handle);
+    if (event->capture && event->capture->sequence->graph) {
+      invalidate(*event->capture->sequence, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+    }
+    require_outside_capture(*context);
+    require_outside_capture(*event);
+    context->awaited.push_back(latest_record(*event));
+  });
+}
+
 CUresult cuEventQuery(CUevent handle) {
   return api([&](Call& call) {
-    return reached({event_of(call, handle)->marker}) ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
+    return reached(observe(call, *event_of(call, handle))) ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
   });
 }
 
 CUresult cuEventSynchronize(CUevent handle) {
   return api([&](Call& call) {
     const auto event = call.driver.events.at(handle);
-    call.wait({event->marker});
+    call.wait(observe(call, *event));
     require_no_fault(*event->context);
   });
 }
@@ -183,6 +212,8 @@ CUresult cuEventElapsedTime_v2(float* milliseconds, CUevent start_handle, CUeven
     require(milliseconds != nullptr);
     const auto start = event_of(call, start_handle);
     const auto end = event_of(call, end_handle);
+    require_outside_capture(*start);
+    require_outside_capture(*end);
     require(start->time && end->time && start->context == end->context &&
                 ((start->flags | end->flags) & CU_EVENT_DISABLE_TIMING) == 0,
             CUDA_ERROR_INVALID_HANDLE);

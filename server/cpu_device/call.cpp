@@ -86,7 +86,7 @@ std::shared_ptr<Stream> Call::new_stream(const std::shared_ptr<Context>& context
   auto created = std::make_shared<Stream>();
   created->context = context;
   created->context_id = context->id;
-  created->id = ++driver.last_id;
+  created->id = ++cpu::driver().last_id;
   created->flags = flags;
   return created;
 }

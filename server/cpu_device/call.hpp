@@ -31,10 +31,12 @@ class Call {
 
   std::shared_ptr<Stream> live_stream(CUstream handle);
   std::shared_ptr<Stream> stream(CUstream handle);
-  std::shared_ptr<Stream> new_stream(const std::shared_ptr<Context>& context, unsigned flags);
+  static std::shared_ptr<Stream> new_stream(const std::shared_ptr<Context>& context,
+                                            unsigned flags);
 
   // These release the lock while they wait, so what was looked up before may be gone after.
   Marker submit(const std::shared_ptr<Stream>& stream, Task task);
+  void make_room(const std::shared_ptr<Stream>& stream);  // the first half of submit()
   void wait(const Markers& markers);
   void synchronize(Context& context);
 
@@ -57,6 +59,15 @@ inline void require_no_fault(const Context& context) {
   require(error == CUDA_SUCCESS, error);
 }
 
+// The second half of Call::submit(). It keeps the lock, even if the queue is full.
+Marker enqueue(const std::shared_ptr<Stream>& stream, Task task);
+// As enqueue(), on a stream of its own that follows all the unfinished work of `context`.
+Marker enqueue_after_all(const std::shared_ptr<Context>& context, Task task);
+// Enqueues the record of an event.
+void record(Event& event, const std::shared_ptr<Stream>& stream);
+// The thread takes no signals, and may not call CUDA.
+void start_stream_thread(std::function<void()> body);
+
 bool reached(const Markers& markers);
 // The unfinished work that a task would follow if it were submitted to `stream` now.
 Markers work_ahead_of(const std::shared_ptr<Stream>& stream);
@@ -64,6 +75,9 @@ Markers work_of(const Context& context);
 
 // For a catch block: the result that stands for the exception in flight.
 CUresult result_of_exception() noexcept;
+
+// Enters a failed call in the log, and returns its result. The lock must not be held.
+CUresult logged(CUresult result) noexcept;
 
 // Runs the body of an exported function, which takes a Call and may return a result.
 template <class Body>
@@ -79,7 +93,7 @@ CUresult api(Body body) noexcept {
       return body(call);
     }
   } catch (...) {
-    return result_of_exception();
+    return logged(result_of_exception());
   }
 }
 

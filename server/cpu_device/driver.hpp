@@ -22,24 +22,16 @@
 namespace rgpu::cpu {
 
 struct Stream;
+struct CapturePlace;  // in graphs/sequence.hpp
 
-struct Context {
-  CUdevice device = 0;
-  bool is_primary = false;
-  unsigned flags = 0;
-  unsigned retains = 0;
+struct SharedEvent;
 
-  // 0 while destroyed or inactive. A primary context gets a new one each time it is activated.
-  std::uint64_t id = 0;
-  // The first fault. Running kernels read it without the lock.
-  std::atomic<CUresult> error = CUDA_SUCCESS;
-
-  std::map<CUlimit, std::size_t> limits;
-  CUfunc_cache cache_config = CU_FUNC_CACHE_PREFER_NONE;
-
-  std::shared_ptr<Stream> legacy_stream;
-  std::set<std::shared_ptr<Stream>> busy_streams;
-  std::mutex host_function_turn;  // taken without the driver's mutex
+// What malloc hands out to kernels.
+struct Heap {
+  std::uint64_t context_id = 0;  // stale once it differs from the context's
+  std::uint64_t start = 0;
+  std::uint64_t end = 0;
+  std::map<std::uint64_t, std::uint64_t> ends;  // of the pieces in use, by their starts
 };
 
 // A place in a stream, which is reached once that many of its tasks have finished.
@@ -49,10 +41,43 @@ struct Marker {
 };
 using Markers = std::vector<Marker>;
 
+struct Context {
+  // A green context has streams of its own, and the memory, modules and events of this one.
+  const Context& home() const { return primary ? *primary : *this; }
+
+  std::shared_ptr<Context> primary;  // set in a green context only
+  CUdevice device = 0;
+  bool is_primary = false;
+  unsigned flags = 0;
+  unsigned retains = 0;
+  unsigned attachments = 0;
+  unsigned processors = kProcessors;
+  std::set<std::uint64_t> peers;  // the ids of the contexts whose memory it may use
+
+  // 0 while destroyed or inactive. A primary context gets a new one each time it is activated.
+  std::uint64_t id = 0;
+  // The first fault. Running kernels read it without the lock.
+  std::atomic<CUresult> error = CUDA_SUCCESS;
+
+  std::map<CUlimit, std::size_t> limits;
+  CUfunc_cache cache_config = CU_FUNC_CACHE_PREFER_NONE;
+  Heap heap;
+
+  std::shared_ptr<Stream> legacy_stream;
+  std::set<std::shared_ptr<Stream>> busy_streams;
+  Markers awaited;                // by all later work
+  std::mutex host_function_turn;  // taken without the driver's mutex
+};
+
+inline const std::shared_ptr<Context>& home_of(const std::shared_ptr<Context>& context) {
+  return context->primary ? context->primary : context;
+}
+
 struct Task {
   std::function<void()> work;  // may be empty
   Markers after = {};
   bool runs_after_fault = false;
+  std::shared_ptr<const void> held = nullptr;  // let go under the mutex, once the task is over
 };
 
 struct Stream {
@@ -61,6 +86,8 @@ struct Stream {
   std::uint64_t id = 0;
   unsigned flags = 0;
   int priority = 0;
+  std::map<CUstreamAttrID, CUstreamAttrValue> attributes;
+  std::shared_ptr<CapturePlace> capture;  // null unless it is capturing
 
   std::deque<Task> tasks;
   std::uint64_t submitted = 0;
@@ -75,16 +102,29 @@ struct Event {
   Marker marker;  // without a stream until it is recorded
   // Written by the stream's thread before `marker` is reached.
   std::shared_ptr<std::chrono::steady_clock::time_point> time;
+  std::shared_ptr<SharedEvent> shared;  // once other processes can record it and wait for it
+  std::shared_ptr<const CapturePlace> capture;  // if it was last recorded in a capture
 };
 
 struct Module;
+
+using KernelSettings = std::map<CUfunction_attribute, int>;
+
+// What cuLaunchGrid uses.
+struct LegacyLaunch {
+  ptx::Dim3 block{1, 1, 1};
+  unsigned shared_bytes = 0;
+  std::vector<std::byte> parameters;
+  std::size_t parameter_bytes = 0;
+};
 
 struct Kernel {
   std::shared_ptr<Context> context;
   Module* module = nullptr;
   const ptx::Function* function = nullptr;
-  int max_dynamic_shared_bytes = 0;
-  int shared_carveout = -1;
+  KernelSettings settings = {};
+  std::shared_ptr<const KernelSettings> inherited = {};  // from a library's kernel
+  LegacyLaunch legacy = {};
 };
 
 struct Module {
@@ -92,6 +132,7 @@ struct Module {
   std::shared_ptr<const ptx::Program> program;
   std::vector<CUdeviceptr> variables;
   std::map<std::string, CUfunction, std::less<>> kernels;
+  bool belongs_to_library = false;
 };
 
 // A handle is its object's address, and is never followed until it has been found here.
@@ -110,6 +151,8 @@ class Handles {
     return found->second;
   }
 
+  bool contains(Handle handle) const { return objects_.contains(handle); }
+  bool has(Handle handle) const { return objects_.contains(handle); }
   void remove(Handle handle) { objects_.erase(handle); }
 
   void remove_all_of(const Context& context) {

@@ -1,10 +1,12 @@
 #include "server/cpu_device/extract.hpp"
 
+#include <ar.h>
 #include <elf.h>
 #include <lz4.h>
 #include <zstd.h>
 
 #include <algorithm>
+#include <charconv>
 #include <cstring>
 #include <string_view>
 #include <tuple>
@@ -53,24 +55,31 @@ T read(Bytes whole, std::uint64_t offset) {
   return value;
 }
 
-// With -lineinfo, ptxas keeps its input in sections whose lines end with NUL.
-std::string from_cubin(Bytes cubin) {
-  const auto elf = read<Elf64_Ehdr>(cubin, 0);
+std::vector<Bytes> sections_starting(Bytes file, std::string_view prefix) {
+  check(file.starts_with(ELFMAG), "it is not an ELF file");
+  const auto elf = read<Elf64_Ehdr>(file, 0);
   auto section = [&](std::uint64_t index) {
-    return read<Elf64_Shdr>(cubin, elf.e_shoff + index * sizeof(Elf64_Shdr));
+    return read<Elf64_Shdr>(file, elf.e_shoff + index * sizeof(Elf64_Shdr));
   };
   const std::uint64_t count = elf.e_shnum != 0 ? elf.e_shnum : section(0).sh_size;
   const auto strings = section(elf.e_shstrndx != SHN_XINDEX ? elf.e_shstrndx : section(0).sh_link);
-  const Bytes names = part(cubin, strings.sh_offset, strings.sh_size);
-  std::string ptx;
+  const Bytes names = part(file, strings.sh_offset, strings.sh_size);
+  std::vector<Bytes> found;
+  std::size_t total = 0;
   for (std::uint64_t index = 1; index < count; ++index) {
     const auto header = section(index);
     check(header.sh_name <= names.size(), "a section has no name");
-    if (names.substr(header.sh_name).starts_with(".nv_debug_ptx_txt")) {
-      ptx += part(cubin, header.sh_offset, header.sh_size);
-      check(ptx.size() <= cubin.size(), "sections overlap");
-    }
+    if (!names.substr(header.sh_name).starts_with(prefix)) continue;
+    total += found.emplace_back(part(file, header.sh_offset, header.sh_size)).size();
+    check(total <= file.size(), "sections overlap");
   }
+  return found;
+}
+
+// With -lineinfo, ptxas keeps its input in sections whose lines end with NUL.
+std::string from_cubin(Bytes cubin) {
+  std::string ptx;
+  for (const Bytes section : sections_starting(cubin, ".nv_debug_ptx_txt")) ptx += section;
   std::replace(ptx.begin(), ptx.end(), '\0', '\n');
   return ptx;
 }
@@ -115,20 +124,58 @@ std::string from_fatbin(Bytes fatbin) {
   return {};
 }
 
+std::string present(std::string ptx) {
+  if (!ptx.empty()) return ptx;
+  throw LoadError{CUDA_ERROR_NO_BINARY_FOR_GPU,
+                  "the image has no PTX, which is all that this device runs; compile it with "
+                  "-lineinfo, or with -gencode arch=compute_75,code=compute_75"};
+}
+
+// Only relocatable device code can be linked. Its fatbins follow each other, aligned to 8 bytes.
+void add_from_object(Bytes object, std::vector<std::string>& units) {
+  for (Bytes rest : sections_starting(object, "__nv_relfatbin")) {
+    while (rest.size() >= sizeof(FatbinHeader) && image_kind(rest.data()) == ImageKind::kFatbin) {
+      const auto header = read<FatbinHeader>(rest, 0);
+      units.push_back(present(from_fatbin(rest)));
+      const std::size_t size = (header.header_size + header.entries_size + 7) / 8 * 8;
+      rest.remove_prefix(std::min(size, rest.size()));
+    }
+  }
+}
+
+Bytes as_text(std::span<const std::byte> bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+
 }  // namespace
 
 std::string extract_ptx(std::span<const std::byte> image) {
-  const Bytes bytes(reinterpret_cast<const char*>(image.data()), image.size());
+  const Bytes bytes = as_text(image);
   const ImageKind kind = bytes.size() < 4 ? ImageKind::kText : image_kind(bytes.data());
   if (kind == ImageKind::kText) return up_to_nul(bytes);
   check(kind != ImageKind::kFatbinWrapper, "it is a wrapper without its fatbin");
-  std::string ptx = kind == ImageKind::kElf ? from_cubin(bytes) : from_fatbin(bytes);
-  if (ptx.empty()) {
-    throw LoadError{CUDA_ERROR_NO_BINARY_FOR_GPU,
-                    "the image has no PTX, which is all that this device runs; compile it with "
-                    "-lineinfo, or with -gencode arch=compute_75,code=compute_75"};
+  return present(kind == ImageKind::kElf ? from_cubin(bytes) : from_fatbin(bytes));
+}
+
+std::vector<std::string> extract_from_object(std::span<const std::byte> object) {
+  std::vector<std::string> units;
+  add_from_object(as_text(object), units);
+  return units;
+}
+
+std::vector<std::string> extract_from_archive(std::span<const std::byte> archive) {
+  const Bytes bytes = as_text(archive);
+  check(bytes.starts_with(ARMAG), "it is not an archive");
+  std::vector<std::string> units;
+  for (std::size_t next = SARMAG; next < bytes.size();) {
+    const auto header = read<ar_hdr>(bytes, next);
+    std::size_t size = 0;
+    std::from_chars(std::begin(header.ar_size), std::end(header.ar_size), size);
+    const Bytes member = part(bytes, next + sizeof header, size);
+    if (member.starts_with(ELFMAG)) add_from_object(member, units);
+    next += sizeof header + size + size % 2;
   }
-  return ptx;
+  return units;
 }
 
 }  // namespace rgpu::cpu

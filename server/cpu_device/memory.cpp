@@ -1,75 +1,120 @@
 #include "server/cpu_device/memory.hpp"
 
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <cstdlib>
+#include <cerrno>
 
+#include "proto/mapping.hpp"
+#include "proto/say.hpp"
+#include "proto/text.hpp"
 #include "server/cpu_device/driver.hpp"
+#include "server/cpu_device/usage.hpp"
 
 namespace rgpu::cpu {
 namespace {
 
-constexpr int kAnonymous = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
-
 #ifdef __SANITIZE_THREAD__
 // ThreadSanitizer leaves programs so few addresses that two processes would pick the same ones.
-constexpr std::uintptr_t kReservationHint = 0x40'0000'0000;
+constexpr std::uintptr_t kWindowHint = 0x40'0000'0000;
+constexpr std::uintptr_t kWideWindowHint = 0x60'0000'0000;
+constexpr std::size_t kWideWindowBytes = std::size_t{64} << 30;
 #else
-constexpr std::uintptr_t kReservationHint = 0;
+constexpr std::uintptr_t kWindowHint = 0;
+constexpr std::uintptr_t kWideWindowHint = 0;
+constexpr std::size_t kWideWindowBytes = std::size_t{256} << 30;
 #endif
 
-std::size_t charge(std::size_t size) { return ptx::round_up(size, kAllocationUnit); }
-
 // An unused unit follows each allocation, so that running off its end faults.
-std::size_t span(std::size_t size) { return charge(size) + kAllocationUnit; }
-
-std::shared_ptr<void> zeroed_bytes(std::size_t size, bool whole_pages) {
-  if (!whole_pages && size < 64 * 1024) {
-    void* bytes = std::calloc(1, size);
-    require(bytes != nullptr, CUDA_ERROR_OUT_OF_MEMORY);
-    return {bytes, std::free};
-  }
-  void* pages = mmap(nullptr, size, PROT_READ | PROT_WRITE, kAnonymous, -1, 0);
-  require(pages != MAP_FAILED, CUDA_ERROR_OUT_OF_MEMORY);
-  return {pages, [size](void* start) { munmap(start, size); }};
+std::size_t span(std::size_t size) {
+  return ptx::round_up(size, kAllocationUnit) + kAllocationUnit;
 }
 
 bool is_mapped(std::uint64_t address, std::size_t size) {
-  const std::uint64_t into_page = address % getpagesize();
-  return msync(reinterpret_cast<void*>(address - into_page), size + into_page, MS_ASYNC) == 0;
+  return msync(reinterpret_cast<void*>(page_floor(address)), size + address % kPageBytes,
+               MS_ASYNC) == 0;
+}
+
+// Pages at a device address. That address is not used again while queued work still holds them.
+std::shared_ptr<void> managed_pages(Window& window, std::size_t size) {
+  require(size < window.size(), CUDA_ERROR_OUT_OF_MEMORY);
+  const std::size_t length = page_ceiling(size);
+  auto give_back = [&window, length](void* start) {
+    replace_pages(start, length, PROT_NONE);
+    window.give_back(reinterpret_cast<std::uintptr_t>(start), length + kPageBytes);
+  };
+  std::shared_ptr<void> pages(reinterpret_cast<void*>(window.take(length + kPageBytes, kPageBytes)),
+                              give_back);
+  require(replace_pages(pages.get(), length, PROT_READ | PROT_WRITE), CUDA_ERROR_OUT_OF_MEMORY);
+  return pages;
+}
+
+bool anyone_may(const Region& region, CUmemAccess_flags wanted) {
+  return std::any_of(region.access->begin(), region.access->end(),
+                     [wanted](CUmemAccess_flags flags) { return (flags & wanted) == wanted; });
+}
+
+bool is_usable_mapping(const Region& region) {
+  return region.kind == Region::kMapping && anyone_may(region, CU_MEM_ACCESS_FLAGS_PROT_READ);
 }
 
 }  // namespace
 
+CUmemAccess_flags rights(const Context& context, const Region& region) {
+  if (region.access) return (*region.access)[context.device];
+  const Context& home = context.home();
+  const bool allowed = region.host_can_use() || region.context.get() == &home ||
+                       home.peers.contains(region.context->id);
+  return allowed ? CU_MEM_ACCESS_FLAGS_PROT_READWRITE : CU_MEM_ACCESS_FLAGS_PROT_NONE;
+}
+
+// Twice the memory leaves room for the gaps between allocations.
 bool Memory::reserve(int devices) {
-  // Twice the memory leaves room for the gaps between allocations.
-  const std::size_t size = 2 * kDeviceBytes * devices;
-  void* start = mmap(reinterpret_cast<void*>(kReservationHint), size, PROT_NONE, kAnonymous, -1, 0);
-  if (start == MAP_FAILED) return false;
-  start_ = reinterpret_cast<std::uintptr_t>(start);
-  size_ = size;
-  gaps_[start_] = size_;
-  used_.resize(devices);
-  return true;
+  return window_.reserve(kWindowHint, 2 * kDeviceBytes * devices);
+}
+
+Window& Memory::wide_window() {
+  if (wide_window_.size() == 0 && !wide_window_.reserve(kWideWindowHint, kWideWindowBytes)) {
+    say(text("the CPU device cannot reserve addresses for managed and virtual memory (",
+             errno_text(errno), "); raise `ulimit -v`"));
+    throw Failure{CUDA_ERROR_OUT_OF_MEMORY};
+  }
+  return wide_window_;
+}
+
+void Memory::charge(CUdevice device, std::size_t size) {
+  require(size <= free_bytes(device), CUDA_ERROR_OUT_OF_MEMORY);
+  publish_memory(device, used_[device] += size);
+}
+
+void Memory::refund(CUdevice device, std::size_t size) {
+  publish_memory(device, used_[device] -= size);
 }
 
 std::shared_ptr<Region> Memory::allocate(const std::shared_ptr<Context>& context, Region::Kind kind,
                                          std::size_t size) {
   Region region;
   region.kind = kind;
-  region.context = context;
+  region.context = home_of(context);
+  region.device = context->device;
   region.size = size;
-  require(region.is_host() || size <= free_bytes(context->device), CUDA_ERROR_OUT_OF_MEMORY);
-  region.backing = zeroed_bytes(size, region.is_host());
-  region.bytes = static_cast<std::byte*>(region.backing.get());
-  if (region.is_host()) {
-    region.address = reinterpret_cast<std::uintptr_t>(region.bytes);
-  } else {
-    region.address = take_addresses(span(size));
-    used_[context->device] += charge(size);
+  return allocate(std::move(region));
+}
+
+std::shared_ptr<Region> Memory::allocate(Region region) {
+  if (!region.backing) {
+    if (!region.host_can_use()) {
+      require(region.size <= free_bytes(region.device), CUDA_ERROR_OUT_OF_MEMORY);
+      region.charge = ptx::round_up(region.size, kAllocationUnit);
+    }
+    // Whole pages even for a few bytes, so that they can be shared with another process later.
+    region.backing = region.is_managed() ? managed_pages(wide_window(), region.size)
+                                         : map_pages(region.size, MAP_PRIVATE);
   }
+  region.bytes = static_cast<std::byte*>(region.backing.get());
+  region.address = region.host_can_use() ? reinterpret_cast<std::uintptr_t>(region.bytes)
+                                         : window_.take(span(region.size), kAllocationUnit);
+  charge(region.device, region.charge);
   return add(std::move(region));
 }
 
@@ -77,18 +122,17 @@ std::shared_ptr<Region> Memory::register_host(const std::shared_ptr<Context>& co
                                               std::size_t size) {
   Region region;
   region.kind = Region::kHostRegistered;
-  region.context = context;
+  region.context = home_of(context);
+  region.device = context->device;
   region.address = reinterpret_cast<std::uintptr_t>(start);
   region.size = size;
   region.bytes = static_cast<std::byte*>(start);
-  const std::uint64_t end = region.address + size;
-  require(end > region.address && (end <= start_ || region.address >= start_ + size_) &&
-          is_mapped(region.address, size));
-  if (const auto above = regions_.lower_bound(end); above != regions_.begin()) {
-    const Region& below = *std::prev(above)->second;
-    require(below.address + below.size <= region.address,
-            below.kind == Region::kHostRegistered ? CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED
-                                                  : CUDA_ERROR_INVALID_VALUE);
+  require(region.address + size > region.address && !window_.overlaps(region.address, size) &&
+          !wide_window_.overlaps(region.address, size) && is_mapped(region.address, size));
+  if (const auto others = within(region.address, size); !others.empty()) {
+    throw Failure{others.back()->kind == Region::kHostRegistered
+                      ? CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED
+                      : CUDA_ERROR_INVALID_VALUE};
   }
   return add(std::move(region));
 }
@@ -101,10 +145,14 @@ std::shared_ptr<Region> Memory::add(Region region) {
 
 void Memory::release(std::uint64_t address) {
   const auto entry = regions_.extract(address);
-  if (entry.empty() || entry.mapped()->is_host()) return;
-  const Region& region = *entry.mapped();
-  used_[region.context->device] -= charge(region.size);
-  return_addresses(address, span(region.size));
+  if (entry.empty()) return;
+  Region& region = *entry.mapped();
+  refund(region.device, region.charge);
+  // Queued work drops its regions without the lock, and needs only their bytes.
+  region.physical.reset();
+  region.pool.reset();
+  region.share.reset();
+  if (window_.overlaps(address, 1)) window_.give_back(address, span(region.size));
 }
 
 void Memory::release_all_of(const Context& context) {
@@ -114,35 +162,49 @@ void Memory::release_all_of(const Context& context) {
   }
 }
 
-std::shared_ptr<Region> Memory::find(std::uint64_t address) const {
+std::shared_ptr<Region> Memory::allocation_at(std::uint64_t address) const {
   const auto above = regions_.upper_bound(address);
   if (above == regions_.begin()) return nullptr;
   const auto& region = std::prev(above)->second;
   return region->holds(address, 1) ? region : nullptr;
 }
 
-std::size_t Memory::free_bytes(CUdevice device) const { return kDeviceBytes - used_[device]; }
-
-std::uint64_t Memory::take_addresses(std::size_t size) {
-  const auto gap = std::find_if(gaps_.begin(), gaps_.end(),
-                                [size](const auto& entry) { return entry.second >= size; });
-  require(gap != gaps_.end(), CUDA_ERROR_OUT_OF_MEMORY);
-  const auto [address, length] = *gap;
-  if (length > size) gaps_[address + size] = length - size;
-  gaps_.erase(gap);
-  return address;
+// Mappings at adjacent addresses also have adjacent bytes.
+std::shared_ptr<Region> Memory::find(std::uint64_t address) const {
+  auto region = allocation_at(address);
+  if (!region || region->kind != Region::kMapping) return region;
+  if (!is_usable_mapping(*region)) return nullptr;
+  auto run = std::make_shared<Region>(*region);
+  run->physical.reset();
+  for (auto next = std::next(regions_.find(region->address));
+       next != regions_.end() && next->first == run->address + run->size &&
+       is_usable_mapping(*next->second);
+       ++next) {
+    run->size += next->second->size;
+  }
+  return run;
 }
 
-void Memory::return_addresses(std::uint64_t address, std::size_t size) {
-  if (const auto after = gaps_.extract(address + size)) size += after.mapped();
-  if (auto before = gaps_.lower_bound(address); before != gaps_.begin()) {
-    --before;
-    if (before->first + before->second == address) {
-      before->second += size;
-      return;
-    }
+std::shared_ptr<Region> Memory::reach(const Context& context, std::uint64_t address) const {
+  auto region = allocation_at(address);
+  return region && rights(context, *region) != CU_MEM_ACCESS_FLAGS_PROT_NONE ? region : nullptr;
+}
+
+bool Memory::is_writable(std::uint64_t address, std::size_t size) const {
+  const auto regions = within(address, size);
+  return std::all_of(regions.begin(), regions.end(), [](const auto& region) {
+    return !region->access || anyone_may(*region, CU_MEM_ACCESS_FLAGS_PROT_READWRITE);
+  });
+}
+
+std::vector<std::shared_ptr<Region>> Memory::within(std::uint64_t address, std::size_t size) const {
+  std::vector<std::shared_ptr<Region>> found;
+  if (auto first = allocation_at(address)) found.push_back(std::move(first));
+  for (auto next = regions_.upper_bound(address);
+       next != regions_.end() && next->first - address < size; ++next) {
+    found.push_back(next->second);
   }
-  gaps_[address] = size;
+  return found;
 }
 
 }  // namespace rgpu::cpu

@@ -1,33 +1,70 @@
-// The unified address space: device allocations and pinned host memory. Guarded by Driver::mutex.
+// The unified address space: every kind of memory that CUDA knows. Guarded by Driver::mutex.
 #pragma once
 
+#include <array>
+#include <functional>
 #include <map>
 #include <memory>
 #include <vector>
 
 #include "server/cpu_device/failure.hpp"
+#include "server/cpu_device/limits.hpp"
+#include "server/cpu_device/memory/window.hpp"
 #include "server/cpu_device/ptx/program.hpp"
 
 namespace rgpu::cpu {
 
 struct Context;
+struct Hints;
+struct Physical;
+struct Pool;
+struct Share;
+
+// What each device may do with memory that belongs to no context.
+using Access = std::array<CUmemAccess_flags, kMaxDevices>;
 
 // Queued work shares ownership, so that its bytes outlast a free by another thread.
 struct Region : ptx::Storage {
-  enum Kind { kDevice, kModuleVariable, kHostAllocated, kHostRegistered };
+  enum Kind {
+    kDevice,
+    kModuleVariable,
+    kGraph,
+    kPooled,
+    kMapping,  // by cuMemMap
+    kOpened,   // by cuIpcOpenMemHandle
+    kManaged,
+    kManagedVariable,
+    kHostAllocated,
+    kHostRegistered
+  };
 
   bool is_host() const { return kind >= kHostAllocated; }
+  bool is_managed() const { return kind == kManaged || kind == kManagedVariable; }
+  // Whether `address` is also a pointer for the host.
+  bool host_can_use() const { return kind >= kManaged; }
   bool holds(std::uint64_t start, std::size_t length) const {
     return start - address <= size && length <= size - (start - address);
   }
   std::byte* at(std::uint64_t place) const { return bytes + (place - address); }
 
   Kind kind = kDevice;
-  std::shared_ptr<Context> context;
+  std::shared_ptr<Context> context;  // null if pooled or a mapping, which have `access` instead
+  std::shared_ptr<Access> access;
+  CUdevice device = 0;
   std::shared_ptr<void> backing;
+  std::size_t charge = 0;  // what it takes of the device's memory
   std::uint64_t id = 0;
   unsigned flags = 0;
   bool sync_memops = false;
+  bool is_leaving = false;  // freed by the program, in a stream that has not got there yet
+
+  // If set, a free calls this, under the lock, and does not release the region.
+  std::function<void()> on_free;
+
+  std::shared_ptr<Hints> hints;
+  std::shared_ptr<Physical> physical;
+  std::shared_ptr<Pool> pool;
+  std::shared_ptr<Share> share;  // once another process can open it, or if it came from one
 };
 
 class Memory {
@@ -37,27 +74,45 @@ class Memory {
 
   std::shared_ptr<Region> allocate(const std::shared_ptr<Context>& context, Region::Kind kind,
                                    std::size_t size);
+  // Gives a region an address. One that has no backing yet gets that too, and is charged for it.
+  std::shared_ptr<Region> allocate(Region region);
   std::shared_ptr<Region> register_host(const std::shared_ptr<Context>& context, void* start,
                                         std::size_t size);
+  // Enters a region that has its address, in place of any that starts there.
+  std::shared_ptr<Region> add(Region region);
   void release(std::uint64_t address);
   void release_all_of(const Context& context);
 
-  // The region around an address, or null.
+  // The allocation or the mapping around an address, or null.
+  std::shared_ptr<Region> allocation_at(std::uint64_t address) const;
+  // The same for a copy or a fill, to which adjacent mappings with access rights are one region.
   std::shared_ptr<Region> find(std::uint64_t address) const;
-  bool is_device_address(std::uint64_t address) const { return address - start_ < size_; }
-  std::size_t free_bytes(CUdevice device) const;
+  // The same for a kernel of this context: null if it may not touch the address.
+  std::shared_ptr<Region> reach(const Context& context, std::uint64_t address) const;
+  // Whether the range is clear of memory that no device may write.
+  bool is_writable(std::uint64_t address, std::size_t size) const;
+  // The regions that overlap a range, in order.
+  std::vector<std::shared_ptr<Region>> within(std::uint64_t address, std::size_t size) const;
+
+  bool is_device_address(std::uint64_t address) const {
+    return window_.overlaps(address, 1) || wide_window_.overlaps(address, 1);
+  }
+  // For managed memory and reservations, which may be larger than a device. Reserved at first use.
+  Window& wide_window();
+
+  std::size_t free_bytes(CUdevice device) const { return kDeviceBytes - used_[device]; }
+  void charge(CUdevice device, std::size_t size);
+  void refund(CUdevice device, std::size_t size);
 
  private:
-  std::uint64_t take_addresses(std::size_t size);
-  void return_addresses(std::uint64_t address, std::size_t size);
-  std::shared_ptr<Region> add(Region region);
-
-  std::uint64_t start_ = 0;
-  std::size_t size_ = 0;
-  std::map<std::uint64_t, std::size_t> gaps_;
+  Window window_;
+  Window wide_window_;
   std::map<std::uint64_t, std::shared_ptr<Region>> regions_;
-  std::vector<std::size_t> used_;
+  std::array<std::size_t, kMaxDevices> used_{};
   std::uint64_t last_id_ = 0;
 };
+
+// What a kernel of this context may do with the region.
+CUmemAccess_flags rights(const Context& context, const Region& region);
 
 }  // namespace rgpu::cpu

@@ -5,7 +5,8 @@
 #include <csignal>
 #include <thread>
 
-#include "server/cpu_device/call.hpp"
+#include "server/cpu_device/graphs/capture.hpp"
+#include "server/cpu_device/memory/shared_events.hpp"
 
 namespace rgpu::cpu {
 namespace {
@@ -24,8 +25,6 @@ void perform(const Task& task, Context& context) {
 }
 
 void serve(const std::shared_ptr<Stream>& stream) {
-  is_stream_thread = true;
-  pthread_setname_np(pthread_self(), "rgpu-stream");
   std::unique_lock lock(driver().mutex);
   while (stream->work_arrived.wait_for(lock, kIdleLife, [&] { return !stream->tasks.empty(); })) {
     Task task = std::move(stream->tasks.front());
@@ -33,8 +32,9 @@ void serve(const std::shared_ptr<Stream>& stream) {
     driver().task_finished.wait(lock, [&] { return reached(task.after); });
     lock.unlock();
     perform(task, *stream->context);
-    task = {};  // may unmap memory, which need not hold up other threads
+    task.work = nullptr;  // may unmap memory, which need not hold up other threads
     lock.lock();
+    task.held.reset();
     if (++stream->finished == stream->submitted) stream->context->busy_streams.erase(stream);
     driver().task_finished.notify_all();
   }
@@ -85,11 +85,19 @@ Markers work_ahead_of(const std::shared_ptr<Stream>& stream) {
   return markers;
 }
 
-Marker Call::submit(const std::shared_ptr<Stream>& stream, Task task) {
-  driver.task_finished.wait(lock_,
-                            [&] { return stream->submitted - stream->finished < kQueueDepth; });
+void start_stream_thread(std::function<void()> body) {
+  const SignalsBlocked blocked;
+  std::thread([body = std::move(body)] {
+    is_stream_thread = true;
+    pthread_setname_np(pthread_self(), "rgpu-stream");
+    body();
+  }).detach();
+}
+
+Marker enqueue(const std::shared_ptr<Stream>& stream, Task task) {
   Context& context = *stream->context;
-  require(stream->context_id == context.id, CUDA_ERROR_CONTEXT_IS_DESTROYED);
+  std::erase_if(context.awaited, [](const Marker& marker) { return reached({marker}); });
+  task.after.insert(task.after.end(), context.awaited.begin(), context.awaited.end());
   const auto& legacy = context.legacy_stream;
   if (stream == legacy) {
     for (Marker& marker : work_ahead_of(legacy)) {
@@ -99,8 +107,7 @@ Marker Call::submit(const std::shared_ptr<Stream>& stream, Task task) {
     task.after.push_back({legacy, legacy->submitted});
   }
   if (!stream->has_thread) {
-    const SignalsBlocked blocked;
-    std::thread(serve, stream).detach();
+    start_stream_thread([stream] { serve(stream); });
     stream->has_thread = true;
   }
   stream->tasks.push_back(std::move(task));
@@ -108,6 +115,31 @@ Marker Call::submit(const std::shared_ptr<Stream>& stream, Task task) {
   context.busy_streams.insert(stream);
   stream->work_arrived.notify_one();
   return place;
+}
+
+Marker enqueue_after_all(const std::shared_ptr<Context>& context, Task task) {
+  task.after = work_of(*context);
+  return enqueue(Call::new_stream(context, CU_STREAM_NON_BLOCKING), std::move(task));
+}
+
+void record(Event& event, const std::shared_ptr<Stream>& stream) {
+  const auto time = std::make_shared<std::chrono::steady_clock::time_point>();
+  event.marker = enqueue(stream, {[time] { *time = std::chrono::steady_clock::now(); }});
+  event.time = time;
+  publish_record(event, stream);
+  event.capture.reset();
+}
+
+void Call::make_room(const std::shared_ptr<Stream>& stream) {
+  require_outside_capture(stream);
+  driver.task_finished.wait(lock_,
+                            [&] { return stream->submitted - stream->finished < kQueueDepth; });
+  require(stream->context_id == stream->context->id, CUDA_ERROR_CONTEXT_IS_DESTROYED);
+}
+
+Marker Call::submit(const std::shared_ptr<Stream>& stream, Task task) {
+  make_room(stream);
+  return enqueue(stream, std::move(task));
 }
 
 void Call::wait(const Markers& markers) {

@@ -1,5 +1,6 @@
 #include "server/daemon/backend.hpp"
 
+#include <sys/mman.h>
 #include <sys/personality.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -9,6 +10,7 @@
 
 #include "proto/install_tree.hpp"
 #include "proto/process.hpp"
+#include "server/cpu_device/usage_board.hpp"
 
 namespace rgpu::daemon {
 namespace {
@@ -19,7 +21,10 @@ constexpr const char* kNvidiaDriver = "libcuda.so.1";
 // map near the top of the address space; with the legacy layout a worker maps a third of the way
 // up. Where a seccomp profile forbids that, an unlimited stack moves its mappings down as well.
 void map_away_from_clients() {
-#ifndef __SANITIZE_THREAD__  // which runs in neither layout
+#ifdef __SANITIZE_THREAD__
+  // It runs in neither layout. This one maps in the top 16 GiB, where others have only a stack.
+  personality(personality(0xffffffff) | ADDR_NO_RANDOMIZE);
+#else
   if (personality(personality(0xffffffff) | ADDR_COMPAT_LAYOUT) < 0) {
     const rlimit unlimited{RLIM_INFINITY, RLIM_INFINITY};
     setrlimit(RLIMIT_STACK, &unlimited);
@@ -39,8 +44,14 @@ Backend::Backend(const Options& options)
     : worker_(installed(kWorkerPart)),
       driver_(choose_driver(options)),
       log_level_(options.log_level),
-      rdma_port_(options.rdma_port) {
-  if (options.cpu_devices != 0) setenv("RGPU_CPU_DEVICES", text(options.cpu_devices).c_str(), 1);
+      rdma_port_(options.rdma_port),
+      cpu_usage_(Fd::out_of_the_way(memfd_create("rgpu-cpu-usage", MFD_CLOEXEC))) {
+  // Whatever the driver, as --driver may name the CPU device too.
+  setenv(cpu::kUsageVariable, text("/proc/", getpid(), "/fd/", cpu_usage_.get()).c_str(), 1);
+  if (options.cpu_devices != 0) {
+    setenv("RGPU_CPU_DEVICES", text(options.cpu_devices).c_str(), 1);
+    unsetenv("CUDA_VISIBLE_DEVICES");  // in rgpud's environment it is about the machine's GPUs
+  }
 
   Pipe output;
   const pid_t probe = start_helper(
@@ -63,16 +74,23 @@ Backend::Backend(const Options& options)
   for (std::string name; std::getline(lines, name);) device_names_.push_back(name);
 }
 
-pid_t Backend::start_worker(Purpose purpose, const std::vector<int>& sockets) const {
+pid_t Backend::start_worker(Purpose purpose, const std::vector<int>& sockets, std::uint64_t lease,
+                            std::uint32_t client_pid) const {
   const char* transport = purpose == Purpose::kShm     ? "shm"
                           : purpose == Purpose::kVerbs ? "rdma"
                                                        : "tcp";
   std::vector<int> descriptors{-1, STDERR_FILENO, STDERR_FILENO};
   std::copy(sockets.begin(), sockets.end(), std::back_inserter(descriptors));
-  return start_helper({{worker_, "serve", driver_, log_level_, transport, rdma_port_},
-                       descriptors,
-                       SIGKILL,
-                       map_away_from_clients});
+  const std::string lease_word = text("lease-", getpid(), "-", lease);
+  if (purpose == Purpose::kMonitor) {
+    return start_helper(
+        {{worker_, "monitor", driver_, log_level_, lease_word}, descriptors, SIGKILL, {}});
+  }
+  return start_helper(
+      {{worker_, "serve", driver_, log_level_, transport, rdma_port_, lease_word, text(client_pid)},
+       descriptors,
+       SIGKILL,
+       map_away_from_clients});
 }
 
 }  // namespace rgpu::daemon

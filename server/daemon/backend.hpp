@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "proto/fd.hpp"
 #include "proto/wire.hpp"
 #include "server/daemon/options.hpp"
 
@@ -26,13 +27,15 @@ class Backend {
   const std::vector<std::string>& device_names() const { return device_names_; }
 
   // `purpose` is that of the first socket. TCP's side channel is the second.
-  pid_t start_worker(Purpose purpose, const std::vector<int>& sockets) const;
+  pid_t start_worker(Purpose purpose, const std::vector<int>& sockets, std::uint64_t lease,
+                     std::uint32_t client_pid) const;
 
  private:
   std::string worker_;
   std::string driver_;
   std::string log_level_;
   std::string rdma_port_;
+  Fd cpu_usage_;
   int driver_version_ = 0;
   std::vector<std::string> device_names_;
 };

@@ -17,10 +17,12 @@ Key Leases::grant(const std::string& holder) {
   return key;
 }
 
-void Leases::start_worker(const Key& key, Purpose purpose, const std::vector<int>& sockets) {
-  const std::uint64_t number = leases_.at(key);
-  const pid_t worker = backend_.start_worker(purpose, sockets);
-  workers_[worker] = key;
+void Leases::start_worker(const Preamble& client, Purpose purpose,
+                          const std::vector<int>& sockets) {
+  const std::uint64_t number = leases_.at(client.lease);
+  const auto pid = static_cast<std::uint32_t>(client.connection);
+  const pid_t worker = backend_.start_worker(purpose, sockets, number, pid);
+  workers_[worker] = client.lease;
   log::info("worker ", worker, " started for lease ", number);
 }
 

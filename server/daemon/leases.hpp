@@ -16,7 +16,7 @@ class Leases {
   bool has(const Key& key) const { return leases_.contains(key); }
   std::uint64_t granted() const { return granted_; }
 
-  void start_worker(const Key& key, Purpose purpose, const std::vector<int>& sockets);
+  void start_worker(const Preamble& client, Purpose purpose, const std::vector<int>& sockets);
 
   // Kills the lease's workers, which frees all that they hold.
   void end(const Key& key);

@@ -31,6 +31,7 @@ void prepare_process() {
 void check_rdma(const rgpu::daemon::Options& options) {
   rgpu::verbs::Options::from_environment(options.rdma_port);
   rgpu::allows_gpu_direct();
+  rgpu::allows_host_code();
   if (options.rdma_port.empty() || options.is_private) return;
   const auto named = rgpu::verbs::ports_called(rgpu::verbs::find_ports(), options.rdma_port);
   try {
@@ -47,6 +48,10 @@ int main(int argc, char** argv) {
   Options options;
   try {
     options = Options::parse(argc, argv);
+    if (options.task) {
+      options.task();
+      return 0;
+    }
     prepare_process();
     rgpu::log::start("rgpud", options.log_level);
     check_rdma(options);

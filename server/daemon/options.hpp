@@ -1,6 +1,7 @@
 // rgpud's command line.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 
@@ -19,6 +20,9 @@ struct Options {
 
   // For `rgpu run --local`: one lease, and no word about a missing GPU.
   bool is_private = false;
+
+  // What to do in place of serving, if anything.
+  std::function<void()> task;
 
   // Exits after --help, --version or a mistake.
   static Options parse(int argc, char** argv);

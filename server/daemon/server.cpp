@@ -21,7 +21,7 @@ void check_greeting(const Greeting& greeting) {
     throw ProtocolError(text("the client speaks wire version ", greeting.version, ", and rgpud ",
                              RGPU_RELEASE, " only version ", kWireVersion, ". Upgrade the server"));
   }
-  if (greeting.purpose < Purpose::kControl || greeting.purpose > Purpose::kVerbs) {
+  if (greeting.purpose < Purpose::kControl || greeting.purpose > Purpose::kMonitor) {
     throw ProtocolError(text("there is no channel of kind ", greeting.purpose));
   }
 }
@@ -122,7 +122,7 @@ void Server::start_worker(const PeerPointer& peer) {
   }
   const Purpose purpose = preamble.greeting.purpose;
   if (purpose == Purpose::kCommands || purpose == Purpose::kSide) return pair_channel(peer);
-  leases_.start_worker(preamble.lease, purpose, {peer->socket()});
+  leases_.start_worker(preamble, purpose, {peer->socket()});
   peer->close();
 }
 
@@ -140,7 +140,7 @@ void Server::pair_channel(const PeerPointer& peer) {
     throw ProtocolError("the channel does not belong to the connection that it names");
   }
   const bool is_side = preamble.greeting.purpose == Purpose::kSide;
-  leases_.start_worker(preamble.lease, Purpose::kCommands,
+  leases_.start_worker(preamble, Purpose::kCommands,
                        {(is_side ? other : peer)->socket(), (is_side ? peer : other)->socket()});
   other->close();
   peer->close();

@@ -23,7 +23,16 @@ CUresult HostCalls::enqueue(const Driver& driver, CUstream stream, std::uint64_t
   return result;
 }
 
-void HostCalls::hold(void* own, CUresult status) {
+// The client's answer names only the ticket, so two calls of one function take turns.
+void HostCalls::call_client(std::uint64_t ticket, int status) {
+  std::unique_lock lock(mutex_);
+  finished_.wait(lock, [&] { return !calls_.contains(ticket); });
+  Call* call = &calls_.try_emplace(ticket, Call{this, ticket, {}}).first->second;
+  lock.unlock();
+  hold(call, status);
+}
+
+void HostCalls::hold(void* own, int status) {
   Call& call = *static_cast<Call*>(own);
   HostCalls& self = *call.owner;
   self.link_.guard([&] {
@@ -31,12 +40,13 @@ void HostCalls::hold(void* own, CUresult status) {
     const HostCall message{call.ticket, status};
     call.started = true;
     lock.unlock();
-    self.downloads_.deliver_finished(Audience::kNobody);
+    self.settle_();
     self.link_.send({FrameType::kHostCall, bytes_of(message)}, Audience::kNobody);
     lock.lock();
     self.finished_.wait(lock, [&] { return call.finished; });
     const std::function<void()> afterwards = std::move(call.filling.afterwards);
     self.calls_.erase(message.ticket);
+    self.finished_.notify_all();
     lock.unlock();
     if (afterwards) afterwards();
   });

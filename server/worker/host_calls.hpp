@@ -6,14 +6,15 @@
 #include <unordered_map>
 #include <vector>
 
-#include "server/worker/downloads.hpp"
+#include "server/worker/driver.hpp"
 #include "server/worker/link.hpp"
 
 namespace rgpu::worker {
 
 class HostCalls {
  public:
-  HostCalls(Link& link, Downloads& downloads) : link_(link), downloads_(downloads) {}
+  // `settle` runs before the client is called.
+  HostCalls(Link& link, std::function<void()> settle) : link_(link), settle_(std::move(settle)) {}
 
   // How a late upload gets its bytes.
   using Pieces = std::vector<std::span<std::byte>>;
@@ -24,6 +25,9 @@ class HostCalls {
 
   CUresult enqueue(const Driver& driver, CUstream stream, std::uint64_t ticket,
                    rgpuHostCallKind kind, Filling filling);
+
+  // Runs a function that the client keeps, and returns when it has. Makes no CUDA call.
+  void call_client(std::uint64_t ticket, int status = CUDA_SUCCESS);
 
   // For the thread that reads the side channel.
   std::span<std::byte> destination(const Piece& piece, std::size_t size);
@@ -39,11 +43,11 @@ class HostCalls {
   };
 
   // Runs on a thread of the driver's, where CUDA may not be called.
-  static void hold(void* call, CUresult status);
+  static void hold(void* call, int status);
   Call& started(std::uint64_t ticket);
 
   Link& link_;
-  Downloads& downloads_;
+  std::function<void()> settle_;
   std::mutex mutex_;
   std::condition_variable finished_;
   std::unordered_map<std::uint64_t, Call> calls_;

@@ -1,10 +1,12 @@
-// rgpu-worker: runs one client process's calls on a driver. rgpud starts it, in one of two ways.
+// rgpu-worker: runs one client process's calls on a driver. rgpud starts it, in one of three ways.
 //
 //   rgpu-worker probe DRIVER        prints the driver's version, then each device's name; or, with
 //                                   a non-zero status, why there is no device
-//   rgpu-worker serve DRIVER LEVEL TRANSPORT RDMA_PORT
+//   rgpu-worker serve DRIVER LEVEL TRANSPORT RDMA_PORT LEASE CLIENT_PID
 //                                   serves a link from descriptor 3, and with TCP the side channel
-//                                   on 4, and logs at that level
+//                                   on 4, and logs at that level; the last two are for monitors
+//   rgpu-worker monitor DRIVER LEVEL LEASE
+//                                   answers a process's NVML on descriptor 3
 
 #include <pthread.h>
 
@@ -13,6 +15,7 @@
 #include "proto/errors.hpp"
 #include "proto/install_tree.hpp"
 #include "server/log.hpp"
+#include "server/worker/monitor/monitor.hpp"
 #include "server/worker/scheduler.hpp"
 
 namespace rgpu::worker {
@@ -68,6 +71,10 @@ int probe(const char* path) {
         // A ping may be far behind these bytes on a slow link.
         worker.link.send_side({FrameType::kPong});
         break;
+      case FrameType::kChanges:
+        worker.mirrors.receive(body);
+        if (buffer.size() > kMaxBody / 2) worker.link.send_side({FrameType::kPong});
+        break;
       case FrameType::kHostDone:
         worker.host_calls.finish(body.get<std::uint64_t>());
         break;
@@ -117,7 +124,12 @@ void serve_link(const char* path, const char* transport, const char* rdma_port) 
 int main(int argc, char** argv) {
   const std::string_view mode = argc > 1 ? argv[1] : "";
   if (mode == "probe" && argc == 3) _exit(rgpu::worker::probe(argv[2]));
-  if (mode == "serve" && argc == 6) {
+  if (mode == "monitor" && argc == 5) {
+    rgpu::log::start(rgpu::text("worker ", getpid()), argv[3]);
+    rgpu::worker::serve_monitor(rgpu::Fd(3), argv[2], argv[4]);
+    _exit(0);
+  }
+  if (mode == "serve" && argc == 8) {
     rgpu::log::start(rgpu::text("worker ", getpid()), argv[3]);
     rgpu::worker::serve_link(argv[2], argv[4], argv[5]);
   }

@@ -23,6 +23,10 @@ bool MappedLoans::map(const Driver& driver, const Loan& loan, Name context) {
   return true;
 }
 
+Mapping MappedLoans::map_again(const Loan& loan, std::uint64_t place) const {
+  return shm::map_loan(file_, loan, place);
+}
+
 CUresult MappedLoans::unmap(const Driver& driver, const Loan& loan) {
   std::unique_lock lock(mutex_);
   auto entry = entries_.extract(loan.address);

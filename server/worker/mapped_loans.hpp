@@ -21,6 +21,9 @@ class MappedLoans {
   bool map(const Driver& driver, const Loan& loan, Name context);
   CUresult unmap(const Driver& driver, const Loan& loan);
 
+  // A second view, at this address if it is free.
+  Mapping map_again(const Loan& loan, std::uint64_t place) const;
+
   // For a copy in this context. Null unless all of the loan is inside one that is mapped.
   std::byte* find(const Loan& loan, Name context);
 

@@ -7,7 +7,12 @@ namespace {
 
 CUresult run(Worker& worker, LaneState& lane, Command& command) {
   Request request(worker, lane, command);
-  const CUresult result = serve(request);
+  CUresult result = CUDA_SUCCESS;
+  try {
+    result = serve(request);
+  } catch (const Rejection& rejection) {
+    result = rejection.result;
+  }
   return result == CUDA_SUCCESS ? result : request.failed(result);
 }
 
@@ -31,7 +36,9 @@ void run_deferred(Worker& worker, LaneState& lane, Command& command) {
 
 // A call that returns an earlier call's error is not run, so that an error always means "not done".
 void run_and_reply(Worker& worker, LaneState& lane, Command& command) {
-  const DeferredFailure failure = worker.failure.exchange({});
+  const DeferredFailure failure = command.header.waits == kWaitsLeavingFailures
+                                      ? DeferredFailure()
+                                      : worker.failure.exchange({});
   Reply reply{.lane = command.header.lane,
               .result = failure.result,
               .origin = static_cast<std::uint16_t>(failure.origin),
@@ -41,7 +48,11 @@ void run_and_reply(Worker& worker, LaneState& lane, Command& command) {
   std::memcpy(lane.reply.data(), &reply, sizeof reply);
   lane.bytes_credited = lane.bytes_run;
   lane.staged_since_reply = 0;
-  worker.downloads.deliver_finished(Audience::kWaitingCall);
+  if (lane.settling) {
+    worker.settle(Audience::kWaitingCall);
+  } else {
+    worker.downloads.deliver_finished(Audience::kWaitingCall);
+  }
   worker.link.send({FrameType::kReply, lane.reply.bytes()}, Audience::kWaitingCall);
 }
 
@@ -50,6 +61,7 @@ void run_and_reply(Worker& worker, LaneState& lane, Command& command) {
 void execute(Worker& worker, LaneState& lane, Command& command) {
   lane.reply.clear();
   lane.outputs.clear();
+  lane.settling = false;
   lane.bytes_run += command.size();
   if (command.header.waits != 0) {
     run_and_reply(worker, lane, command);
@@ -61,12 +73,32 @@ void execute(Worker& worker, LaneState& lane, Command& command) {
 void* Request::resolve(Kind kind) {
   const auto name = in_.get<Name>();
   if (subject_ == 0) subject_ = name;
+  return look_up(name, kind);
+}
+
+// Where the driver takes a kernel in place of a function, it tells them apart by itself.
+void* Request::look_up(Name name, Kind kind) {
   if (name == 0 || (kind == Kind::kStream && is_default_stream(name))) {
     return reinterpret_cast<void*>(name);
   }
   void* handle = worker_.handles.find(name, kind);
-  if (handle == nullptr && stale_ == CUDA_SUCCESS) stale_ = stale_handle_error(kind);
+  if (handle == nullptr && kind == Kind::kFunction)
+    handle = worker_.handles.find(name, Kind::kKernel);
+  if (handle == nullptr && stale_ == CUDA_SUCCESS) stale_ = facts_of(kind).stale_error;
   return handle;
+}
+
+Name Request::name(Kind kind, void* handle, Name owner) {
+  if (kind == Kind::kStream && is_default_stream(name_of(handle))) return name_of(handle);
+  return worker_.handles.name(kind, handle, header().context, owner, [this](const Naming& naming) {
+    worker_.link.send({FrameType::kNaming, bytes_of(naming)}, audience());
+  });
+}
+
+std::size_t Request::count_of(std::size_t element) {
+  const auto count = in_.get<std::uint32_t>();
+  if (count > kMaxArrayBytes / element) throw ProtocolError("an array is over its limit");
+  return count;
 }
 
 const char* Request::string() {

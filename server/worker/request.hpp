@@ -2,8 +2,7 @@
 // generated code calls one method per parameter, in the order of shim/driver/command.hpp.
 #pragma once
 
-#include <array>
-
+#include "server/worker/arguments.hpp"
 #include "server/worker/worker.hpp"
 
 namespace rgpu::worker {
@@ -21,30 +20,18 @@ struct Command {
 // Runs a command on this thread, and sends its reply or notes its failure.
 void execute(Worker& worker, LaneState& lane, Command& command);
 
-// An output that the caller may not want, in which case the driver too gets null.
-template <class T>
-struct Out {
-  bool wanted = false;
-  T value{};
-  T* get() { return wanted ? &value : nullptr; }
+// Decodes, runs and answers one command. Throws ProtocolError if it is malformed.
+class Request;
+CUresult serve(Request& request);
+
+// Thrown inside a call to end it with this result.
+struct Rejection {
+  CUresult result;
 };
 
-template <class Handle>
-struct NewHandle : Out<Handle> {
-  Name name = 0;
-};
-
-struct Text {
-  static constexpr int kLongest = 1023;
-
-  bool wanted = false;
-  int capacity = 0;
-  std::array<char, kLongest + 1> letters{};
-  char* get() { return wanted ? letters.data() : nullptr; }
-
-  // Takes the caller's capacity, and lowers it to ours if need be.
-  void reserve(int& length) { capacity = length = std::min(length, kLongest); }
-};
+inline void check(CUresult result) {
+  if (result != CUDA_SUCCESS) throw Rejection{result};
+}
 
 class Request {
  public:
@@ -71,6 +58,24 @@ class Request {
   // The name of the first handle among the arguments.
   Name subject() const { return subject_; }
 
+  // The name that the command gives to what it creates.
+  Name created() const { return created_; }
+
+  // For a name inside a struct. Throws Rejection if it is stale.
+  template <class Handle>
+  Handle find(Name name) {
+    void* handle = look_up(name, kind_of(Handle{}));
+    check(stale_);
+    return std::bit_cast<Handle>(handle);
+  }
+
+  // For a handle that goes to the client inside a struct, in a waiting call's reply. If it has no
+  // name yet it gets one, and ends with `owner`.
+  template <class Handle>
+  Name name(Handle handle, Name owner = 0) {
+    return name(kind_of(handle), std::bit_cast<void*>(handle), owner);
+  }
+
   // The block that holds the bulk argument, unless that came inside the command.
   Block take_block() { return std::move(command_.bulk); }
 
@@ -80,20 +85,46 @@ class Request {
   }
   template <class Handle>
   Handle handle() {
-    return static_cast<Handle>(resolve(kind_of(Handle{})));
+    return std::bit_cast<Handle>(resolve(kind_of(Handle{})));
   }
   template <class Handle>
   Handle ends() {
+    ended_ = Reader(in_).get<Name>();
     return handle<Handle>();
   }
   template <class Handle>
   NewHandle<Handle> creates() {
-    const auto name = in_.get<Name>();
-    return {{name != 0}, name};
+    created_ = in_.get<Name>();
+    return {{created_ != 0}, created_};
   }
   template <class T>
   Out<T> out() {
     return {in_.get<std::uint8_t>() != 0};
+  }
+  template <class T>
+  Out<T> in() {
+    Out<T> given = out<T>();
+    if (given.wanted) given.value = value<T>();
+    return given;
+  }
+  template <class T>
+  Elements<T> fills() {
+    Elements<T> room;
+    room.wanted = in_.get<std::uint8_t>() != 0;
+    if (room.wanted) room.values.resize(count_of(sizeof(T[1])));
+    return room;
+  }
+  template <class T>
+  Elements<T> array() {
+    Elements<T> given = fills<T>();
+    for (T& element : given.values) element = value<T>();
+    return given;
+  }
+  template <class Handle>
+  Elements<Handle> handles() {
+    Elements<Handle> given = fills<Handle>();
+    for (Handle& element : given.values) element = handle<Handle>();
+    return given;
   }
   Text text() { return {in_.get<std::uint8_t>() != 0}; }
   rgpuTicket ticket() { return ticket_ = in_.get<rgpuTicket>(); }
@@ -101,6 +132,12 @@ class Request {
   rgpuBytes bytes();
   static rgpuBytes bytes_out() { return {}; }
   rgpuBulk bulk();
+
+  // Said before a handle: what the command creates or finds ends with it, or with its owner.
+  void owner_is_next() { owner_ = Reader(in_).get<Name>(); }
+  void sibling_is_next() { owner_ = worker_.handles.owner_of(Reader(in_).get<Name>()); }
+
+  void settles() { lane_.settling = true; }
 
   // After the last argument: makes the command's context current, and says whether its handles
   // were all live.
@@ -113,24 +150,42 @@ class Request {
   template <class Handle>
   void give(const NewHandle<Handle>& created) {
     if (!created.wanted) return;
-    worker_.handles.bind(created.name, kind_of(created.value), created.value, header().context,
-                         subject_);
+    worker_.handles.bind(created.name, kind_of(created.value), std::bit_cast<void*>(created.value),
+                         header().context, owner_);
+  }
+  template <class T>
+  void give(const Elements<T>& room) {
+    lane_.reply.append(bytes_at(room.values.data(), room.values.size() * sizeof(T)));
+  }
+  template <class Handle>
+  void give_names(const Out<Handle>& found) {
+    if (found.wanted) lane_.reply.put(name(found.value, owner_));
+  }
+  template <class Handle>
+  void give_names(const Elements<Handle>& found) {
+    for (const Handle handle : found.values) lane_.reply.put(name(handle, owner_));
   }
   void give(const Text& text);
   void give(rgpuBytes bytes) { lane_.reply.put_sized(bytes_at(bytes.data, bytes.size)); }
-  void end_subject() { worker_.handles.erase(subject_); }
+  void end_object() { worker_.handles.erase(ended_); }
 
   // Tidies up after a failure, and gives the error that the program's own thread would have got.
   CUresult failed(CUresult result);
 
  private:
   void* resolve(Kind kind);
+  void* look_up(Name name, Kind kind);
+  Name name(Kind kind, void* handle, Name owner);
+  std::size_t count_of(std::size_t element);
 
   Worker& worker_;
   LaneState& lane_;
   Command& command_;
   Reader in_;
   Name subject_ = 0;
+  Name owner_ = 0;
+  Name created_ = 0;
+  Name ended_ = 0;
   rgpuTicket ticket_ = 0;
   CUresult stale_ = CUDA_SUCCESS;
 };

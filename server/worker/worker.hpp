@@ -4,6 +4,7 @@
 #include <atomic>
 #include <optional>
 
+#include "proto/parts.hpp"
 #include "server/worker/accept.hpp"
 #include "server/worker/downloads.hpp"
 #include "server/worker/driver.hpp"
@@ -12,6 +13,8 @@
 #include "server/worker/host_calls.hpp"
 #include "server/worker/link.hpp"
 #include "server/worker/mapped_loans.hpp"
+#include "server/worker/mirrors.hpp"
+#include "server/worker/output.hpp"
 #include "server/worker/staging.hpp"
 
 namespace rgpu::worker {
@@ -30,15 +33,27 @@ struct Worker {
     gpu_direct.emplace(mover->device());
   }
 
+  // Sends all that finished work has produced. Makes no CUDA call.
+  void settle(Audience audience) {
+    mirrors.send_changes(audience);
+    output.send(audience);
+    downloads.deliver_finished(audience);
+  }
+
   Link link;
   std::optional<MappedLoans> mapped_loans;  // on shared memory
   std::unique_ptr<verbs::Mover> mover;      // on verbs with loans
   std::optional<GpuDirect> gpu_direct;      // with a mover
   std::unique_ptr<const Driver> driver;     // set before the first command is read
   Handles handles;
+  Parts parts;
   Staging staging;
   Downloads downloads{link, mover.get()};
-  HostCalls host_calls{link, downloads};
+  Mirrors mirrors{link};
+  Output output{link};
+  HostCalls host_calls{link, [this] { settle(Audience::kNobody); }};
+
+  std::atomic<bool> has_captured = false;
 
   // Counts the times that a context has come or gone, after which a lane sets its own again.
   std::atomic<std::uint64_t> context_changes = 0;
@@ -58,6 +73,7 @@ struct LaneState {
   std::uint64_t bytes_run = 0;
   std::uint64_t bytes_credited = 0;
   std::uint64_t staged_since_reply = 0;  // bytes of loans
+  bool settling = false;                 // the command has the note `settles`
   bool closed = false;
 };
 

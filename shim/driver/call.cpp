@@ -1,9 +1,7 @@
 #include "shim/driver/call.hpp"
 
 #include "generated/shim_calls.hpp"
-#include "proto/say.hpp"
 #include "proto/stand_in/refuse.hpp"
-#include "proto/text.hpp"
 
 namespace rgpu::shim {
 
@@ -35,20 +33,22 @@ CUresult Call::check_context() {
 CUresult Call::check_stream(CUstream handle) {
   if (shortcuts() && stream(handle)) return CUDA_SUCCESS;
   CUstreamCaptureStatus status{};
-  const CUresult result = remote::cuStreamIsCapturing(*this, handle, &status);
+  CUresult result = remote::cuStreamIsCapturing(*this, handle, &status);
+  // The stream is valid. Only the call itself, and not this query, invalidates the capture.
+  if (result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT) result = CUDA_SUCCESS;
   return result == CUDA_SUCCESS && !stream(handle) ? CUDA_ERROR_INVALID_CONTEXT : result;
 }
 
 bool Call::covers(CUdeviceptr address, std::size_t count, std::size_t element) const {
-  const client::Range* range = session().ranges.find(address);
-  if (range == nullptr) return false;
-  if (range->on_host()) {
-    warn_of_pinned_address();
-    return false;
-  }
+  auto is_usable = [this](const client::Range& range) {
+    if (range.on_host() && !range.mirror) return false;
+    if (range.context != 0) return session().are_kin(range.context, context_);
+    const Context* current = context();
+    return current != nullptr && range.is_writable_by(current->device);
+  };
   std::size_t size = 0;
-  return range->context == context_ && address % element == 0 &&
-         !__builtin_mul_overflow(count, element, &size) && range->holds(address, size);
+  return address % element == 0 && !__builtin_mul_overflow(count, element, &size) &&
+         session().ranges.hold(address, size, is_usable);
 }
 
 bool Call::covers_rows(CUdeviceptr address, std::size_t pitch, std::size_t width,
@@ -60,12 +60,8 @@ bool Call::covers_rows(CUdeviceptr address, std::size_t pitch, std::size_t width
 }
 
 CUresult Call::refuse(std::string_view reason) const {
+  if (quiet_) return CUDA_ERROR_NOT_SUPPORTED;
   return static_cast<CUresult>(rgpu::refuse(export_name(origin_), reason));
-}
-
-void Call::warn_of_pinned_address() const {
-  say_once(text(export_name(origin_), " was given the address of pinned host memory, which a ",
-                "remote device cannot access yet. Copy the data to device memory first"));
 }
 
 }  // namespace rgpu::shim

@@ -22,6 +22,7 @@ class Call {
   Thread& thread() const { return thread_; }
   client::Lock& lock() { return lock_; }
   client::HostWork& host_work() const { return session().client.host_work(); }
+  client::Mirrors& mirrors() const { return session().client.mirrors(); }
   std::uint16_t origin() const { return origin_; }
 
   // Adds to a figure of --stats.
@@ -51,8 +52,15 @@ class Call {
   CUresult check_context();
   CUresult check_stream(CUstream handle);
 
+  // Takes a mutex that is held across remote calls, and so is never waited for under the lock.
+  std::unique_lock<std::mutex> take_turn(std::mutex& mutex) {
+    const client::Unlocked unlocked(lock_);
+    return std::unique_lock(mutex);
+  }
+
   // Makes the next remote call wait, whatever the table says.
   void doubt() { doubted_ = true; }
+  bool is_doubted() const { return doubted_; }
   bool take_doubt() { return std::exchange(doubted_, false); }
 
   // Whether the elements are aligned, and inside one device allocation of the context.
@@ -63,8 +71,12 @@ class Call {
   // Names the call on stderr, once, and returns CUDA_ERROR_NOT_SUPPORTED.
   CUresult refuse(std::string_view reason) const;
 
-  // Tells the user that the device cannot use the pinned memory which this call points it at.
-  void warn_of_pinned_address() const;
+  // For remote calls that an older server may lack, and that the program did not make.
+  void keep_quiet() { quiet_ = true; }
+
+  // The call makes the device touch memory that the host uses too.
+  void note_host_memory() { reached_host_memory_ = true; }
+  bool reached_host_memory() const { return reached_host_memory_; }
 
  private:
   Thread& thread_;
@@ -73,6 +85,8 @@ class Call {
   CUstream default_stream_;
   Name context_;
   bool doubted_ = false;
+  bool quiet_ = false;
+  bool reached_host_memory_ = false;
 };
 
 // What every call returns once the link is lost.

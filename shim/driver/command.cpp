@@ -12,10 +12,10 @@ constexpr std::size_t kInlineBulk = 8 << 10;
 
 }  // namespace
 
-Command::Command(Call& call, CallNumber number, After after)
+Command::Command(Call& call, std::uint16_t number, After after)
     : call_(call),
       out_(call.thread().lane.command),
-      header_{.call = static_cast<std::uint16_t>(number),
+      header_{.call = number,
               .awaits = static_cast<std::uint8_t>(after),
               .context = call.context_name()},
       certain_(!call.take_doubt() && call.shortcuts()) {
@@ -27,23 +27,41 @@ Command::~Command() {
   if (created_ != 0) call_.session().handles.erase(created_);
 }
 
-void Command::add_key(Name name) {
-  header_.keys[header_.keys[0] == 0 ? 0 : 1] = client::HandleTable::generation_of(name);
-}
+void Command::add_key(Name name) { key(client::HandleTable::generation_of(name)); }
 
 void Command::put_handle(Name name, Kind kind) {
   out_.put(name);
-  if (kind == Kind::kEvent) add_key(name);
+  if (kind == Kind::kEvent || kind == Kind::kGraphExec) add_key(name);
   const client::Object* object = call_.session().handles.find(name, kind);
   defer_only_if(object != nullptr &&
-                (kind == Kind::kContext ? name : object->context) == header_.context);
+                (kind == Kind::kContext
+                     ? name == header_.context
+                     : !facts_of(kind).in_context ||
+                           call_.session().are_kin(object->context, header_.context)));
+  // Another process may act on the event as soon as this call has returned.
+  if (kind == Kind::kEvent && object != nullptr) {
+    defer_only_if(!static_cast<const Event*>(object)->is_shared);
+  }
+}
+
+std::size_t Command::put_count(const void* pointer, std::size_t count, std::size_t element) {
+  out(pointer);
+  if (pointer == nullptr) return 0;
+  too_long_ = too_long_ || count > kMaxArrayBytes / element;
+  out_.put(static_cast<std::uint32_t>(count));
+  return too_long_ ? 0 : count;
 }
 
 void Command::handle(CUstream stream) {
   out_.put(name_of(stream));
+  adds_work_to(stream);
+}
+
+void Command::adds_work_to(CUstream stream) {
   add_key(name_of(stream));
   const StreamView view = call_.stream(stream);
-  defer_only_if(view && view.context->name == header_.context);
+  defer_only_if(view && view.context->active &&
+                call_.session().are_kin(view.context->name, header_.context));
   if (!view) return;
   view.add_work();
   if (view.role == StreamView::Role::kLegacy) {
@@ -59,7 +77,7 @@ void Command::put_new_handle(bool wanted, Kind kind) {
   defer_only_if(wanted);
   if (wanted) {
     client::Object& object = call_.session().create(kind);
-    object.context = kind == Kind::kContext ? 0 : header_.context;
+    object.context = facts_of(kind).in_context ? header_.context : 0;
     created_ = object.name;
     add_key(created_);
   }
@@ -76,6 +94,14 @@ void Command::bulk(rgpuBulk bulk) {
   out_.put_sized(small ? bytes : Bytes());
   if (!small) bulk_ = bytes;
   if (small) call_.count(&client::Counters::bytes_copied_by_cpu, bytes.size());
+}
+
+// A capture forbids many calls, and once it is spoilt its streams take no more work.
+bool Command::can_defer() const {
+  const Session& session = call_.session();
+  return certain_ && call_.context() != nullptr &&
+         (session.captures.empty() ||
+          (captured_ && !session.capture_failed && (header_.joins & kGroupLegacyStream) == 0));
 }
 
 // The command without what differs between callers.
@@ -105,7 +131,12 @@ CUresult Command::repeat() {
 CUresult Command::submit(bool waits) {
   // "A host function must not make any CUDA API calls": cuLaunchHostFunc in cuda.h.
   if (client::HostWork::in_function()) return CUDA_ERROR_NOT_PERMITTED;
-  if (out_.size() > kMaxCommand) return CUDA_ERROR_INVALID_VALUE;
+  if (too_long_ || out_.size() > kMaxCommand) {
+    say_once(rgpu::text(export_name(call_.origin()), " was given too much at once: the limit is ",
+                        kMaxArrayBytes >> 10, " KiB for an array, and ", kMaxCommand >> 10,
+                        " KiB for a call. Check the count, or split the call"));
+    return CUDA_ERROR_INVALID_VALUE;
+  }
 
   client::Lane& lane = call_.thread().lane;
   if (lane.id == 0) call_.session().client.open(lane);
@@ -113,7 +144,7 @@ CUresult Command::submit(bool waits) {
   header.size = out_.size();
   header.origin = call_.origin();
   header.lane = lane.id;
-  header.waits = waits;
+  header.waits = waits ? waiting_ : 0;
   std::memcpy(out_.data(), &header, sizeof header);
 
   const Uncancellable uncancellable;
@@ -126,14 +157,31 @@ CUresult Command::read_reply() {
   const auto reply = outputs_.get<Reply>();
   const auto result = static_cast<CUresult>(reply.result);
   if (is_sticky(result)) call_.session().faulted = true;
+  if (result != CUDA_SUCCESS) call_.session().capture_failed = true;
   if (reply.skipped != 0) {
     say(rgpu::text(export_name(reply.origin), " failed on the server with ", error_name(result),
                    " after it had returned, so ", export_name(call_.origin()),
                    " returns that error. With RGPU_SYNC=1 each call returns its own"));
-  } else if (result == CUDA_ERROR_NOT_SUPPORTED) {
+  } else if (result == CUDA_ERROR_NOT_SUPPORTED && !declines_) {
     call_.refuse("the server or its driver does not have it, with these arguments");
   }
   return result;
+}
+
+void Command::take_into(void* room, std::size_t size) {
+  if (room != nullptr && size != 0) std::memcpy(room, outputs_.take(size).data(), size);
+}
+
+// As the worker's Handles::bind.
+Name Command::keep_created(Name owner_name) {
+  client::HandleTable& handles = call_.session().handles;
+  client::Object* object = handles.find(created_);
+  if (const client::Object* owner = handles.find(owner_name);
+      owner != nullptr && object != nullptr) {
+    handles.set_owner(*object, owner_name);
+    if (facts_of(object->kind).in_context && owner->context != 0) object->context = owner->context;
+  }
+  return std::exchange(created_, 0);
 }
 
 void Command::take_text(char* pointer, int capacity) {

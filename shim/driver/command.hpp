@@ -2,7 +2,6 @@
 // code calls one method per parameter; server/worker/request.hpp has its mirror image.
 #pragma once
 
-#include "generated/call_numbers.hpp"
 #include "shim/driver/call.hpp"
 
 namespace rgpu::shim {
@@ -11,12 +10,20 @@ enum class After : std::uint8_t { kNone = 0, kAll = kGroupAll, kMemory = kGroupM
 
 class Command {
  public:
-  Command(Call& call, CallNumber number, After after);
+  Command(Call& call, std::uint16_t number, After after);
   Command(const Command&) = delete;
   ~Command();
 
   void frees() { header_.joins |= kGroupMemory; }
+  void declines() { declines_ = true; }
+  void captured() { captured_ = true; }
   void defer_only_if(bool condition) { certain_ = certain_ && condition; }
+  bool can_defer() const;
+
+  // For a library's call, whose handles are inside its own message and whose result is no CUresult.
+  void key(std::uint32_t key) { header_.keys[header_.keys[0] == 0 ? 0 : 1] = key; }
+  void adds_work_to(CUstream stream);
+  void leaves_failures() { waiting_ = kWaitsLeavingFailures; }
 
   template <class T>
   void value(const T& value) {
@@ -37,6 +44,30 @@ class Command {
     put_new_handle(handle != nullptr, kind_of(Handle{}));
   }
   void out(const void* pointer) { out_.put<std::uint8_t>(pointer != nullptr); }
+  void finds(const void* pointer) { out(pointer); }
+  template <class T>
+  void in(const T* pointer) {
+    out(pointer);
+    if (pointer != nullptr) value(*pointer);
+  }
+  template <class T>
+  void inout(const T* pointer) {
+    in(pointer);
+  }
+  template <bool kHandles, class T>
+  void array(const T* elements, std::size_t count) {
+    for (std::size_t i = 0, sent = put_count(elements, count, sizeof(T[1])); i < sent; ++i) {
+      if constexpr (kHandles) {
+        handle(elements[i]);
+      } else {
+        value(elements[i]);
+      }
+    }
+  }
+  template <bool kHandles, class T>
+  void fills(const T* room, std::size_t count) {
+    put_count(room, count, sizeof(T[1]));
+  }
   void text(const char* pointer) { out(pointer); }
   void ticket(rgpuTicket ticket) { value(ticket); }
   void string(const char* string);
@@ -52,11 +83,15 @@ class Command {
 
   template <class T>
   void take_out(T* pointer) {
-    if (pointer != nullptr) *pointer = outputs_.get<T>();
+    take_array(pointer, 1);
+  }
+  template <class T>
+  void take_array(T* room, std::size_t count) {
+    take_into(room, count * sizeof(T[1]));
   }
   template <class Handle>
-  void take_creates(Handle* handle) {
-    if (handle != nullptr) *handle = reinterpret_cast<Handle>(std::exchange(created_, 0));
+  void take_creates(Handle* handle, Name owner) {
+    if (handle != nullptr) *handle = as_handle<Handle>(keep_created(owner));
   }
   void take_text(char* pointer, int capacity);
 
@@ -64,7 +99,9 @@ class Command {
   void take_bytes(rgpuBytes* bytes);
 
  private:
-  bool can_defer() const { return certain_ && call_.context() != nullptr; }
+  std::size_t put_count(const void* pointer, std::size_t count, std::size_t element);
+  void take_into(void* room, std::size_t size);
+  Name keep_created(Name owner);
   void put_handle(Name name, Kind kind);
   void put_new_handle(bool wanted, Kind kind);
   void add_key(Name name);
@@ -76,6 +113,10 @@ class Command {
   Buffer& out_;
   CommandHeader header_;
   bool certain_;  // so far, nothing that the driver could reject
+  std::uint8_t waiting_ = 1;
+  bool captured_ = false;
+  bool declines_ = false;
+  bool too_long_ = false;
   Bytes bulk_;
   Name created_ = 0;
   Reader outputs_;

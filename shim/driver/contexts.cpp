@@ -1,20 +1,20 @@
 // Contexts. Each thread's stack lives here; every command names the context that it runs in.
 
+#include "generated/memory/shim_calls.hpp"
 #include "generated/shim_calls.hpp"
+#include "shim/driver/old_runtime/local_values.hpp"
+#include "shim/driver/primary_context.hpp"
 
 namespace rgpu::shim {
 namespace {
 
-CUcontext as_handle(Name name) { return reinterpret_cast<CUcontext>(name); }
-
 // Retains and releases are taken in turn, so that their replies are applied in the server's order.
 std::unique_lock<std::mutex> take_turn(Call& call) {
-  const client::Unlocked unlocked(call.lock());
-  return std::unique_lock(call.session().primary_contexts);
+  return call.take_turn(call.session().primary_contexts);
 }
 
 CUresult release_primary(Call& call, CUdevice ordinal, bool reset) {
-  const auto turn = take_turn(call);
+  auto turn = take_turn(call);
   Session& session = call.session();
   const Name name = session.device(ordinal) != nullptr ? session.device(ordinal)->primary : 0;
   int active = 0;
@@ -26,6 +26,16 @@ CUresult release_primary(Call& call, CUdevice ordinal, bool reset) {
     session.end_contents(name);
   }
   session.memo.forget();
+  turn.unlock();
+  old_runtime::destroy_local_values(call);
+  return CUDA_SUCCESS;
+}
+
+// A new context is pushed.
+CUresult after_create(Call& call, const CUcontext* context, CUdevice device, CUresult result) {
+  if (result != CUDA_SUCCESS) return result;
+  call.session().find<Context>(*context)->device = device;
+  call.thread().contexts.push_back(name_of(*context));
   return CUDA_SUCCESS;
 }
 
@@ -35,6 +45,7 @@ CUresult after_destroy(Call& call, CUcontext context, CUresult result) {
   if (result != CUDA_SUCCESS) return result;
   if (!stack.empty() && stack.back() == name_of(context)) stack.pop_back();
   call.thread().per_thread_streams.erase(name_of(context));
+  old_runtime::destroy_local_values(call);
   return CUDA_SUCCESS;
 }
 
@@ -48,22 +59,27 @@ CUresult choose(Call& call, CUcontext context) {
 
 }  // namespace
 
+Name primary_context(Session& session, CUdevice ordinal) {
+  Name& name = session.device(ordinal)->primary;
+  if (session.find<Context>(name) == nullptr) {
+    auto& context = static_cast<Context&>(session.create(Kind::kContext));
+    context.device = ordinal;
+    context.active = false;
+    name = context.name;
+  }
+  return name;
+}
+
 CUresult by_hand::cuDevicePrimaryCtxRetain(Call& call, CUcontext* pctx, CUdevice dev) {
   Session& session = call.session();
-  Device* device = session.device(dev);
   if (pctx == nullptr) return CUDA_ERROR_INVALID_VALUE;
-  if (device == nullptr) return CUDA_ERROR_INVALID_DEVICE;
+  if (session.device(dev) == nullptr) return CUDA_ERROR_INVALID_DEVICE;
   const auto turn = take_turn(call);
-  if (session.find<Context>(device->primary) == nullptr) {
-    auto& context = static_cast<Context&>(session.create(Kind::kContext));
-    context.device = dev;
-    context.active = false;
-    device->primary = context.name;
-  }
-  if (const CUresult result = remote::rgpuPrimaryRetain(call, dev, device->primary)) return result;
-  auto* context = session.find<Context>(device->primary);
+  const Name name = primary_context(session, dev);
+  if (const CUresult result = remote::rgpuPrimaryRetain(call, dev, name)) return result;
+  auto* context = session.find<Context>(name);
   if (context != nullptr && !std::exchange(context->active, true)) session.memo.forget();
-  return answer(pctx, as_handle(device->primary));
+  return answer(pctx, as_handle<CUcontext>(name));
 }
 
 CUresult by_hand::cuDevicePrimaryCtxRelease_v2(Call& call, CUdevice dev) {
@@ -75,18 +91,16 @@ CUresult by_hand::cuDevicePrimaryCtxReset_v2(Call& call, CUdevice dev) {
 }
 
 CUresult by_hand::cuCtxCreate_v2(Call& call, CUcontext* pctx, unsigned int flags, CUdevice dev) {
-  if (const CUresult result = remote::cuCtxCreate_v2(call, pctx, flags, dev)) return result;
-  call.session().find<Context>(*pctx)->device = dev;
-  call.thread().contexts.push_back(name_of(*pctx));
-  return CUDA_SUCCESS;
+  return after_create(call, pctx, dev, remote::cuCtxCreate_v2(call, pctx, flags, dev));
 }
 
 CUresult by_hand::cuCtxCreate_v3(Call& call, CUcontext* pctx, CUexecAffinityParam* paramsArray,
                                  int numParams, unsigned int flags, CUdevice dev) {
-  if (paramsArray != nullptr && numParams != 0) {
-    return call.refuse("execution affinity is not served yet");
-  }
-  return cuCtxCreate_v2(call, pctx, flags, dev);
+  if (numParams < 0) return CUDA_ERROR_INVALID_VALUE;
+  if (paramsArray == nullptr || numParams == 0) return cuCtxCreate_v2(call, pctx, flags, dev);
+  return after_create(
+      call, pctx, dev,
+      remote::rgpuCreateLimitedContext(call, pctx, paramsArray, numParams, flags, dev));
 }
 
 CUresult by_hand::cuCtxCreate_v4(Call& call, CUcontext* pctx, CUctxCreateParams* ctxCreateParams,
@@ -102,8 +116,21 @@ CUresult by_hand::cuCtxDestroy_v2(Call& call, CUcontext ctx) {
   return after_destroy(call, ctx, remote::cuCtxDestroy_v2(call, ctx));
 }
 
-// cuCtxAttach is refused, so a context's use count is 1 and detaching destroys it.
+CUresult by_hand::cuCtxAttach(Call& call, CUcontext* pctx, unsigned int flags) {
+  Context* context = call.context();
+  if (context == nullptr) return call.check_context();
+  if (pctx == nullptr || flags != 0) return CUDA_ERROR_INVALID_VALUE;
+  ++context->attachments;
+  return answer(pctx, as_handle<CUcontext>(context->name));
+}
+
+// Attachments are counted here, so the driver sees only the detach that destroys.
 CUresult by_hand::cuCtxDetach(Call& call, CUcontext ctx) {
+  if (Context* context = call.context();
+      context != nullptr && context->name == name_of(ctx) && context->attachments != 0) {
+    --context->attachments;
+    return CUDA_SUCCESS;
+  }
   return after_destroy(call, ctx, remote::cuCtxDetach(call, ctx));
 }
 
@@ -117,7 +144,7 @@ CUresult by_hand::cuCtxPushCurrent_v2(Call& call, CUcontext ctx) {
 CUresult by_hand::cuCtxPopCurrent_v2(Call& call, CUcontext* pctx) {
   std::vector<Name>& stack = call.thread().contexts;
   if (stack.empty()) return CUDA_ERROR_INVALID_CONTEXT;
-  if (pctx != nullptr) *pctx = as_handle(stack.back());
+  if (pctx != nullptr) *pctx = as_handle<CUcontext>(stack.back());
   stack.pop_back();
   return CUDA_SUCCESS;
 }
@@ -134,7 +161,7 @@ CUresult by_hand::cuCtxSetCurrent(Call& call, CUcontext ctx) {
 }
 
 CUresult by_hand::cuCtxGetCurrent(Call& call, CUcontext* pctx) {
-  return answer(pctx, as_handle(call.context_name()));
+  return answer(pctx, as_handle<CUcontext>(call.context_name()));
 }
 
 CUresult by_hand::cuCtxGetDevice(Call& call, CUdevice* device) {
@@ -151,7 +178,10 @@ CUresult by_hand::cuCtxGetDevice_v2(Call& call, CUdevice* device, CUcontext ctx)
 CUresult by_hand::cuCtxSynchronize(Call& call) {
   const std::uint64_t before = call.session().client.serial();
   if (const CUresult result = remote::cuCtxSynchronize(call)) return result;
-  if (Context* context = call.context()) context->finished = std::max(context->finished, before);
+  // An event of a green context may have been recorded in a stream that this did not wait for.
+  if (Context* context = call.context(); context != nullptr && context->green == 0) {
+    context->finished = std::max(context->finished, before);
+  }
   return CUDA_SUCCESS;
 }
 

@@ -1,5 +1,7 @@
 // Device allocations, and the client's record of them.
 
+#include "shim/driver/device_memory.hpp"
+
 #include "generated/shim_calls.hpp"
 #include "proto/say.hpp"
 #include "proto/text.hpp"
@@ -10,20 +12,9 @@ namespace {
 using client::Memory;
 using client::Range;
 
-bool record(Call& call, const Range& range) {
-  if (!call.session().addresses.claim(range.base, range.size)) {
-    say(text(export_name(call.origin()), " got the device address ", hex(range.base), ", which ",
-             "this process cannot reserve: it is in use, or `ulimit -v` is too low. Run again, ",
-             "without an address-space limit"));
-    return false;
-  }
-  call.session().ranges.add(range);
-  return true;
-}
-
 CUresult record_allocation(Call& call, const CUdeviceptr* address, std::size_t size) {
   if (address == nullptr || size == 0 ||
-      record(call, {*address, size, Memory::kDevice, call.context_name()})) {
+      record_range(call, {*address, size, Memory::kDevice, call.context_name()})) {
     return CUDA_SUCCESS;
   }
   remote::cuMemFree_v2(call, *address);
@@ -31,6 +22,35 @@ CUresult record_allocation(Call& call, const CUdeviceptr* address, std::size_t s
 }
 
 }  // namespace
+
+bool claim_addresses(Call& call, CUdeviceptr address, std::size_t size) {
+  if (call.session().addresses.claim(address, size)) return true;
+  say(text(export_name(call.origin()), " got the device address ", hex(address), ", which ",
+           "this process cannot reserve: it is in use, or `ulimit -v` is too low. Run again, ",
+           "without an address-space limit"));
+  return false;
+}
+
+bool record_range(Call& call, const Range& range) {
+  if (!claim_addresses(call, range.base, range.size)) return false;
+  call.session().ranges.add(range);
+  return true;
+}
+
+// A library's managed variables are shared by all contexts, and last as long as it does.
+CUresult record_variable(Call& call, CUdeviceptr address, std::size_t size, Name context,
+                         Name owner) {
+  const auto turn = call.take_turn(call.session().mirroring);
+  if (size == 0 || call.session().ranges.find(address) != nullptr) return CUDA_SUCCESS;
+  cuuint64_t managed = 0;
+  remote::rgpuGetPointerAttribute(call, &managed, CU_POINTER_ATTRIBUTE_IS_MANAGED, address, 1);
+  Range range{address, size, Memory::kGlobal, context, owner};
+  if (managed == 0) return record_range(call, range) ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+  const auto* module = call.session().find<Module>(owner);
+  if (module != nullptr && module->owner != 0) range.owner = module->owner;
+  if (call.session().find<Library>(range.owner) != nullptr) range.context = 0;
+  return record_managed(call, range);
+}
 
 CUresult by_hand::cuMemAlloc_v2(Call& call, CUdeviceptr* dptr, size_t bytesize) {
   if (const CUresult result = remote::cuMemAlloc_v2(call, dptr, bytesize)) return result;
@@ -46,19 +66,24 @@ CUresult by_hand::cuMemAllocPitch_v2(Call& call, CUdeviceptr* dptr, size_t* pPit
   return record_allocation(call, dptr, *pPitch * Height);
 }
 
-// The driver's free waits for the device, and programs lean on that. Without downloads or host
-// functions on their way, nothing that the program can see depends on the wait.
+// The driver's free waits for the device, and programs lean on that. Without downloads, host
+// functions or mirrors, nothing that the program can see depends on the wait.
 CUresult by_hand::cuMemFree_v2(Call& call, CUdeviceptr dptr) {
   client::Ranges& ranges = call.session().ranges;
   const Range* found = ranges.find(dptr);
-  if (found == nullptr || found->base != dptr || found->memory != Memory::kDevice) {
+  if (dptr == 0 && call.shortcuts() && call.context() != nullptr && call.session().captures.empty())
+    return CUDA_SUCCESS;
+  if (found == nullptr || found->base != dptr || found->owner != 0 ||
+      (found->memory != Memory::kDevice && found->memory != Memory::kManaged &&
+       found->memory != Memory::kPooled)) {
     call.doubt();
     return remote::cuMemFree_v2(call, dptr);
   }
   // Erased first, as another thread may be given the address before this call has its reply.
   const Range range = *found;
   ranges.erase(dptr);
-  if (range.context != call.context_name() || !call.host_work().idle()) call.doubt();
+  if (range.context != call.context_name() || !call.host_work().idle() || !call.mirrors().empty())
+    call.doubt();
   const CUresult result = remote::cuMemFree_v2(call, dptr);
   if (result != CUDA_SUCCESS) ranges.add(range);
   return result;
@@ -87,8 +112,7 @@ CUresult by_hand::cuModuleGetGlobal_v2(Call& call, CUdeviceptr* dptr, size_t* by
   if (bytes != nullptr) *bytes = size;
   const auto* module = call.session().find<Module>(hmod);
   if (module == nullptr) return CUDA_ERROR_INVALID_HANDLE;
-  const Range range{*dptr, size, Memory::kGlobal, module->context, module->name};
-  return size == 0 || record(call, range) ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+  return record_variable(call, *dptr, size, module->context, module->name);
 }
 
 }  // namespace rgpu::shim

@@ -1,5 +1,8 @@
 // Devices, answered from the snapshot that cuInit took.
 
+#include <algorithm>
+
+#include "generated/memory/shim_calls.hpp"
 #include "generated/shim_calls.hpp"
 
 namespace rgpu::shim {
@@ -18,13 +21,16 @@ bool is_withheld(CUdevice_attribute attribute) {
     case CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_SUPPORTED:
     case CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED:
     case CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED:
-    // Their calls are refused in the table.
-    case CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY:
-    case CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY:
-    case CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED:
-    case CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED:
-    case CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH:
-    case CU_DEVICE_ATTRIBUTE_COOPERATIVE_MULTI_DEVICE_LAUNCH:
+    case CU_DEVICE_ATTRIBUTE_HOST_ALLOC_DMA_BUF_SUPPORTED:
+    case CU_DEVICE_ATTRIBUTE_ONLY_PARTIAL_HOST_NATIVE_ATOMIC_SUPPORTED:
+    // Their calls are refused.
+    case CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_FABRIC_SUPPORTED:
+    case CU_DEVICE_ATTRIBUTE_MULTICAST_SUPPORTED:
+    case CU_DEVICE_ATTRIBUTE_HOST_MEMORY_POOLS_SUPPORTED:
+    case CU_DEVICE_ATTRIBUTE_HOST_NUMA_MEMORY_POOLS_SUPPORTED:
+    case CU_DEVICE_ATTRIBUTE_HOST_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED:
+    case CU_DEVICE_ATTRIBUTE_HOST_NUMA_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED:
+    case CU_DEVICE_ATTRIBUTE_HOST_NUMA_MULTINODE_IPC_SUPPORTED:
       return true;
     default:
       return false;
@@ -54,7 +60,20 @@ CUresult by_hand::cuDeviceGetAttribute(Call& call, int* pi, CUdevice_attribute a
   } else {
     result = remote::cuDeviceGetAttribute(call, pi, attrib, dev);
   }
+  if (result == CUDA_SUCCESS && attrib == CU_DEVICE_ATTRIBUTE_MEMPOOL_SUPPORTED_HANDLE_TYPES) {
+    return answer(pi, *pi & CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
+  }
   return result == CUDA_SUCCESS && is_withheld(attrib) ? answer(pi, 0) : result;
+}
+
+// The device's host is the server, so none of its atomics is native for this process.
+CUresult by_hand::cuDeviceGetHostAtomicCapabilities(Call& call, unsigned int* capabilities,
+                                                    const CUatomicOperation* operations,
+                                                    unsigned int count, CUdevice dev) {
+  const CUresult result =
+      remote::cuDeviceGetHostAtomicCapabilities(call, capabilities, operations, count, dev);
+  if (result == CUDA_SUCCESS && capabilities != nullptr) std::fill_n(capabilities, count, 0);
+  return result;
 }
 
 }  // namespace rgpu::shim

@@ -3,7 +3,7 @@
 
 #include "shim/driver/entry.hpp"
 
-#include "generated/shim_calls.hpp"
+#include "generated/mirrors/shim_calls.hpp"
 #include "proto/errors.hpp"
 #include "proto/say.hpp"
 #include "proto/settings.hpp"
@@ -13,6 +13,8 @@ namespace rgpu::shim {
 namespace {
 
 constexpr std::uint16_t kInitOrigin = 0;  // cuInit is the table's first line
+
+constexpr const char* kVisibleDevices = "CUDA_VISIBLE_DEVICES";
 
 std::atomic<Session*> current_session;
 thread_local Thread* this_thread;
@@ -76,13 +78,20 @@ void prepare_process() {
   });
 }
 
+void configure(Session& session) {
+  Call call(thread_in(session), kInitOrigin, nullptr);
+  call.keep_quiet();
+  remote::rgpuConfigure(call, getenv(kVisibleDevices), getenv("CUDA_MODULE_LOADING"));
+}
+
 CUresult take_snapshot(Session& session) {
   Call call(thread_in(session), kInitOrigin, nullptr);
   rgpuWindow window{};
   int count = 0;
   rgpuBytes snapshot{};
   if (const CUresult result = remote::rgpuOpen(call, &window, &count, &snapshot)) {
-    if (!session.client.connection().failed()) {
+    const bool hidden = result == CUDA_ERROR_NO_DEVICE && getenv(kVisibleDevices) != nullptr;
+    if (!hidden && !session.client.connection().failed()) {
       say(text("the server's driver did not start: ", error_name(result), ". Check its GPU"));
     }
     return result;
@@ -118,6 +127,7 @@ CUresult open_session() {
   const std::string_view sync = setting("RGPU_SYNC");
   session.always_wait = !sync.empty() && sync != "0";
   session.client.start_threads();
+  configure(session);
   if (const CUresult result = take_snapshot(session)) return result;
   current_session = &session;
   return CUDA_SUCCESS;
@@ -151,7 +161,10 @@ CUresult by_hand::cuInit(unsigned int Flags) {
     }
     if (open_failure != CUDA_SUCCESS) return open_failure;
   }
-  return enter(kInitOrigin, nullptr, [](Call&) { return CUDA_SUCCESS; });
+  return enter(kInitOrigin, nullptr, [](Call& call) {
+    follow_log(call);
+    return CUDA_SUCCESS;
+  });
 }
 
 // Works before cuInit, as the driver's does. Without a server there is no driver: version 0.

@@ -25,6 +25,12 @@ Thread* calling_thread();
 
 CUresult report(std::uint16_t origin, const std::exception& error) noexcept;
 
+// The name of an origin that is none of libcuda's exports.
+const char* library_call_name(std::uint16_t origin);
+
+// After cuInit and after a failure: runs the program's log callbacks for the driver's messages.
+void follow_log(Call& call);
+
 template <class Body>
 CUresult guard(std::uint16_t origin, Body body) {
   try {
@@ -40,7 +46,10 @@ CUresult enter(std::uint16_t origin, CUstream default_stream, Body body) {
     Thread* thread = calling_thread();
     if (thread == nullptr) return CUDA_ERROR_NOT_INITIALIZED;
     Call call(*thread, origin, default_stream);
-    return call.session().client.connection().failed() ? kLinkLost : body(call);
+    if (call.session().client.connection().failed()) return kLinkLost;
+    const CUresult result = body(call);
+    if (result != CUDA_SUCCESS && result != CUDA_ERROR_NOT_READY) follow_log(call);
+    return result;
   });
 }
 

@@ -1,7 +1,10 @@
 // Events. One that was recorded before work which is known to be done is done too, and says so
 // without a round trip.
 
+#include "shim/driver/events.hpp"
+
 #include "generated/shim_calls.hpp"
+#include "shim/driver/coherence.hpp"
 
 namespace rgpu::shim {
 namespace {
@@ -12,12 +15,17 @@ template <class Send>
 CUresult record(Call& call, CUevent handle, CUstream stream, Send send) {
   const std::uint64_t earliest = call.session().client.serial() + 1;
   if (const CUresult result = send()) return result;
+  const bool captured = is_capturing(call, stream);
   auto* event = call.session().find<Event>(handle);
   if (const StreamView view = call.stream(stream); view && event != nullptr) {
     event->timeline = *view.timeline;
     event->latest = call.session().client.serial();
     event->proves = event->latest == earliest ? earliest : earliest - 1;
     event->after_function = view.after_function();
+    if (captured) {
+      event->latest = Event::kCaptured;
+      event->proves = 0;
+    }
   }
   return CUDA_SUCCESS;
 }
@@ -30,7 +38,8 @@ bool is_known_done(const Call& call, const Event& event) {
 
 CUresult learn_progress(Call& call, CUevent handle, CUresult (*ask)(Call&, CUevent)) {
   const auto* event = call.session().find<Event>(handle);
-  if (event == nullptr) return ask(call, handle);
+  if (event == nullptr || event->is_untracked || !call.session().captures.empty())
+    return ask(call, handle);
   if (call.shortcuts() && is_known_done(call, *event)) return CUDA_SUCCESS;
 
   const std::shared_ptr<Timeline> timeline = event->timeline;
@@ -42,6 +51,14 @@ CUresult learn_progress(Call& call, CUevent handle, CUresult (*ask)(Call&, CUeve
 
 }  // namespace
 
+void lose_track(Call& call, CUevent event) {
+  if (auto* found = call.session().find<Event>(event)) found->is_untracked = true;
+}
+
+client::Ticket function_before(Call& call, const Event& event) {
+  return event.is_untracked ? call.host_work().last_ticket() : event.after_function;
+}
+
 CUresult by_hand::cuEventRecord(Call& call, CUevent hEvent, CUstream hStream) {
   return record(call, hEvent, hStream,
                 [&] { return remote::cuEventRecord(call, hEvent, hStream); });
@@ -50,6 +67,7 @@ CUresult by_hand::cuEventRecord(Call& call, CUevent hEvent, CUstream hStream) {
 CUresult by_hand::cuEventRecordWithFlags(Call& call, CUevent hEvent, CUstream hStream,
                                          unsigned int flags) {
   if (flags == CU_EVENT_RECORD_DEFAULT) return cuEventRecord(call, hEvent, hStream);
+  lose_track(call, hEvent);
   return record(call, hEvent, hStream,
                 [&] { return remote::cuEventRecordWithFlags(call, hEvent, hStream, flags); });
 }

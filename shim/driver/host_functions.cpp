@@ -1,6 +1,8 @@
 // Host functions run in the client, while the worker holds their stream.
 
-#include "generated/shim_calls.hpp"
+#include "generated/graphs/shim_calls.hpp"
+#include "shim/driver/coherence.hpp"
+#include "shim/driver/graphs/nodes.hpp"
 
 namespace rgpu::shim {
 namespace {
@@ -19,6 +21,8 @@ CUresult enqueue(Call& call, CUstream stream, rgpuHostCallKind kind,
 // After an error a host function is not called, but a callback is, with that error (cuda.h).
 CUresult by_hand::cuLaunchHostFunc(Call& call, CUstream hStream, CUhostFn fn, void* userData) {
   if (fn == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  if (is_capturing(call, hStream))
+    return remote::rgpuCaptureHostCall(call, hStream, keep_host_function(call, fn, userData));
   return enqueue(call, hStream, RGPU_HOST_FUNCTION, [fn, userData](std::optional<int> status) {
     if (status) fn(userData);
   });

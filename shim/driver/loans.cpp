@@ -1,5 +1,6 @@
 #include "shim/driver/loans.hpp"
 
+#include "generated/arrays/shim_calls.hpp"
 #include "generated/shim_calls.hpp"
 #include "shim/driver/entry.hpp"
 
@@ -11,15 +12,11 @@ constexpr std::size_t kWorthStartingEarly = 64 << 10;
 
 Lender* lender_of(const Call& call) { return call.session().client.connection().lender(); }
 
-std::span<std::byte> memory_of(const client::Range& range) {
-  return {reinterpret_cast<std::byte*>(range.base), range.size};
-}
+}  // namespace
 
 rgpuLoan whole_loan(const client::Range& range) {
-  return std::bit_cast<rgpuLoan>(range.region->loan(memory_of(range)));
+  return std::bit_cast<rgpuLoan>(range.region->loan(range.bytes()));
 }
-
-}  // namespace
 
 // Registering with a card takes long, and needs no lock. Where the server's driver cannot register
 // the memory, it travels in frames.
@@ -31,10 +28,10 @@ CUresult lend(Call& call, client::Range& range) {
   const Uncancellable uncancellable;
   if (!lender->worker_maps()) {
     const client::Unlocked unlocked(call.lock());
-    range.region = lender->lend(memory_of(range), owner);
+    range.region = lender->lend(range.bytes(), owner);
     return CUDA_SUCCESS;
   }
-  range.region = lender->lend(memory_of(range), owner);
+  range.region = lender->lend(range.bytes(), owner);
   return range.region ? remote::rgpuMapLoan(call, whole_loan(range), &range.mapped) : CUDA_SUCCESS;
 }
 
@@ -85,14 +82,14 @@ CUresult Lent::in_pieces(std::size_t longest, bool download, bool synchronize, S
   return CUDA_SUCCESS;
 }
 
-CUresult Lent::upload(CUdeviceptr destination, CUstream stream, rgpuUploadKind kind) const {
+CUresult Lent::upload(const DeviceBytes& destination, CUstream stream, rgpuUploadKind kind) const {
   const bool late = kind == RGPU_UPLOAD_LATE;
-  const CUresult result =
-      in_pieces(late ? kMaxLateUpload : SIZE_MAX, false, kind == RGPU_UPLOAD_SYNC,
-                [&](std::size_t offset, rgpuLoan loan, bool waits, client::Ticket ticket) {
-                  return remote::rgpuUploadLoan(call_, destination + offset, loan, stream,
-                                                waits || late ? kind : RGPU_UPLOAD_ASYNC, ticket);
-                });
+  const CUresult result = in_pieces(
+      late ? kMaxLateUpload : SIZE_MAX, false, kind == RGPU_UPLOAD_SYNC,
+      [&](std::size_t offset, rgpuLoan loan, bool waits, client::Ticket ticket) {
+        return (destination + offset)
+            .upload_loan(call_, loan, stream, waits || late ? kind : RGPU_UPLOAD_ASYNC, ticket);
+      });
   if (kind == RGPU_UPLOAD_ASYNC && memory_.size() >= kWorthStartingEarly) {
     const Uncancellable uncancellable;
     call_.session().client.flush(call_.lock());
@@ -100,12 +97,28 @@ CUresult Lent::upload(CUdeviceptr destination, CUstream stream, rgpuUploadKind k
   return result;
 }
 
-CUresult Lent::download(CUdeviceptr source, CUstream stream, bool synchronize) const {
+CUresult Lent::download(const DeviceBytes& source, CUstream stream, bool synchronize) const {
   return in_pieces(SIZE_MAX, true, synchronize,
                    [&](std::size_t offset, rgpuLoan loan, bool waits, client::Ticket ticket) {
-                     return remote::rgpuDownloadLoan(call_, loan, source + offset, stream, waits,
-                                                     ticket);
+                     return (source + offset).download_loan(call_, loan, stream, waits, ticket);
                    });
+}
+
+CUresult Lent::copy_rows(const StridedCopy& copy, bool is_accepted, CUstream stream,
+                         bool synchronize) const {
+  const bool download = copy.to.type == CU_MEMORYTYPE_HOST;
+  const client::Ticket ticket =
+      synchronize ? 0
+                  : call_.host_work().expect_loan(region_, memory_, call_.context_name(), download);
+  if (synchronize || !is_accepted) call_.doubt();
+  if (const CUresult result =
+          remote::rgpuCopyLoanedRows(call_, copy, loan_at(0), stream, synchronize, ticket)) {
+    call_.host_work().cancel(call_.lock(), ticket);
+    return result;
+  }
+  call_.count(download ? &client::Counters::bytes_received : &client::Counters::bytes_sent,
+              copy.width * copy.height * copy.depth);
+  return CUDA_SUCCESS;
 }
 
 }  // namespace rgpu::shim

@@ -1,12 +1,14 @@
 // Pinned memory that is lent to the worker, and the copies that use it. No CPU copies their bytes.
 #pragma once
 
-#include "shim/driver/call.hpp"
+#include "shim/driver/device_bytes.hpp"
 
 namespace rgpu::shim {
 
 // Gives a new range of host memory its region, if the link can lend it.
 CUresult lend(Call& call, client::Range& range);
+
+rgpuLoan whole_loan(const client::Range& range);
 
 // For a range that no copy uses any more.
 void take_back(Call& call, const client::Range& range);
@@ -25,8 +27,13 @@ class Lent {
   // As much of the memory, from this offset on, as one command can name.
   rgpuLoan loan_at(std::size_t offset) const;
 
-  CUresult upload(CUdeviceptr destination, CUstream stream, rgpuUploadKind kind) const;
-  CUresult download(CUdeviceptr source, CUstream stream, bool synchronize) const;
+  CUresult upload(const DeviceBytes& destination, CUstream stream, rgpuUploadKind kind) const;
+  CUresult download(const DeviceBytes& source, CUstream stream, bool synchronize) const;
+
+  // For memory that is used in stream order. It is the extent of the copy's host end, whose `place`
+  // is 0.
+  CUresult copy_rows(const StridedCopy& copy, bool is_accepted, CUstream stream,
+                     bool synchronize) const;
 
  private:
   Lent(Call& call, Bytes memory) : call_(call), memory_(memory) {}

@@ -1,16 +1,14 @@
 // What the client knows of each driver object.
 #pragma once
 
-#include <array>
-#include <map>
+#include <algorithm>
 #include <memory>
-#include <string>
-#include <unordered_map>
 #include <vector>
 
 #include "client/handle_table.hpp"
 #include "client/host_work.hpp"
 #include "proto/tables/driver_internal.h"
+#include "shim/driver/kernels/objects.hpp"
 
 namespace rgpu::shim {
 
@@ -28,26 +26,10 @@ struct Context : client::Object {
   std::uint64_t finished = 0;
   std::shared_ptr<Timeline> legacy = std::make_shared<Timeline>();
   client::Ticket blocking_after_function = 0;  // the latest over its blocking streams
-};
-
-struct Module : client::Object {
-  static constexpr Kind kKind = Kind::kModule;
-
-  std::unordered_map<std::string, Name> functions;
-};
-
-struct Function : client::Object {
-  static constexpr Kind kKind = Kind::kFunction;
-
-  std::string symbol;
-  rgpuFunctionFacts facts{};
-  std::vector<rgpuParameter> parameters;
-  std::map<int, int> settings;  // the last accepted value of each attribute
-
-  // For each shape that the server has accepted, the most shared memory that it came with.
-  using Shape = std::array<unsigned, 7>;
-  std::map<Shape, unsigned> accepted;
-  std::uint64_t accepted_epoch = 0;
+  client::Ticket awaited_function = 0;         // what all its streams follow, after cuCtxWaitEvent
+  unsigned attachments = 0;
+  Name primary = 0;  // these two are set for a green context
+  Name green = 0;
 };
 
 struct Stream : client::Object {
@@ -59,11 +41,15 @@ struct Stream : client::Object {
 
 struct Event : client::Object {
   static constexpr Kind kKind = Kind::kEvent;
+  static constexpr std::uint64_t kCaptured =
+      UINT64_MAX;  // as `latest`, if it was recorded in a capture
 
   std::shared_ptr<Timeline> timeline;  // null until it is recorded
   std::uint64_t latest = 0;            // it is done once its timeline has finished up to here
   std::uint64_t proves = 0;            // once it is done, its timeline has finished up to here
   client::Ticket after_function = 0;
+  bool is_untracked = false;  // see lose_track
+  bool is_shared = false;     // with other processes
 };
 
 // A stream or default stream, as one thread sees it. Valid until the lock is next released.
@@ -82,7 +68,7 @@ struct StreamView {
     const client::Ticket implied = role == Role::kLegacy     ? context->blocking_after_function
                                    : role == Role::kBlocking ? context->legacy->after_function
                                                              : 0;
-    return std::max((*timeline)->after_function, implied);
+    return std::max({(*timeline)->after_function, implied, context->awaited_function});
   }
 
   // Notes that work was added, and that it also follows this host function.

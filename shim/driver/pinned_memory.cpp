@@ -1,8 +1,10 @@
 // Pinned memory is plain memory of the client, so system calls into it work. What makes it pinned
 // is that asynchronous copies use it at their place in stream order.
 
-#include "generated/shim_calls.hpp"
+#include "generated/graphs/shim_calls.hpp"
+#include "generated/mirrors/shim_calls.hpp"
 #include "proto/mapping.hpp"
+#include "shim/driver/coherence.hpp"
 #include "shim/driver/loans.hpp"
 
 namespace rgpu::shim {
@@ -11,13 +13,21 @@ namespace {
 using client::Memory;
 using client::Range;
 
+CUresult check_captures(Call& call) {
+  return call.session().captures.empty() ? CUDA_SUCCESS : remote::rgpuProbeCapture(call);
+}
+
 // Waits for the copies that use the range, and for its context's host functions.
 CUresult release(Call& call, const Range& found) {
   const Range range = found;  // as the lock is released
   client::HostWork& work = call.host_work();
-  if (!work.idle()) {
+  if (const CUresult result = check_captures(call)) return result;
+  if (!work.idle() || range.mirror) {
     call.act_in(range.context);
     if (const CUresult result = by_hand::cuCtxSynchronize(call)) return result;
+  }
+  if (range.mirror) {
+    if (const CUresult result = end_mirror(call, range)) return result;
   }
   while (const auto use =
              work.find_use(bytes_at(reinterpret_cast<void*>(range.base), range.size))) {
@@ -32,6 +42,12 @@ CUresult release(Call& call, const Range& found) {
   return CUDA_SUCCESS;
 }
 
+// Programs ask for mapping by habit, so a failure is left to the call that needs the address.
+void expose_early(Call& call, CUdeviceptr address) {
+  call.keep_quiet();
+  expose(call, address);
+}
+
 const Range* find_base(Call& call, const void* pointer, Memory memory) {
   const Range* range = call.session().ranges.find(name_of(pointer));
   return range != nullptr && range->memory == memory && range->base == name_of(pointer) ? range
@@ -44,6 +60,7 @@ CUresult by_hand::cuMemHostAlloc(Call& call, void** pp, size_t bytesize, unsigne
   constexpr unsigned kKnown =
       CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP | CU_MEMHOSTALLOC_WRITECOMBINED;
   if (const CUresult result = call.check_context()) return result;
+  if (const CUresult result = check_captures(call)) return result;
   if (pp == nullptr || (Flags & ~kKnown) != 0) return CUDA_ERROR_INVALID_VALUE;
   if (bytesize == 0) return answer(pp, nullptr);
   Mapping memory = Mapping::anonymous(bytesize);
@@ -54,7 +71,9 @@ CUresult by_hand::cuMemHostAlloc(Call& call, void** pp, size_t bytesize, unsigne
               call.context_name(),    0,        Flags | CU_MEMHOSTALLOC_DEVICEMAP};
   if (const CUresult result = lend(call, range)) return result;
   call.session().ranges.add(range);
-  return answer(pp, memory.release().data());
+  *pp = memory.release().data();
+  if ((Flags & CU_MEMHOSTALLOC_DEVICEMAP) != 0) expose_early(call, range.base);
+  return CUDA_SUCCESS;
 }
 
 CUresult by_hand::cuMemAllocHost_v2(Call& call, void** pp, size_t bytesize) {
@@ -80,10 +99,20 @@ CUresult by_hand::cuMemHostGetFlags(Call& call, unsigned int* pFlags, void* p) {
   return answer(pFlags, range->flags);
 }
 
+CUresult by_hand::cuMemHostGetDevicePointer_v2(Call& call, CUdeviceptr* pdptr, void* p,
+                                               unsigned int Flags) {
+  if (const CUresult result = call.check_context()) return result;
+  const Range* range = call.session().ranges.find(name_of(p));
+  if (pdptr == nullptr || Flags != 0 || range == nullptr || !range->on_host())
+    return CUDA_ERROR_INVALID_VALUE;
+  return expose(call, name_of(p), pdptr);
+}
+
 CUresult by_hand::cuMemHostRegister_v2(Call& call, void* p, size_t bytesize, unsigned int Flags) {
   constexpr unsigned kShared = CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP;
   constexpr unsigned kKnown = kShared | CU_MEMHOSTREGISTER_IOMEMORY | CU_MEMHOSTREGISTER_READ_ONLY;
   if (const CUresult result = call.check_context()) return result;
+  if (const CUresult result = check_captures(call)) return result;
   const std::uint64_t base = name_of(p);
   if (p == nullptr || base + bytesize <= base || (Flags & ~kKnown) != 0 ||
       call.session().addresses.is_device(base)) {
@@ -105,11 +134,15 @@ CUresult by_hand::cuMemHostRegister_v2(Call& call, void* p, size_t bytesize, uns
   call.session().ranges.add(range);
   const CUresult result = lend(call, range);
   if (find_base(call, p, Memory::kRegistered) != nullptr) call.session().ranges.add(range);
+  if (result == CUDA_SUCCESS && (Flags & CU_MEMHOSTREGISTER_DEVICEMAP) != 0)
+    expose_early(call, base);
   return result;
 }
 
 CUresult by_hand::cuMemHostUnregister(Call& call, void* p) {
-  if (const CUresult result = call.check_context()) return result;
+  if (find_base(call, p, Memory::kRegistered) == nullptr || call.session().faulted) {
+    if (const CUresult result = call.check_context()) return result;
+  }
   if (p == nullptr) return CUDA_ERROR_INVALID_VALUE;
   const Range* range = find_base(call, p, Memory::kRegistered);
   return range != nullptr ? release(call, *range) : CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED;

@@ -2,6 +2,7 @@
 
 #include "generated/shim_calls.hpp"
 #include "proto/untyped_values.hpp"
+#include "shim/driver/coherence.hpp"
 
 namespace rgpu::shim {
 namespace {
@@ -13,11 +14,11 @@ std::optional<cuuint64_t> known_value(const Session& session, const Range& range
                                       CUpointer_attribute attribute, CUdeviceptr pointer) {
   switch (attribute) {
     case CU_POINTER_ATTRIBUTE_CONTEXT:
-      return range.context;
+      return session.home_of(range.context);
     case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
       return range.on_host() ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
     case CU_POINTER_ATTRIBUTE_DEVICE_POINTER:
-      return range.on_host() ? std::nullopt : std::optional(pointer);
+      return pointer;
     case CU_POINTER_ATTRIBUTE_HOST_POINTER:
       return range.on_host() ? std::optional(pointer) : std::nullopt;
     case CU_POINTER_ATTRIBUTE_IS_MANAGED:
@@ -45,6 +46,15 @@ CUresult look_up(Call& call, CUpointer_attribute attribute, CUdeviceptr pointer,
                  cuuint64_t& value) {
   const Session& session = call.session();
   const Range* range = session.ranges.find(pointer);
+  // Programs ask for all attributes only to learn a pointer's kind, which is no reason for a
+  // mirror.
+  if (range != nullptr && range->on_host() && attribute == CU_POINTER_ATTRIBUTE_DEVICE_POINTER &&
+      (range->mirror || !plural)) {
+    CUdeviceptr device = 0;
+    const CUresult result = expose(call, pointer, &device);
+    value = device;
+    return result;
+  }
   if (range == nullptr && !session.addresses.is_device(pointer)) {
     return no_value(attribute, plural, value);
   }
@@ -58,6 +68,13 @@ CUresult look_up(Call& call, CUpointer_attribute attribute, CUdeviceptr pointer,
       return no_value(attribute, plural, value);
     }
   }
+  // What programs ask of every pointer. The rest depends on its pool, reservation or rights.
+  if (range != nullptr && range->writers != 0 && call.shortcuts() &&
+      (attribute == CU_POINTER_ATTRIBUTE_MEMORY_TYPE ||
+       attribute == CU_POINTER_ATTRIBUTE_IS_MANAGED)) {
+    value = *known_value(session, *range, attribute, pointer);
+    return CUDA_SUCCESS;
+  }
   return remote::rgpuGetPointerAttribute(call, &value, attribute, pointer, plural);
 }
 
@@ -70,9 +87,7 @@ CUresult get(Call& call, void* out, CUpointer_attribute attribute, CUdeviceptr p
   if (out == nullptr || size == 0) return CUDA_ERROR_INVALID_VALUE;
   cuuint64_t value = 0;
   if (const CUresult result = look_up(call, attribute, pointer, plural, value)) return result;
-  const bool withheld = attribute == CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE ||
-                        attribute == CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE;
-  if (withheld) value = 0;
+  if (attribute == CU_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE) value = 0;
   std::memcpy(out, &value, size);
   return CUDA_SUCCESS;
 }

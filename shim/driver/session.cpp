@@ -2,41 +2,81 @@
 
 #include <sys/mman.h>
 
+#include <cstdio>
+
+#include "shim/driver/arrays/objects.hpp"
+#include "shim/driver/graphs/objects.hpp"
+#include "shim/driver/memory/objects.hpp"
+
 namespace rgpu::shim {
 namespace {
 
+// An object of the type that has this kind; a kind that needs no more gets a plain one.
+template <class... Types>
+std::unique_ptr<client::Object> make_one_of(Kind kind) {
+  std::unique_ptr<client::Object> object;
+  ((kind == Types::kKind ? void(object = std::make_unique<Types>()) : void()), ...);
+  if (!object) object = std::make_unique<client::Object>();
+  object->kind = kind;
+  return object;
+}
+
 std::unique_ptr<client::Object> make_object(Kind kind) {
-  switch (kind) {
-    case Kind::kContext:
-      return std::make_unique<Context>();
-    case Kind::kModule:
-      return std::make_unique<Module>();
-    case Kind::kFunction:
-      return std::make_unique<Function>();
-    case Kind::kStream:
-      return std::make_unique<Stream>();
-    case Kind::kEvent:
-      return std::make_unique<Event>();
-  }
-  __builtin_unreachable();
+  return make_one_of<Context, Module, Function, Stream, Event, Library, Kernel, LinkState,
+                     GraphNode, GraphExec, Array, Pool, Allocation, GreenContext, Notification>(
+      kind);
 }
 
 }  // namespace
 
-client::Object& Session::create(Kind kind) {
-  client::Object& object = handles.add(make_object(kind));
-  object.kind = kind;
-  return object;
+Session::Session(const client::Lease& lease, client::Counters* counters,
+                 std::uint32_t last_generation)
+    : client(lease, counters,
+             [this](client::Lock& lock, FrameType type, Reader body) {
+               return hear(lock, type, body);
+             }),
+      handles(last_generation, [this](const client::Object& ended) { forget(ended); }) {}
+
+client::Object& Session::create(Kind kind) { return handles.add(make_object(kind)); }
+
+bool Session::hear(client::Lock& lock, FrameType type, Reader body) {
+  if (type == FrameType::kNaming) {
+    adopt(body.get<Naming>());
+  } else if (type == FrameType::kChanges) {
+    client.mirrors().receive(body);
+  } else if (type == FrameType::kOutput) {
+    // Through the C library's stream, as the driver does it, so that it follows the program's own.
+    const client::Unlocked unlocked(lock);
+    std::fwrite(body.rest().data(), 1, body.rest().size(), stdout);
+    std::fflush(stdout);
+  } else {
+    return false;
+  }
+  return true;
 }
 
-void Session::end(Name name) {
-  if (find<Context>(name) != nullptr || find<Module>(name) != nullptr) end_contents(name);
-  handles.erase(name);
+void Session::adopt(const Naming& naming) {
+  if (naming.kind >= std::size(kKindFacts)) throw ProtocolError("an object is of no known kind");
+  client::Object& object = handles.adopt(naming.name, make_object(static_cast<Kind>(naming.kind)));
+  object.context = naming.context;
+  handles.set_owner(object, naming.owner);
 }
 
-void Session::end_contents(Name name) {
-  handles.erase_owned_by(name);
-  ranges.erase_owned_by(name, [this](const client::Range& range) {
+void Session::end_contents(Name context) {
+  handles.erase_contents(context);
+  forget(*find<Context>(context));
+}
+
+void Session::forget(const client::Object& ended) {
+  std::erase_if(captures, [&](const Capture& capture) {
+    return capture.context == ended.name ||
+           (ended.kind == Kind::kStream &&
+            capture.origin == static_cast<const Stream&>(ended).timeline.get());
+  });
+  if (ended.kind != Kind::kContext && ended.kind != Kind::kModule && ended.kind != Kind::kLibrary) {
+    return;
+  }
+  ranges.erase_owned_by(ended.name, [this](const client::Range& range) {
     // Pinned memory that another context is still copying stays mapped.
     void* memory = reinterpret_cast<void*>(range.base);
     if (range.memory == client::Memory::kPinned &&
@@ -44,10 +84,10 @@ void Session::end_contents(Name name) {
       munmap(memory, range.size);
     }
   });
-  if (find<Context>(name) != nullptr) {
-    memo.forget();
-    faulted = false;
-  }
+  if (ended.kind != Kind::kContext) return;
+  parts.forget(ended.name);
+  memo.forget();
+  faulted = false;
 }
 
 }  // namespace rgpu::shim

@@ -5,6 +5,7 @@
 #include "client/client.hpp"
 #include "client/memo.hpp"
 #include "client/ranges.hpp"
+#include "proto/parts.hpp"
 #include "shim/driver/objects.hpp"
 
 namespace rgpu::shim {
@@ -14,9 +15,16 @@ struct Device {
   Name primary = 0;
 };
 
+// A stream in which a capture was begun.
+struct Capture {
+  const Timeline* origin = nullptr;
+  Name context = 0;
+  bool has_programs_graph = false;
+  Name graph = 0;  // if the driver made it, and the program has been told of it
+};
+
 struct Session {
-  Session(const client::Lease& lease, client::Counters* counters, std::uint32_t last_generation)
-      : client(lease, counters), handles(last_generation) {}
+  Session(const client::Lease& lease, client::Counters* counters, std::uint32_t last_generation);
 
   template <class T>
   T* find(Name name) const {
@@ -31,22 +39,39 @@ struct Session {
     return static_cast<std::size_t>(ordinal) < devices.size() ? &devices[ordinal] : nullptr;
   }
 
+  // A green context shares memory, modules and events with its primary one, which is its home.
+  Name home_of(Name context) const {
+    const auto* found = find<Context>(context);
+    return found != nullptr && found->primary != 0 ? found->primary : context;
+  }
+  bool are_kin(Name one, Name other) const {
+    return one == other || home_of(one) == home_of(other);
+  }
+
   client::Object& create(Kind kind);
 
-  // Forgets an object that the server has destroyed, and all that went with it.
-  void end(Name name);
-  void end_contents(Name name);
+  // Forgets what went with a primary context, which itself keeps its handle.
+  void end_contents(Name context);
 
   client::Client client;
   client::HandleTable handles;
   client::AddressSpace addresses;
   client::Ranges ranges;
   client::Memo memo;
+  Parts parts;
   std::vector<Device> devices;
-  std::mutex primary_contexts;  // held across a retain or release; taken without the lock
+  std::mutex primary_contexts;  // held across a retain or release; see Call::take_turn
+  std::mutex mirroring;         // held while pinned memory gets its mirror
+  std::vector<Capture> captures;
 
-  bool always_wait = false;  // RGPU_SYNC
-  bool faulted = false;      // a kernel has failed, so only the driver knows what a call returns
+  bool always_wait = false;     // RGPU_SYNC
+  bool capture_failed = false;  // a call has failed since the captures began
+  bool faulted = false;         // a kernel has failed, so only the driver knows what a call returns
+
+ private:
+  bool hear(client::Lock& lock, FrameType type, Reader body);
+  void adopt(const Naming& naming);
+  void forget(const client::Object& ended);
 };
 
 // A program thread's own state. Only that thread uses it, apart from the lane.
@@ -56,6 +81,7 @@ struct Thread {
   std::vector<Name> contexts;                                              // the last is current
   std::unordered_map<Name, std::shared_ptr<Timeline>> per_thread_streams;  // by context
   Buffer parameters;
+  std::uint64_t changes_awaited = 0;
 };
 
 }  // namespace rgpu::shim

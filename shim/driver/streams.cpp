@@ -1,6 +1,7 @@
 // Streams.
 
 #include "generated/shim_calls.hpp"
+#include "shim/driver/events.hpp"
 
 namespace rgpu::shim {
 namespace {
@@ -49,15 +50,15 @@ CUresult by_hand::cuStreamWaitEvent(Call& call, CUstream hStream, CUevent hEvent
                                     unsigned int Flags) {
   const auto* event = call.session().find<Event>(hEvent);
   if (const StreamView view = call.stream(hStream); view && event != nullptr) {
-    view.add_work(event->after_function);
+    view.add_work(function_before(call, *event));
+    if (event->latest == Event::kCaptured) call.doubt();
   }
   return remote::cuStreamWaitEvent(call, hStream, hEvent, Flags);
 }
 
-// Every call that starts a capture is refused, so a live stream is not capturing.
 CUresult by_hand::cuStreamIsCapturing(Call& call, CUstream hStream,
                                       CUstreamCaptureStatus* captureStatus) {
-  if (call.shortcuts() && call.stream(hStream)) {
+  if (call.shortcuts() && call.session().captures.empty() && call.stream(hStream)) {
     return answer(captureStatus, CU_STREAM_CAPTURE_STATUS_NONE);
   }
   return remote::cuStreamIsCapturing(call, hStream, captureStatus);
@@ -70,11 +71,11 @@ CUresult by_hand::cuStreamGetCtx(Call& call, CUstream hStream, CUcontext* pctx) 
 
 CUresult by_hand::cuStreamGetCtx_v2(Call& call, CUstream hStream, CUcontext* pCtx,
                                     CUgreenCtx* pGreenCtx) {
-  CUcontext unwanted = nullptr;
-  const bool only_green = pCtx == nullptr && pGreenCtx != nullptr;
-  const CUresult result = cuStreamGetCtx(call, hStream, only_green ? &unwanted : pCtx);
-  if (result == CUDA_SUCCESS && pGreenCtx != nullptr) *pGreenCtx = nullptr;
-  return result;
+  if (const CUresult result = call.check_stream(hStream)) return result;
+  const Context& context = *call.stream(hStream).context;
+  if (pGreenCtx != nullptr) *pGreenCtx = as_handle<CUgreenCtx>(context.green);
+  if (pCtx == nullptr && pGreenCtx != nullptr) return CUDA_SUCCESS;
+  return answer(pCtx, as_handle<CUcontext>(call.session().home_of(context.name)));
 }
 
 CUresult by_hand::cuStreamGetDevice(Call& call, CUstream hStream, CUdevice* device) {

@@ -34,7 +34,7 @@ std::string open_device() {
   return name.data();
 }
 
-std::string quoted(std::string_view words) {
+std::string json_string(std::string_view words) {
   std::string out = "\"";
   for (const char letter : words) {
     std::array<char, 8> escaped{letter};
@@ -47,8 +47,9 @@ std::string quoted(std::string_view words) {
 }
 
 void print_json(const Report& report) {
-  std::printf(R"({"server": %s, "transport": "%s", "device": %s, )", quoted(report.server).c_str(),
-              transport_name(), quoted(report.device).c_str());
+  std::printf(R"({"server": %s, "transport": "%s", "device": %s, )",
+              json_string(report.server).c_str(), transport_name(),
+              json_string(report.device).c_str());
   std::printf(R"("latency_us": %.2f, "latency_p99_us": %.2f, "bandwidth": [)",
               report.latency.median_us, report.latency.p99_us);
   const char* separator = "";

@@ -8,3 +8,10 @@ foreach(program proxy_cost link_limit delay_relay)
   set_target_properties(${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
 endforeach()
 rgpu_cuda_program(proxy_cost)
+
+rgpu_nvcc_object(runtime_cost.o FROM ${CMAKE_CURRENT_SOURCE_DIR}/runtime_cost.cu FLAGS -c -O2)
+add_executable(runtime_cost runtime_cost.o)
+target_link_libraries(runtime_cost PRIVATE rgpu_runtime_13)
+set_target_properties(runtime_cost PROPERTIES
+  LINKER_LANGUAGE CXX RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
+rgpu_cuda_program(runtime_cost)

@@ -37,6 +37,7 @@ class Ratio:
 RATIOS = [
     Ratio("launch_sync", "tcp_rtt_blocking", at_most=2),
     Ratio("burst_launch_total", "tcp_burst_unbatched", at_most=0.3),
+    Ratio("runtime_launch", "driver_launch", at_most=1.3),
     *(Ratio(f"{copy}_64MiB", "tcp_64MiB", "GB/s", at_least=0.7) for copy in COPIES),
     *(
         Ratio(f"{copy}_{size}", f"tcp_{size}", "GB/s")
@@ -53,6 +54,7 @@ RATIOS = [
 SHM_RATIOS = [
     Ratio("launch_sync", "tcp_rtt_blocking", at_most=0.25),
     Ratio("burst_launch_total", "tcp_burst_unbatched"),
+    Ratio("runtime_launch", "driver_launch", at_most=1.3),
     *(
         Ratio(f"{copy}_64MiB", "memcpy_64MiB", "GB/s", at_least=0.8 if "pinned" in copy else None)
         for copy in COPIES
@@ -81,6 +83,10 @@ def proxy_cost(tree, server, *groups, link="tcp"):
     )
 
 
+def runtime_cost(tree, server, link):
+    return figures([*tree.through(server, "--transport", link), tree.root / "bench/runtime_cost"])
+
+
 def one_round(tree, server):
     """The figures with their floors, for TCP and for shared memory."""
     with tempfile.TemporaryDirectory() as folder:
@@ -89,7 +95,8 @@ def one_round(tree, server):
     on_shm = proxy_cost(tree, server, "launch", "copy", "infer", link="shm")
     floors = figures([tree.root / "bench/link_limit"])
     floors["direct_step"] = direct["infer_step_new_input"]
-    return floors | proxy_cost(tree, server), floors | on_shm
+    on_tcp = proxy_cost(tree, server) | runtime_cost(tree, server, "tcp")
+    return floors | on_tcp, floors | on_shm | runtime_cost(tree, server, "shm")
 
 
 def one_round_on_soft_roce(tree, guest):
@@ -114,7 +121,7 @@ def one_round_on_soft_roce(tree, guest):
 
 
 def round_trips(tree, server):
-    near_ms, far_ms = 1, 6
+    near_ms, far_ms = 1, 16
     times = []
     for one_way_ms in (near_ms, far_ms):
         with tree.relay(server, one_way_ms) as relay:

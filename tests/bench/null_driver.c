@@ -119,6 +119,25 @@ CUresult cuModuleGetFunction(CUfunction* f, CUmodule m, const char* name) {
   OK;
 }
 
+CUresult cuLibraryLoadData(CUlibrary* l, const void* image, CUjit_option* names, void** values,
+                           unsigned count, CUlibraryOption* own_names, void** own_values,
+                           unsigned own_count) {
+  *l = new_handle();
+  OK;
+}
+CUresult cuLibraryGetKernel(CUkernel* k, CUlibrary l, const char* name) {
+  *k = new_handle();
+  OK;
+}
+CUresult cuKernelGetFunction(CUfunction* f, CUkernel k) {
+  *f = (CUfunction)((char*)k + 8);
+  OK;
+}
+CUresult cuFuncGetName(const char** name, CUfunction f) {
+  *name = "nothing";
+  OK;
+}
+
 CUresult cuFuncGetAttribute(int* v, CUfunction_attribute a, CUfunction f) {
   *v = a == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK ? 1024 : 0;
   OK;

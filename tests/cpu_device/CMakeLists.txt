@@ -1,6 +1,8 @@
 add_executable(cpu_device_test
   context_test.cpp
+  device_runtime_test.cpp
   fault_test.cpp
+  graph_test.cpp
   instruction_test.cpp
   kernel_test.cpp
   memory_test.cpp
@@ -8,6 +10,7 @@ add_executable(cpu_device_test
   stream_test.cpp)
 target_link_libraries(cpu_device_test PRIVATE rgpu_cpu_device rgpu_proto GTest::gtest_main)
 target_compile_definitions(cpu_device_test PRIVATE RGPU_IMAGE_DIR="${CMAKE_CURRENT_BINARY_DIR}")
+target_precompile_headers(cpu_device_test PRIVATE <gtest/gtest.h>)
 gtest_discover_tests(cpu_device_test DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120)
 
 # Compiles SOURCE into the image NAME with the remaining arguments.
@@ -24,6 +27,7 @@ endfunction()
 cpu_device_image(sm_75.ptx kernels.cu -ptx -arch=compute_75)
 cpu_device_image(sm_120.cubin kernels.cu -cubin -arch=sm_120 -lineinfo)
 cpu_device_image(debug.ptx kernels.cu -ptx -arch=compute_90 -G)
+cpu_device_image(device_runtime.ptx device_runtime.cu -ptx -arch=compute_75 -rdc=true)
 
 set(ptx -gencode arch=compute_75,code=compute_75)
 set(sass -gencode arch=compute_90,code=sm_90)

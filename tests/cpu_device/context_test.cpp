@@ -33,6 +33,35 @@ TEST(CpuStart, ABadDeviceCountIsExplained) {
                         "RGPU_CPU_DEVICES.*0 to 16");
 }
 
+// The buses of the devices that are visible, out of three, as the digits of a number.
+int visible_buses(const char* list) {
+  setenv("CUDA_VISIBLE_DEVICES", list, 1);
+  if (const CUresult result = initialise_with("3")) return result;
+  int buses = 0;
+  int bus = 0;
+  for (CUdevice device = 0;
+       cuDeviceGetAttribute(&bus, CU_DEVICE_ATTRIBUTE_PCI_BUS_ID, device) == CUDA_SUCCESS;
+       ++device) {
+    buses = 10 * buses + bus;
+  }
+  return buses;
+}
+
+TEST(CpuStart, VisibleDevicesAreChosenAndOrdered) {
+  const std::pair<const char*, int> lists[] = {
+      {"2,0", 31},
+      {"1,7,0", 2},
+      {"GPU-72677075-2d63-7075-2d64-657669636502,1", 32},
+      {"GPU-7267", CUDA_ERROR_NO_DEVICE},  // it could be any of them
+      {"", CUDA_ERROR_NO_DEVICE},
+      {"-1,0", CUDA_ERROR_NO_DEVICE},
+      {"1,1", CUDA_ERROR_INVALID_DEVICE}};
+  for (const auto& entry : lists) {
+    expect_in_new_process([&] { return visible_buses(entry.first); },
+                          static_cast<CUresult>(entry.second));
+  }
+}
+
 TEST_F(CpuContext, DevicesAnswerEveryAttribute) {
   int value = 0;
   for (int attribute = 1; attribute < CU_DEVICE_ATTRIBUTE_MAX; ++attribute) {

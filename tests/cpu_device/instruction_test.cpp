@@ -104,6 +104,116 @@ TEST_F(CpuInstruction, Conversions) {
          {"cvt.sat.s16.s32 r0, -40000", -32768U}});
 }
 
+TEST_F(CpuInstruction, PackedIntegers) {
+  check({{"dp2a.hi.s32.u32 r0, 0xFFFF0002, 0x03040000, 1", 1 + 2 * 4 - 3},
+         {"vadd4.u32.u32.u32.sat r0, 0xFF010203, 0x01010101, 0", 0xFF02'0304},
+         {"vsub2.s32.s32.s32.sat r0, 0x80000005, 0x00010007, 0", 0x8000'FFFE},
+         {"vabsdiff4.u32.u32.u32.add r0, 0x01020304, 0x04030201, 10", 18},
+         {"vavrg4.u32.u32.u32 r0, 0xFF01, 0xFF02, 0", 0xFF02},
+         {"add.u16x2 r0, 0x0001FFFF, 0x00020002", 0x3'0001},
+         {"max.s16x2 r0, 0xFFFF0005, 0x00020003", 0x2'0005},
+         {"min.relu.s32 r0, -4, 3", 0},
+         {"cvt.pack.sat.u8.s32.b32 r0, 300, -5, 0x1234", 0x1234'FF00},
+         {"cvt.pack.sat.s16.s32 r0, -40000, 7", 0x8000'0007},
+         {"szext.wrap.s32 r0, 0x80, 40", -128U},
+         {"prmt.b32.f4e r0, 0x33221100, 0x77665544, 1", 0x4433'2211},
+         {"prmt.b32.b4e r0, 0x33221100, 0x77665544, 0", 0x5566'7700}});
+}
+
+TEST_F(CpuInstruction, NarrowArithmetic) {
+  check(
+      {{"add.f16x2 r0, 0x3C004000, 0x3C00C000", 0x4000'0000},
+       {"add.f16 r0, 0x6800, 0x3C00", 0x6800},  // 2049 is a tie
+       {"add.sat.f16 r0, 0x3C00, 0x3C00", 0x3C00},
+       {"mul.f16 r0, 0x0400, 0x3800", 0x0200},
+       {"mul.ftz.f16 r0, 0x8400, 0x3800", 0x8000},
+       {"mul.f16 r0, 0x7BFF, 0x4000", 0x7C00},
+       {"sub.f16 r0, 0x7C00, 0x7C00", 0x7FFF},
+       {"fma.rn.relu.bf16x2 r0, 0x4000C000, 0x40404040, 0", 0x40C0'0000},
+       {"fma.rn.bf16 r0, 0x3F88, 0x3F88, 0x0080", 0x3F91},  // just above a tie
+       {"neg.bf16 r0, 0x3F80", 0xBF80},
+       {"max.f16 r0, 0x7FFF, 0x3C00", 0x3C00},
+       {"max.NaN.f16 r0, 0x7FFF, 0x3C00", 0x7FFF},
+       {"ex2.approx.f16 r0, 0x4200", 0x4800},
+       {"setp.lt.f16x2 q0|q1, 0x3C004000, 0x40003C00; selp.b32 r0, 1, 0, q0; @q1 add.u32 r0, r0, 2",
+        2},
+       {"set.eq.f16x2.f16x2 r0, 0x3C000000, 0x3C000001", 0x3C00'0000},
+       {"set.eq.u32.bf16x2 r0, 0x7FFF0000, 0x7FFF8000", 0xFFFF},
+       {"st.u32 [p], 0x3C004000; red.add.noftz.f16x2 [p], 0x3C003C00; "
+        "atom.add.noftz.f16 r1, [p], 0x3C00; ld.u32 r0, [p]",
+        0x4000'4400}});
+}
+
+TEST_F(CpuInstruction, NarrowConversions) {
+  check({{"cvt.rn.f16.f32 r0, 65519.0", 0x7BFF},
+         {"cvt.rn.f16.f32 r0, 65520.0", 0x7C00},
+         {"cvt.rz.f16.f64 r0, -1e30", 0xFBFF},
+         {"cvt.rp.f16.f32 r0, 1e-30", 1},
+         {"cvt.rn.f16.f32 r0, -0.0", 0x8000},
+         {"cvt.rm.f16.s32 r0, -2049", 0xE801},
+         {"cvt.rn.bf16x2.f32 r0, 1.0, -2.0", 0x3F80'C000},
+         {"cvt.f32.f16 r0, 1", bits(0x1p-24)},
+         {"cvt.f32.bf16 r0, 0xFF80", 0xFF80'0000},
+         {"cvt.rni.s32.f16 r0, 0xC100", -2U},
+         {"cvt.rpi.f16.f16 r0, 0x3D00", 0x4000},
+         {"cvt.rna.tf32.f32 r0, 0f3F801000", 0x3F80'2000},
+         {"cvt.rn.satfinite.e4m3x2.f32 r0, 1000.0, -1.0", 0x7EB8},
+         {"cvt.rn.f16x2.e5m2x2 r0, 0x7C3C", 0x7C00'3C00}});
+}
+
+TEST_F(CpuInstruction, VectorsAndAsynchronousCopies) {
+  check({{".shared .align 8 .f32 s[2]; st.shared.v2.f32 [s], {1.0, 2.0}; "
+          "atom.shared.v2.f32.add {f0, f1}, [s], {4.0, 8.0}; ld.shared.f32 f2, [s+4]; "
+          "add.f32 r0, f1, f2",
+          bits(12)},
+         {".local .align 32 .u32 l[8]; st.local.v8.u32 [l], {1, 2, 3, 4, 5, 6, 7, 8}; "
+          "ld.local.u32 r0, [l+24]",
+          7},
+         {".shared .u32 s; st.u32 [p], 0x44332211; cp.async.ca.shared.global [s], [p], 4, 3; "
+          "cp.async.commit_group; cp.async.wait_group 0; ld.shared.u32 r0, [s]",
+          0x33'2211},
+         {".shared .u32 s; st.shared.u32 [s], 9; mov.pred q0, 1; "
+          "cp.async.ca.shared.global [s], [0], 4, q0; ld.shared.u32 r0, [s]",
+          0}});
+}
+
+// The last thread starts the copy, so the others must wait for it.
+TEST_F(CpuInstruction, ABarrierInMemoryCountsArrivalsAndBytes) {
+  const auto found = run(R"(.shared .align 16 .u32 s[4]; .shared .u64 m; mov.u32 r1, %tid.x;
+      setp.eq.u32 q0, r1, 3; @q0 mbarrier.init.shared.b64 [m], 4; bar.sync 0;
+      @!q0 mbarrier.arrive.shared.b64 d0, [m];
+      @q0 mbarrier.arrive.expect_tx.release.cta.shared::cta.b64 d0, [m], 16;
+      @q0 nanosleep.u32 1000; @q0 st.v4.u32 [p], {5, 6, 7, 8};
+      @q0 cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [s], [p], 16, [m];
+      again: mbarrier.try_wait.shared.b64 q1, [m], d0; @!q1 bra again;
+      mov.u32 r2, s; mad.lo.u32 r2, r1, -4, r2; ld.shared.u32 r0, [r2+12];
+      mbarrier.test_wait.parity.shared.b64 q1, [m], 1; @q1 trap)",
+                         4);
+  EXPECT_EQ(found, (std::vector{8U, 7U, 6U, 5U}));
+}
+
+TEST_F(CpuInstruction, MatricesOfAWarp) {
+  // Element (row, column) is 8 * row + column, and comes back transposed.
+  const auto moved = run(R"(.shared .align 16 .b16 s[64]; mov.u32 r1, %tid.x;
+      mad.lo.u32 r2, r1, 0x20002, 0x10000; mov.u32 r3, s; mad.lo.u32 r3, r1, 16, r3;
+      stmatrix.sync.aligned.m8n8.x1.shared.b16 [r3], {r2};
+      ldmatrix.sync.aligned.m8n8.x1.trans.shared.b16 {r0}, [r3])",
+                         32);
+  // Each row of A is 1, 2, 3, 4, and B(k, column) is 4 * column + k.
+  const auto product = run(R"(mov.u32 r1, %tid.x; cvt.rn.f32.u32 f1, r1; and.b32 r1, r1, 3;
+      add.u32 r1, r1, 1; cvt.rn.f32.u32 f0, r1; mov.f32 f2, 100.0;
+      mma.sync.aligned.m16n8k4.row.col.f32.tf32.tf32.f32 {f0, f1, f2, f3}, {f0, f0}, {f1},
+          {f2, f2, f2, f2};
+      cvt.rni.u32.f32 r0, f3)",
+                           32);
+  for (unsigned lane = 0; lane < 32; ++lane) {
+    const unsigned first = lane % 4 * 16 + lane / 4;
+    EXPECT_EQ(moved[lane], first | (first + 8) << 16);
+    EXPECT_EQ(product[lane], 100 + 20 + 40 * (lane % 4 * 2 + 1));
+  }
+  EXPECT_EQ(run("elect.sync r0|q0, -1; @q0 mov.u32 r0, 7", 2), (std::vector{7U, 0U}));
+}
+
 TEST_F(CpuInstruction, ComparisonsAndGuards) {
   check({{"setp.ne.f32 q0, 0f7FC00000, 1.0; selp.b32 r0, 1, 2, q0", 2},
          {"setp.neu.f32 q0, 0f7FC00000, 1.0; selp.b32 r0, 1, 2, q0", 1},
@@ -140,6 +250,12 @@ TEST_F(CpuInstruction, ExitedThreadsAreNotAwaited) {
                          40);
   EXPECT_EQ(found[0], 31 * 100 + 10);
   EXPECT_EQ(found[4], found[0]);
+}
+
+TEST_F(CpuInstruction, AShuffleFromAnAbsentLaneGivesZero) {
+  const std::string own = "mov.u32 r1, %tid.x; add.u32 r1, r1, 10; ";
+  EXPECT_EQ(run(own + "shfl.sync.down.b32 r0, r1, 1, 31, 3", 2), (std::vector{11U, 0U}));
+  EXPECT_EQ(run(own + "shfl.sync.up.b32 r0, r1, 1, 0, 3", 2), (std::vector{10U, 10U}));
 }
 
 TEST_F(CpuInstruction, SleepAdvancesTheClocks) {

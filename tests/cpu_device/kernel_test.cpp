@@ -171,8 +171,11 @@ TEST_P(CpuKernel, AFailedAssertionFaults) {
   EXPECT_EQ(cuCtxSynchronize(), CUDA_ERROR_ASSERT);
 }
 
-TEST_P(CpuKernel, PrintfIsRefused) {
-  EXPECT_EQ(launch(function("prints"), {}, 1), CUDA_ERROR_NOT_SUPPORTED);
+TEST_P(CpuKernel, PrintfIsFlushedByASynchronisation) {
+  testing::internal::CaptureStdout();
+  EXPECT_OK(launch(function("prints"), {1, 2}, 41));
+  EXPECT_OK(cuCtxSynchronize());
+  EXPECT_EQ(testing::internal::GetCapturedStdout(), "41\n41\n");
 }
 
 INSTANTIATE_TEST_SUITE_P(Images, CpuKernel,

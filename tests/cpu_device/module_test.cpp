@@ -102,13 +102,20 @@ TEST_F(CpuModule, DamagedPtxLoadsOrFailsCleanly) {
 }
 
 TEST_F(CpuModule, AnUnknownInstructionIsRefusedByName) {
-  for (const std::string opcode : {"add.f16x2", "add.novel.u32", "frobnicate.b32"}) {
+  for (const std::string opcode : {"wgmma.fence", "add.novel.u32", "frobnicate.b32"}) {
     const auto kernel = kernel_of(opcode + " r0, r1, r2;");
     CaptureStderr();
     EXPECT_EQ(launch(kernel, {}, CUdeviceptr{}), CUDA_ERROR_NOT_SUPPORTED);
     EXPECT_NE(GetCapturedStderr().find(opcode), std::string::npos);
   }
   EXPECT_OK(cuCtxSynchronize());
+}
+
+TEST_F(CpuModule, PtxThatIsTooNewNamesBothVersions) {
+  CaptureStderr();
+  EXPECT_EQ(cuModuleLoadData(&module, ".version 99.1\n.target sm_75\n"),
+            CUDA_ERROR_UNSUPPORTED_PTX_VERSION);
+  EXPECT_NE(GetCapturedStderr().find("99.1, and the newest known is 9."), std::string::npos);
 }
 
 TEST_F(CpuModule, UnloadingEndsItsFunctions) {

@@ -1,35 +1,11 @@
 """Round trips and bytes, counted by --stats. Time is the benchmark's business."""
 
-import json
 import sys
 
 import pytest
-from support.tree import TOP, run
+from support.tree import TOP
 
 MIB = 1 << 20
-
-
-@pytest.fixture
-def stats(server, tmp_path):
-    def measure(tree, *command, env=None):
-        path = tmp_path / "stats.json"
-        result = run([*tree.through(server, "--transport", "tcp", "--stats", path), *command], env)
-        assert result.returncode == 0, result.stderr
-        return json.loads(path.read_text())
-
-    return measure
-
-
-@pytest.fixture
-def per_step(tree, stats):
-    def measure(case, first=0, steps=20, env=None):
-        few, many = (
-            stats(tree, tree.program("remote_cases"), case, str(count), env=env)
-            for count in (first, first + steps)
-        )
-        return {name: (many[name] - few[name]) / steps for name in few if name != "transport"}
-
-    return measure
 
 
 def test_an_inference_step_is_one_round_trip_and_its_own_bytes(per_step):

@@ -1,13 +1,19 @@
 """The shim as a library, compared with NVIDIA's where that can be done without a GPU."""
 
 import ctypes
+import json
 import re
+import sys
+from pathlib import Path
 
 import pytest
-from support.tree import run
+from generator import areas
+from support import before_init
+from support.tree import TOP, run
 
 RELEASES = [major * 1000 + minor * 10 for major in range(2, 14) for minor in range(10)]
 VERSIONS = [-1, 0, *RELEASES]
+NOT_INITIALIZED = 3
 
 
 def exports(library):
@@ -85,3 +91,48 @@ def test_the_shim_needs_no_newer_glibc_than_the_command_that_loads_it(plain):
         return max(map(int, re.findall(r"GLIBC_2\.(\d+)", run(["objdump", "-p", path]).stdout)))
 
     assert newest(plain.shim) <= newest(plain.rgpu)
+
+
+# Where the shim does not answer as NVIDIA's driver does until cuInit has succeeded.
+OTHERWISE_BEFORE_INIT = {
+    "they work without cuInit, and here need the server": (
+        "cuLogsDump|cuCoredump.etAttribute$|cuUserObjectCreate|cuThreadExchangeStreamCaptureMode"
+    ),
+    "they look into arrays, or at values other than zero": (
+        "cuMem(Discard|Prefetch).*BatchAsync_ptsz"
+        "|cuDeviceRegisterAsyncNotification|cuLaunchCooperativeKernelMultiDevice"
+    ),
+}
+
+
+def test_behaviour_before_init_and_after_a_failed_one(plain, nvidia_driver):
+    cuda = Path(run([TOP / "deploy/find-cuda"], check=True).stdout.strip(), "include")
+    signatures = areas.signatures(
+        cuda, Path(run(["cc", "-print-file-name=include"]).stdout.strip())
+    )
+    entries = {symbol: entry for entry in areas.entries().values() for symbol in entry.symbols}
+    calls = [
+        (name, arguments)
+        for name in sorted(exports(plain.shim) - {"cuInit"})
+        for arguments in before_init.arguments_for(name, signatures.get(name, []))
+    ]
+
+    def answers(library):
+        command = [sys.executable, before_init.__file__, library]
+        hidden = {"CUDA_VISIBLE_DEVICES": "", "RGPU_LEASE": ""}
+        return json.loads(run(command, hidden, input=json.dumps(calls), check=True).stdout)
+
+    ours, real = answers(plain.shim), answers(nvidia_driver)
+    if real["cuInit"] != 100:
+        pytest.skip(f"cuInit gives {real['cuInit']}, as it does beside another release's module")
+    assert ours["cuInit"] == 100
+    excused = re.compile("|".join(OTHERWISE_BEFORE_INIT.values()))
+    differences = []
+    for moment in ("before", "after"):
+        for (name, arguments), got, wanted in zip(calls, ours[moment], real[moment], strict=True):
+            # A refused function does not look at its arguments.
+            expected = NOT_INITIALIZED if entries[name].how == "refused" else wanted
+            is_allowed = wanted == before_init.CRASH or excused.match(name)
+            if got == before_init.CRASH or (got != expected and not is_allowed):
+                differences.append((moment, name, arguments, got, wanted))
+    assert differences == []

@@ -45,7 +45,7 @@ def test_a_silent_server_is_given_up_after_the_time_out(server, case, launch, tr
     began = time.monotonic()
     [line] = finish(program)
     assert 9 < time.monotonic() - began < 13
-    assert re.search("lost the server.*(silent for 10 s|timed out)", line)
+    assert re.search("lost the server.*silent for 10 s", line)
     assert eventually(lambda: not server.workers(), 5)
 
 
@@ -108,15 +108,14 @@ def test_an_unserved_call_names_itself_once(server, case):
     result = run(case(server, "calls_what_is_not_served"))
     assert result.stdout == "passed\n"
     assert re.findall(r"rgpu: (\w+) is not supported: ", result.stderr) == [
-        "cuGraphCreate",
-        "cuGetExportTable",
+        "cuImportExternalMemory",
+        "cuGraphicsUnregisterResource",
     ]
 
 
-def test_pinned_memory_in_a_kernel_faults_and_is_explained(server, case):
+def test_pinned_memory_that_was_never_mapped_faults_and_is_not_read_stale(server, case):
     result = run(case(server, "points_a_kernel_at_pinned_memory"))
     assert result.stdout == "passed\n"
-    assert "cuLaunchKernel was given the address of pinned host memory" in result.stderr
 
 
 def test_a_deferred_failure_is_returned_and_named(tree, serve, case, mode):

@@ -150,6 +150,19 @@ def test_a_client_of_the_first_shared_memory_link_is_served(serve, tmp_path):
         assert upload(loan(first, 1)) == INVALID_VALUE
 
 
+WIDE = "size_t CUdeviceptr cuuint64_t unsigned_long_long rgpuTicket CUtexObject CUsurfObject"
+SIZES = dict.fromkeys([*WIDE.split(), "CUmemLocation"], 8)
+SIZES |= {"unsigned_char": 1, "unsigned_short": 2, "rgpuLaunchShape": 28}
+
+# Calls that end the lane or its context, need an answer, hold a stream, or come in a set order;
+# those for loans, which TCP does not have; and those with arrays or larger structs.
+NOT_AT_RANDOM = (
+    "CloseLane|Primary|HostCall|Late|Stage|Content|LoadModule|Loan|WaitValue|TensorRt|Await|Fetch"
+    "|LoadLibrary|rgpuLink|rgpuSet.*Node"
+    "| (in|inout|array|fills):|value:(CUipc|rgpu(?!LaunchShape|\\w+Kind))"
+)
+
+
 def random_arguments(draw, kinds, names):
     """Arguments of the right form, with awkward values."""
     numbers = [0, 1, 2, 4, 16, 1000, 1 << 20, (1 << 31) - 1, 1 << 32, (1 << 64) - 1, *names[-6:]]
@@ -159,33 +172,23 @@ def random_arguments(draw, kinds, names):
             yield struct.pack("<Q", names[-1])
         elif kind in ("handle", "ends"):
             yield struct.pack("<Q", draw.choice([0, *names[-6:]]))
-        elif kind in ("out", "text"):
+        elif kind in ("out", "text", "finds"):
             yield bytes([draw.random() < 0.9])
         elif kind in ("string", "bytes", "bulk"):
             yield wire.sized(draw.choice([b"", b"\0", draw.randbytes(31) + b"\0"]))
         elif kind != "bytes_out":
-            wide = name in ("size_t", "CUdeviceptr", "cuuint64_t", "rgpuTicket")
-            size = (
-                8
-                if wide
-                else {"unsigned_char": 1, "unsigned_short": 2, "rgpuLaunchShape": 28}.get(name, 4)
-            )
+            size = SIZES.get(name, 4)
             yield (draw.choice(numbers).to_bytes(8, "little") * 4)[:size]
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_awkward_arguments_crash_no_worker(server, seed):
-    # Left out: calls that end the lane or its context, need an answer, or come in a set order;
-    # and those for loans, which TCP does not have.
-    lines = (TOP / "tests/generator/wire_calls.txt").read_text().splitlines()
-    calls = [
-        line.split()
-        for line in lines
-        if not re.search("CloseLane|Primary|HostCall|Late|Stage|LoadModule|Loan", line)
-    ]
+    pins = sorted((TOP / "tests/generator/wire_calls").iterdir())
+    lines = [line for pin in pins for line in pin.read_text().splitlines()]
+    calls = [line.split() for line in lines if not re.search(NOT_AT_RANDOM, line)]
     draw = random.Random(seed)
     results = []
-    for _ in range(20):
+    for _ in range(40):
         with wire.Client(server) as client, contextlib.suppress(wire.Refused):
             context = client.open_context()
             names = [

@@ -23,7 +23,7 @@ def unpacked(tmp_path_factory):
     run([TOP / "tests/gpu/pack", folder / "packed.tar.gz"], timeout=170, check=True)
     assert (folder / "packed.tar.gz").stat().st_size < 50 << 20
     with tarfile.open(folder / "packed.tar.gz") as archive:
-        assert not [name for name in archive.getnames() if "nvidia" in name or "venv" in name]
+        assert not [name for name in archive.getnames() if "/nvidia" in name or "venv" in name]
     run(["tar", "-xf", "packed.tar.gz"], cwd=folder, check=True)
     return folder / "rgpu-gpu-test"
 

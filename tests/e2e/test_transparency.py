@@ -73,7 +73,7 @@ def test_python(under):
     assert result.stdout.startswith("10 3 ")
 
 
-@pytest.mark.parametrize("flag", ["-static", "-fsanitize=address"])
+@pytest.mark.parametrize("flag", ["-static", "-fsanitize=address", "-fsanitize=thread"])
 def test_compiled_program(under, tmp_path, flag):
     result = assert_same(under, [build(tmp_path, PROGRAM, flag), "x"])
     assert (result.returncode, result.stdout) == (7, "x has 2 words\n")
@@ -83,6 +83,36 @@ def test_address_sanitizer_still_finds_faults(under, tmp_path):
     command = [build(tmp_path, PROGRAM, "-fsanitize=address"), *"abcd"]
     result = run([*under, *command], {"ASAN_OPTIONS": "exitcode=9"})
     assert result.returncode == 9 and "heap-buffer-overflow" in result.stderr
+
+
+# Its thread has the smallest stack that there is.
+SMALL_STACK = r"""
+#include <limits.h>
+#include <pthread.h>
+#include <stdio.h>
+static void *work(void *unused) { puts("worked"); return unused; }
+int main(void) {
+  pthread_t thread;
+  pthread_attr_t small;
+  pthread_attr_init(&small);
+  pthread_attr_setstacksize(&small, PTHREAD_STACK_MIN);
+  return pthread_create(&thread, &small, work, NULL) || pthread_join(thread, NULL);
+}
+"""
+
+
+@pytest.mark.parametrize("size", [3000, 2 << 20])
+def test_a_library_with_much_static_tls(under, tmp_path, size):
+    """As jemalloc has. The script that it is loaded into, and that one's children, are unharmed."""
+    source = f"__thread char block[{size}]; char *own(void) {{ return block; }}"
+    library = build(tmp_path, source, "-shared", "-fPIC", "-ftls-model=initial-exec")
+    library = library.rename(tmp_path / "library.so")
+    script = tmp_path / "script"
+    child = build(tmp_path, SMALL_STACK, "-pthread")
+    script.write_text(f'#!/bin/sh -e\necho "$0" "$@"; cat /proc/$$/comm; LD_PRELOAD= {child}\n')
+    script.chmod(0o755)
+    result = assert_same(under, ["env", f"LD_PRELOAD={library}", script, "a", script])
+    assert result.stdout == f"{script} a {script}\nscript\nworked\n"
 
 
 def test_no_worker_starts_without_a_cuda_call(under, server):

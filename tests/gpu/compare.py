@@ -8,6 +8,7 @@ import argparse
 import difflib
 import importlib.util
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -19,6 +20,7 @@ from pathlib import Path
 from support.tree import TOP, Tree, figures, put_nvcc_on_path, run
 
 LINKS = ("tcp", "shm")
+MAJORS = (12, 13)
 STEP_TIME = re.compile(r"time per step: *([\d.]+).*\n")
 
 
@@ -28,11 +30,13 @@ class Program:
     command: list
     modules: tuple = ()
     tools: tuple = ()
+    runtime: int = 0  # the major version of the CUDA runtime that it needs
 
     def missing(self):
         def lacks(module):
             try:
-                return importlib.util.find_spec(module) is None
+                spec = importlib.util.find_spec(module)
+                return spec is None or spec.origin is None  # a mere folder, as tests/tensorrt is
             except ModuleNotFoundError:
                 return True
 
@@ -42,8 +46,20 @@ class Program:
 def programs(tree):
     return [
         *(Program(case, [tree.program("portable_cases"), case]) for case in tree.portable_cases()),
+        *(
+            Program(
+                f"{case}@{major}", [tree.program(f"runtime_cases_{major}"), case], runtime=major
+            )
+            for major in MAJORS
+            for case in tree.runtime_cases()
+        ),
         Program(
             "infer.py", [sys.executable, TOP / "docs/examples/infer.py"], ("numpy", "cuda.bindings")
+        ),
+        Program(
+            "trt_infer.py",
+            [sys.executable, TOP / "docs/examples/trt_infer.py", "--steps", "50"],
+            ("numpy", "cuda.bindings", "tensorrt"),
         ),
         Program(
             "pycuda",
@@ -82,6 +98,27 @@ def complaints(native, others):
                 native.transcript(), outcome.transcript(), "native", way, n=0, lineterm=""
             )
             yield from outcome.stderr.splitlines()[-5:]
+
+
+def native_runtime(tree, major, folder, own_driver):
+    """Puts a runtime in the folder. NVIDIA's is taken where the host has it, on its own driver."""
+    name = f"libcudart.so.{major}"
+    places = [*os.environ.get("LD_LIBRARY_PATH", "").split(":"), "/usr/local/cuda/lib64"]
+    found = [Path(place, name) for place in places if place]
+    found += map(Path, re.findall(rf"{name} .*=> (.*)", run(["/sbin/ldconfig", "-p"]).stdout))
+    chosen = next((path for path in found if own_driver and path.exists()), tree.runtime(major))
+    Path(folder, name).symlink_to(chosen.resolve())
+    return chosen
+
+
+def tensorrt_flags():
+    """Gives the server the TensorRT that a program gets natively: a wheel's, or the loader's."""
+    wheel = importlib.util.find_spec("tensorrt_libs")
+    places = [*(wheel.submodule_search_locations if wheel else ())]
+    places += filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":"))
+    return [
+        f"--library-path={place}" for place in places if any(Path(place).glob("libnvinfer.so*"))
+    ]
 
 
 def compare(chosen, native_env, through):
@@ -152,17 +189,20 @@ def main():
     tree = Tree(TOP / "build")
     options, chosen = parse_options(tree)
     try:
-        server = tree.serve(*(["--driver", options.driver] if options.driver else []))
+        driver = ["--driver", options.driver] if options.driver else []
+        server = tree.serve(*driver, *tensorrt_flags())
     except RuntimeError as error:
         sys.exit(f"{error}To compare without a GPU, give this script --driver {tree.cpu_device}")
 
     with server, tempfile.TemporaryDirectory() as folder:
-        native_env = {}
+        path = filter(None, (folder, os.environ.get("LD_LIBRARY_PATH")))
+        native_env = {"LD_LIBRARY_PATH": ":".join(path)}
         if options.driver:
             Path(folder, "libcuda.so.1").symlink_to(options.driver.resolve())
-            native_env["LD_LIBRARY_PATH"] = folder
         devices = re.findall(r"serving (.*)", server.log())
         print("devices:", ", ".join(devices))
+        for major in sorted({program.runtime for program in chosen} - {0}):
+            print("native runtime:", native_runtime(tree, major, folder, not options.driver))
         through = {link: tree.through(server, "--transport", link) for link in LINKS}
         counts, transcripts, times = compare(chosen, native_env, through)
         try:

@@ -3,5 +3,6 @@ add_executable(link_tests
   channel_test.cpp links.cpp loan_test.cpp ports_test.cpp shm_test.cpp watched_memory_test.cpp)
 target_link_libraries(link_tests PRIVATE rgpu_links GTest::gtest_main)
 set_target_properties(link_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/programs)
+target_precompile_headers(link_tests PRIVATE <gtest/gtest.h>)
 gtest_discover_tests(link_tests TEST_FILTER -*/verbs_* NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST
   PROPERTIES TIMEOUT 60)

@@ -1,27 +1,43 @@
 set(programs ${PROJECT_BINARY_DIR}/programs)
 
 # The CPU device finds PTX in a cubin only if that has line information.
-set(images)
-foreach(image ptx fatbin sm_75.cubin sm_80.cubin sm_90.cubin sm_100.cubin sm_120.cubin)
-  if(image MATCHES "(.*)\\.cubin")
+file(GLOB images CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/kernels kernels/*.cu)
+list(TRANSFORM images REPLACE "cu$" "ptx")
+foreach(form fatbin sm_75.cubin sm_80.cubin sm_90.cubin sm_100.cubin sm_120.cubin)
+  list(APPEND images kernels.${form})
+endforeach()
+foreach(image ${images})
+  get_filename_component(name ${image} NAME_WE)
+  if(image MATCHES "\\.(sm_.*)\\.cubin")
     set(flags -cubin -lineinfo -arch=${CMAKE_MATCH_1})
-  else()
-    set(flags -${image} -arch=compute_75)
+  elseif(image MATCHES "\\.(.*)")
+    set(flags -${CMAKE_MATCH_1} -arch=compute_75)
   endif()
   add_custom_command(
-    OUTPUT ${programs}/kernels.${image}
-    COMMAND ${RGPU_NVCC} ${flags} ${CMAKE_CURRENT_SOURCE_DIR}/kernels.cu -o ${programs}/kernels.${image}
-    DEPENDS kernels.cu
+    OUTPUT ${programs}/${image}
+    COMMAND ${RGPU_NVCC} ${flags} ${CMAKE_CURRENT_SOURCE_DIR}/kernels/${name}.cu -o ${programs}/${image}
+    DEPENDS kernels/${name}.cu
     VERBATIM)
-  list(APPEND images ${programs}/kernels.${image})
 endforeach()
+# One unit of relocatable code, in each form that the linker takes.
+set(forms fatbin c lib)
+set(names linked.fatbin linked.o linked.a)
+foreach(form name IN ZIP_LISTS forms names)
+  add_custom_command(
+    OUTPUT ${programs}/${name}
+    COMMAND ${RGPU_NVCC} -${form} -rdc=true -arch=compute_75 ${CMAKE_CURRENT_SOURCE_DIR}/linked.cu -o ${programs}/${name}
+    DEPENDS linked.cu
+    VERBATIM)
+endforeach()
+list(APPEND images ${names})
+list(TRANSFORM images PREPEND ${programs}/)
 add_custom_target(test_kernels ALL DEPENDS ${images})
 
 # portable_cases runs on any driver; remote_cases only through rgpu.
-add_executable(portable_cases harness.c
-  portable/devices.c portable/memory.c portable/modules.c portable/random.c
-  portable/streams.c portable/threads.c)
-add_executable(remote_cases harness.c remote/faults.c remote/loans.c remote/steps.c)
+foreach(kind portable remote)
+  rgpu_sources(sources ${kind})
+  add_executable(${kind}_cases harness.c ${sources})
+endforeach()
 foreach(program portable_cases remote_cases)
   rgpu_cuda_program(${program})
   target_compile_definitions(${program} PRIVATE CUDA_ENABLE_DEPRECATED)

@@ -67,7 +67,7 @@ void start(void) {
   CU(cuInit(0));
   CU(cuDevicePrimaryCtxRetain(&context, 0));
   CU(cuCtxSetCurrent(context));
-  CU(cuModuleLoad(&module, beside_program("kernels.ptx")));
+  module = module_of("kernels");
   add = kernel("add");
   fold = kernel("fold");
   linger = kernel("linger");
@@ -76,6 +76,20 @@ void start(void) {
 CUfunction kernel(const char* name) {
   CUfunction function = NULL;
   CU(cuModuleGetFunction(&function, module, name));
+  return function;
+}
+
+CUmodule module_of(const char* file) {
+  char name[64];
+  snprintf(name, sizeof name, "%s.ptx", file);
+  CUmodule loaded = NULL;
+  CU(cuModuleLoad(&loaded, beside_program(name)));
+  return loaded;
+}
+
+CUfunction kernel_in(const char* file, const char* name) {
+  CUfunction function = NULL;
+  CU(cuModuleGetFunction(&function, module_of(file), name));
   return function;
 }
 
@@ -157,22 +171,25 @@ void sleep_ms(unsigned milliseconds) {
 struct job {
   void (*run)(void*);
   void* argument;
+  sem_t* ready;
 };
 
-static void* run_job(void* own) {
-  const struct job job = *(struct job*)own;
-  free(own);
+static void* run_job(void* lent) {
+  const struct job job = *(struct job*)lent;
   CU(cuCtxSetCurrent(context));
+  sem_post(job.ready);
   job.run(job.argument);
   return NULL;
 }
 
 pthread_t in_thread(void (*run)(void*), void* argument) {
-  struct job* job = malloc(sizeof *job);
-  CHECK(job != NULL);
-  *job = (struct job){run, argument};
+  sem_t ready;
+  sem_init(&ready, 0, 0);
+  struct job job = {run, argument, &ready};
   pthread_t thread;
-  CHECK(pthread_create(&thread, NULL, run_job, job) == 0);
+  CHECK(pthread_create(&thread, NULL, run_job, &job) == 0);
+  while (sem_wait(&ready) != 0) continue;
+  sem_destroy(&ready);
   return thread;
 }
 

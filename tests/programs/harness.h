@@ -53,6 +53,11 @@ const char* beside_program(const char* name);
 char* read_file(const char* path, size_t* size);
 
 CUfunction kernel(const char* name);
+
+/* Loads kernels/FILE.cu anew into the current context. */
+CUmodule module_of(const char* file);
+CUfunction kernel_in(const char* file, const char* name);
+
 CUstream new_stream(unsigned flags);
 CUevent new_event(unsigned flags);
 CUdeviceptr device_zeros(size_t size);
@@ -66,7 +71,7 @@ void launch_linger(CUstream stream, unsigned milliseconds);
 void fill(void* bytes, size_t size, unsigned seed);
 void sleep_ms(unsigned milliseconds);
 
-/* Runs a function on a new thread, in the same context. */
+/* Runs a function on a new thread, which has the same context by the time this returns. */
 pthread_t in_thread(void (*run)(void*), void* argument);
 void join(pthread_t thread);
 

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 from support.guest import words
+from support.tensorrt import EXAMPLE
 from support.tree import TOP, run
 
 
@@ -22,7 +23,8 @@ def test_c_programs(tree, fabric, start_server, through):
     """The cases that move memory, or that need the two channels to work at once."""
     guest, env = fabric
     program = tree.program("portable_cases")
-    cases = [c for c in tree.portable_cases() if re.search("upload|download|cop|holds_no", c)]
+    pattern = "upload|download|cop|holds_no|mapped_and_managed"
+    cases = [c for c in tree.portable_cases() if re.search(pattern, c)]
     job = guest.run(start_server() + "".join(through(program, case) for case in cases), env)
     native = {"LD_LIBRARY_PATH": str(tree.cpu_device.parent)}
     assert job.stdout == "".join(run([program, case], native).stdout for case in cases)
@@ -50,6 +52,18 @@ def test_the_example(plain, guests, start_server, through, device):
     assert untimed.sub("", job.stdout) == untimed.sub("", native.stdout)
     assert json.loads(job.file("stats"))["transport"] == "rdma"
     assert ("two-sided" if device == "pvrdma" else "one-sided") in job.file("log")
+
+
+def test_the_tensorrt_example(
+    plain, soft_roce, start_server, through, bindings, double, on_the_double
+):
+    example = (sys.executable, EXAMPLE, "--steps", "2")
+    script = start_server("--library-path", double) + through(*example, client=plain)
+    job = soft_roce.run(script, bindings.env)
+    *results, _time = job.stdout.splitlines()
+    assert results == run(example, on_the_double, check=True).stdout.splitlines()[:-1]
+    assert results[-1] == "all 2 batches of 8 match NumPy"
+    assert json.loads(job.file("stats"))["transport"] == "rdma"
 
 
 @pytest.mark.sanitized_too

@@ -119,12 +119,19 @@ class Tree:
     def null_driver(self):
         return self.root / "bench/libnull_driver.so"
 
+    def runtime(self, major):
+        return self.root / f"lib/rgpu/runtime/libcudart.so.{major}"
+
     def program(self, name):
         return self.root / "programs" / name
 
     def portable_cases(self):
         native = {"LD_LIBRARY_PATH": str(self.cpu_device.parent)}
         return run([self.program("portable_cases"), "--list"], native, check=True).stdout.split()
+
+    def runtime_cases(self):
+        native = {"LD_LIBRARY_PATH": f"{self.runtime(13).parent}:{self.cpu_device.parent}"}
+        return run([self.program("runtime_cases_13"), "--list"], native, check=True).stdout.split()
 
     def serve(self, *flags, env=None):
         return Listener([self.rgpud, "--listen", "127.0.0.1:0", *flags], env)

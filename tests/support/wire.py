@@ -6,6 +6,7 @@ import struct
 
 CONTROL, COMMANDS, SIDE = 1, 2, 3
 GOODBYE, CONTROL_FRAME, COMMANDS_FRAME, REPLY, DELIVERY = 0, 1, 2, 3, 4
+NAMING = 16
 PING, PONG, LATE_BYTES, HOST_DONE = 7, 8, 12, 13
 FRAME = struct.Struct("<HHIIIQQ")
 COMMAND = struct.Struct("<IHHIBBBBIIQ")
@@ -78,7 +79,7 @@ class Client:
                 return struct.unpack_from("<i", body, 4)[0], body[12:], delivered
             if kind == GOODBYE:
                 raise Refused(body.decode())
-            assert kind == DELIVERY
+            assert kind in (DELIVERY, NAMING)
             delivered += data
 
     def open_context(self):

@@ -1,6 +1,9 @@
 add_executable(unit_tests
-  address_test.cpp client_state_test.cpp footprint_test.cpp image_test.cpp)
-target_link_libraries(unit_tests PRIVATE rgpu_client GTest::gtest_main)
-target_compile_definitions(unit_tests PRIVATE RGPU_PROGRAMS="${PROJECT_BINARY_DIR}/programs")
+  address_test.cpp client_state_test.cpp footprint_test.cpp image_test.cpp sha256_test.cpp
+  tensorrt_test.cpp twin_test.cpp)
+target_link_libraries(unit_tests PRIVATE rgpu_client rgpu_tensorrt GTest::gtest_main)
+target_compile_definitions(unit_tests PRIVATE RGPU_PROGRAMS="${PROJECT_BINARY_DIR}/programs"
+  RGPU_TENSORRT_DATA="${PROJECT_SOURCE_DIR}/proto/tensorrt")
 add_dependencies(unit_tests test_kernels)
+target_precompile_headers(unit_tests PRIVATE <gtest/gtest.h>)
 gtest_discover_tests(unit_tests NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 60)

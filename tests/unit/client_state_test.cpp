@@ -13,7 +13,7 @@ Name add(HandleTable& table, Kind kind, Name context = 0, Name owner = 0) {
   Object& object = table.add(std::make_unique<Object>());
   object.kind = kind;
   object.context = context;
-  object.owner = owner;
+  table.set_owner(object, owner);
   return object.name;
 }
 
@@ -40,6 +40,20 @@ TEST(HandleTable, ObjectsEndWithTheirOwners) {
   EXPECT_NE(table.find(event, Kind::kEvent), nullptr);
   table.erase(context);
   EXPECT_EQ(table.find(event, Kind::kEvent), nullptr);
+}
+
+TEST(HandleTable, TheWorkersObjectsEndWithTheirOwnersOwner) {
+  std::vector<Name> ended;
+  HandleTable table(0, [&](const Object& object) { ended.push_back(object.name); });
+  const Name graph = add(table, Kind::kGraph);
+  const Name node = add(table, Kind::kGraphNode, 0, graph);
+  const Name child = kFirstHandle | kWorkersName;
+  table.set_owner(table.adopt(child, std::make_unique<Object>()), node);
+  EXPECT_THROW(table.adopt(child, std::make_unique<Object>()), ProtocolError);
+  EXPECT_THROW(table.adopt(node, std::make_unique<Object>()), ProtocolError);
+  table.erase(graph);
+  EXPECT_EQ(table.find(child), nullptr);
+  EXPECT_EQ(ended, (std::vector{child, node, graph}));
 }
 
 TEST(HandleTable, GenerationsWrapWithoutMakingANullHandle) {

@@ -104,11 +104,11 @@ WorkerEnd accept(Fd socket) {
   return end;
 }
 
-Mapping map_loan(const Fd& file, const Loan& loan) {
+Mapping map_loan(const Fd& file, const Loan& loan, std::uint64_t place) {
   const std::uint64_t size = size_of(file);
   if (loan.address < kFirstLoan || loan.address > size || loan.size > size - loan.address)
     return {};
-  return Mapping::shared(file.get(), loan.address, loan.size);
+  return Mapping::shared(file.get(), loan.address, loan.size, place);
 }
 
 }  // namespace rgpu::shm

@@ -16,6 +16,6 @@ ClientEnd connect(Fd socket);
 WorkerEnd accept(Fd socket);
 
 // Empty if the loan does not start on a page, or is not inside the file.
-Mapping map_loan(const Fd& file, const Loan& loan);
+Mapping map_loan(const Fd& file, const Loan& loan, std::uint64_t place = 0);
 
 }  // namespace rgpu::shm

@@ -101,7 +101,7 @@ void keep_alive(int socket) {
 }
 
 void limit_unacknowledged_time(const Fd& socket) {
-  set_option(socket.get(), IPPROTO_TCP, TCP_USER_TIMEOUT, kLinkTimeoutSeconds * 1000);
+  set_option(socket.get(), IPPROTO_TCP, TCP_USER_TIMEOUT, (kLinkTimeoutSeconds + 2) * 1000);
 }
 
 void limit_read_time(int socket, std::chrono::seconds limit) {

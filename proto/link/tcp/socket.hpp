@@ -34,7 +34,9 @@ void keep_alive(int socket);
 // The same, and makes the socket blocking and prompt.
 void tune(int socket);
 
-// Fails the connection when sent bytes stay unacknowledged for the link time-out.
+// Fails the connection when sent bytes stay unacknowledged for a little more than the link
+// time-out. Heartbeats should notice first: the kernel gives the cause to only one of a socket's
+// threads, and "Broken pipe" to the others.
 void limit_unacknowledged_time(const Fd& socket);
 
 // Fails each read that gets no byte for this long; 0 lifts the limit.

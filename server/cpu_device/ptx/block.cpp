@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cfenv>
 #include <chrono>
+#include <cstdio>
 #include <limits>
+#include <list>
 #include <thread>
 
 #include "proto/text.hpp"
@@ -12,9 +14,39 @@ namespace rgpu::cpu::ptx {
 namespace {
 
 constexpr std::uint32_t kBranchesPerTurn = 4096;
+constexpr std::size_t kOutputBytes = std::size_t{64} << 10;
+constexpr std::size_t kMaxPendingLaunches = 1 << 16;
 
 std::string triple(const Dim3& value) {
   return text("(", value[0], ",", value[1], ",", value[2], ")");
+}
+
+// These two return false if the launch was cancelled.
+bool finish(std::list<Block>& blocks, const Launch& launch) {
+  for (bool busy = true; busy;) {
+    if (launch.is_cancelled()) return false;
+    busy = false;
+    for (Block& block : blocks) busy |= block.run_round();
+    if (busy || !launch.is_cooperative) continue;
+    for (Block& block : blocks) busy |= block.pass_grid_barrier();
+  }
+  return true;
+}
+
+// Ascending order lets a block wait for an earlier one, as single-pass scans do.
+bool run_blocks(Grid& grid) {
+  const Launch& launch = grid.launch;
+  std::list<Block> blocks;
+  for (std::uint32_t z = 0; z < launch.grid[2]; ++z) {
+    for (std::uint32_t y = 0; y < launch.grid[1]; ++y) {
+      for (std::uint32_t x = 0; x < launch.grid[0]; ++x) {
+        if (blocks.empty() || launch.is_cooperative) blocks.emplace_back(grid);
+        blocks.back().start({x, y, z});
+        if (!launch.is_cooperative && !finish(blocks, launch)) return false;
+      }
+    }
+  }
+  return finish(blocks, launch);
 }
 
 }  // namespace
@@ -29,15 +61,40 @@ std::uint64_t global_time() {
 void run(const Launch& launch) {
   // A new thread inherits the rounding and flushing modes of the program's thread that made it.
   std::fesetenv(FE_DFL_ENV);
-  Block block(launch);
-  // Ascending order lets a block wait for an earlier one, as single-pass scans do.
-  for (std::uint32_t z = 0; z < launch.grid[2]; ++z) {
-    for (std::uint32_t y = 0; y < launch.grid[1]; ++y) {
-      for (std::uint32_t x = 0; x < launch.grid[0]; ++x) {
-        if (!block.run({x, y, z})) return;
-      }
+  std::list<Launch> later;
+  std::vector<Launch> next;
+  for (const Launch* current = &launch;; current = &later.front()) {
+    {
+      Grid grid(*current);
+      if (!run_blocks(grid)) return;
+      next = std::move(grid.children);
+      std::move(grid.tails.begin(), grid.tails.end(), std::back_inserter(next));
+    }
+    if (current != &launch) later.pop_front();
+    later.insert(later.begin(), std::move_iterator(next.begin()), std::move_iterator(next.end()));
+    if (later.empty()) return;
+    if (later.size() > kMaxPendingLaunches) {
+      throw Fault{CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES, "too many launches by kernels are pending"};
     }
   }
+}
+
+void Grid::print(std::string_view words) {
+  output_ += words;
+  if (output_.size() >= kOutputBytes) flush();
+}
+
+void Grid::flush() {
+  if (output_.empty()) return;
+  std::fwrite(output_.data(), 1, output_.size(), stdout);
+  std::fflush(stdout);
+  output_.clear();
+}
+
+Storage Grid::workspace() {
+  if (!launch.is_cooperative) return {};
+  return {reinterpret_cast<std::uintptr_t>(workspace_.data()), sizeof workspace_,
+          reinterpret_cast<std::byte*>(workspace_.data())};
 }
 
 void Thread::enter(const Function& callee, std::size_t first_register, std::uint32_t frame) {
@@ -53,17 +110,18 @@ void Thread::enter(const Function& callee, std::size_t first_register, std::uint
   next = callee.code.data();
 }
 
-Block::Block(const Launch& launch)
-    : launch_(launch),
-      threads_(launch.block[0] * launch.block[1] * launch.block[2]),
-      parameters_(launch.parameters),
-      shared_(launch.kernel->dynamic_shared_offset + launch.dynamic_shared_bytes),
-      shared_offsets_(launch.program->shared_variables.size(),
-                      launch.kernel->dynamic_shared_offset) {
-  for (const auto& [variable, offset] : launch.kernel->shared_offsets) {
+Block::Block(Grid& grid)
+    : grid_(grid),
+      launch_(grid.launch),
+      threads_(std::size_t{launch_.block[0]} * launch_.block[1] * launch_.block[2]),
+      parameters_(launch_.parameters),
+      shared_(launch_.kernel->dynamic_shared_offset + launch_.dynamic_shared_bytes),
+      shared_offsets_(launch_.program->shared_variables.size(),
+                      launch_.kernel->dynamic_shared_offset) {
+  for (const auto& [variable, offset] : launch_.kernel->shared_offsets) {
     shared_offsets_[variable] = offset;
   }
-  const auto [width, height, depth] = launch.block;
+  const auto [width, height, depth] = launch_.block;
   for (std::uint32_t index = 0; index < threads_.size(); ++index) {
     threads_[index].block = this;
     threads_[index].index = index;
@@ -71,7 +129,7 @@ Block::Block(const Launch& launch)
   }
 }
 
-bool Block::run(Dim3 position) {
+void Block::start(Dim3 position) {
   position_ = position;
   alive_ = threads_.size();
   barriers_ = {};
@@ -80,14 +138,21 @@ bool Block::run(Dim3 position) {
     thread.enter(*launch_.kernel, 0, 0);
     thread.state = Thread::kRunning;
   }
-  while (!launch_.is_cancelled()) {
-    for (Thread& thread : threads_) {
-      if (thread.state == Thread::kRunning) take_turn(thread);
-    }
-    if (alive_ == 0) return true;
-    prepare_round();
+}
+
+bool Block::run_round() {
+  if (alive_ == 0) return false;
+  for (Thread& thread : threads_) {
+    if (thread.state == Thread::kRunning) take_turn(thread);
   }
-  return false;
+  return alive_ != 0 && prepare_round();
+}
+
+bool Block::pass_grid_barrier() {
+  for (Thread& thread : threads_) {
+    if (thread.state == Thread::kAtGridBarrier) thread.state = Thread::kRunning;
+  }
+  return alive_ != 0;
 }
 
 void Block::take_turn(Thread& thread) {
@@ -106,7 +171,7 @@ void Block::take_turn(Thread& thread) {
   if (thread.state == Thread::kExited) --alive_;
 }
 
-void Block::prepare_round() {
+bool Block::prepare_round() {
   // A thread that has exited is no longer awaited.
   for (std::uint32_t barrier = 0; barrier < barriers_.size(); ++barrier) {
     release_if_complete(barrier);
@@ -130,12 +195,17 @@ void Block::prepare_round() {
     thread.state = Thread::kRunning;
     any_runs = true;
   }
-  if (any_runs) return;
+  if (any_runs) return true;
+  if (std::count_if(threads_.begin(), threads_.end(), [](const Thread& thread) {
+        return thread.state == Thread::kAtGridBarrier;
+      }) == alive_)
+    return false;
   if (first_wake == kNever) {
     throw Fault{CUDA_ERROR_LAUNCH_FAILED,
                 text("the threads of block ", triple(position_), " wait for each other forever")};
   }
   std::this_thread::sleep_for(std::chrono::nanoseconds(first_wake - now));
+  return true;
 }
 
 void Block::try_meeting(Thread& thread) {
@@ -194,10 +264,16 @@ std::byte* Block::locate_in_window(Thread& thread, std::uint64_t address, std::s
   bad_access(CUDA_ERROR_ILLEGAL_ADDRESS, address, size);
 }
 
-std::byte* Block::locate_global(std::uint64_t address, std::size_t size) {
-  auto memory = launch_.find_memory(address);
+std::byte* Block::locate_global(std::uint64_t address, std::size_t size, bool writes) {
+  const Storage workspace = grid_.workspace();
+  auto memory = address - workspace.address < workspace.size
+                    ? std::make_shared<const Storage>(workspace)
+                    : launch_.find_memory(address);
   if (!memory || size > memory->size - (address - memory->address)) {
     bad_access(CUDA_ERROR_ILLEGAL_ADDRESS, address, size);
+  }
+  if (writes && memory->is_read_only) {
+    throw Fault{CUDA_ERROR_ILLEGAL_ADDRESS, text("write to read-only memory at ", hex(address))};
   }
   const std::size_t slot = misses_++ % recent_.size();
   recent_[slot] = *memory;

@@ -14,7 +14,8 @@ const Decoders& decoders() {
   static const Decoders* const all = [] {
     auto* table = new Decoders;
     for (auto* add : {add_integer_ops, add_bit_ops, add_float_ops, add_compare_ops, add_move_ops,
-                      add_memory_ops, add_control_ops, add_sync_ops}) {
+                      add_memory_ops, add_control_ops, add_sync_ops, add_texture_ops,
+                      add_narrow_ops, add_packed_ops, add_matrix_ops, add_async_ops}) {
       add(*table);
     }
     return table;
@@ -31,13 +32,28 @@ void read_shared_address(Thread& thread, const Instruction& instruction) {
              thread.block->shared_address(instruction.operands[1].constant));
 }
 
-bool declares_numbered(const Scope& scope, std::string_view name) {
+Decoder decoder_for(std::string_view mnemonic, const std::vector<std::string_view>& modifiers) {
+  auto has = [&](auto test) { return std::any_of(modifiers.begin(), modifiers.end(), test); };
+  const std::pair<const Decoders::Table&, bool> tables[] = {
+      {decoders().narrow, has([](auto word) { return narrow_named(word).has_value(); })},
+      {decoders().real, has([](auto word) { return word == "f32" || word == "f64"; })},
+      {decoders().halves, has([](auto word) { return word == "u16x2" || word == "s16x2"; })},
+      {decoders().any, true}};
+  for (const auto& [table, fits] : tables) {
+    if (fits && table.contains(mnemonic)) return table.at(mnemonic);
+  }
+  throw Unsupported{};
+}
+
+const Scope::Numbered* numbered_in(const Scope& scope, std::string_view name) {
   const std::size_t digits = name.find_last_not_of("0123456789") + 1;
   const auto found = scope.numbered_registers.find(name.substr(0, digits));
   std::uint64_t number = 0;
-  return found != scope.numbered_registers.end() &&
-         std::from_chars(name.begin() + digits, name.end(), number).ec == std::errc() &&
-         number < found->second;
+  const bool is_declared =
+      found != scope.numbered_registers.end() &&
+      std::from_chars(name.begin() + digits, name.end(), number).ec == std::errc() &&
+      number < found->second.count;
+  return is_declared ? &found->second : nullptr;
 }
 
 }  // namespace
@@ -67,13 +83,7 @@ void Builder::decode() {
     modifiers_.push_back(opcode.substr(dot + 1, end - dot - 1));
     dot = end;
   }
-  const bool is_real = std::any_of(modifiers_.begin(), modifiers_.end(),
-                                   [](auto word) { return word == "f32" || word == "f64"; });
-  const auto& table =
-      is_real && decoders().real.contains(mnemonic) ? decoders().real : decoders().any;
-  const auto decoder = table.find(mnemonic);
-  if (decoder == table.end()) throw Unsupported{};
-  decoder->second(*this);
+  decoder_for(mnemonic, modifiers_)(*this);
   if (!modifiers_.empty()) throw Unsupported{};
 }
 
@@ -133,6 +143,15 @@ Type Builder::take_type() {
   throw Unsupported{};
 }
 
+std::optional<Narrow> Builder::take_narrow() {
+  for (const std::string_view word : modifiers_) {
+    const auto format = narrow_named(word);
+    if (format) take(word);
+    if (format || type_named(word)) return format;
+  }
+  return std::nullopt;
+}
+
 void Builder::expect_count(std::size_t wanted) const {
   if (count() == wanted) return;
   // A modifier that nobody took may be the reason for the other operands.
@@ -150,8 +169,8 @@ const Symbol* Builder::find(std::string_view name) {
     if (const auto found = scope.symbols.find(name); found != scope.symbols.end()) {
       return &found->second;
     }
-    if (declares_numbered(scope, name)) {
-      return &(scope.symbols[name] = {Symbol::kRegister, {function_.registers++}});
+    if (const auto* numbered = numbered_in(scope, name)) {
+      return &(scope.symbols[name] = {Symbol::kRegister, {function_.registers++}, numbered->size});
     }
   }
   return nullptr;
@@ -169,6 +188,7 @@ Operand Builder::named(std::string_view name) {
   const std::uint64_t index = symbol->operand.constant;
   switch (symbol->kind) {
     case Symbol::kUnsupported:
+      if (symbol->qualifier == ".extern") function_.missing_variables.emplace(name);
       throw Unsupported{text("the ", symbol->qualifier, " variable ", name)};
     case Symbol::kFunction:
       program_.functions[index].is_address_taken = true;
@@ -224,6 +244,12 @@ Operand Builder::flush(Operand to, Operand from) {
       from);
 }
 
+Operand Builder::widen(Operand bits, Narrow format, int lane) {
+  return emit_pure([](std::uint32_t x, std::uint64_t how,
+                      int at) { return std::bit_cast<Narrow>(how).read(x, at); },
+                   temporary(), bits, constant(format), constant(lane));
+}
+
 void Builder::emit(Handler handler, std::initializer_list<Operand> operands, int mode) {
   Instruction& instruction = function_.code.emplace_back();
   instruction.run = handler;
@@ -242,7 +268,8 @@ void Builder::compute(Handler handler, std::span<const Type> inputs,
   expect_count(written + 1);
   decltype(Instruction::operands) operands{target(0)};
   for (std::size_t i = 0; i < written; ++i) operands[i + 1] = source(argument(i + 1), inputs[i]);
-  std::transform(extras.begin(), extras.end(), operands.begin() + written + 1, constant);
+  std::transform(extras.begin(), extras.end(), operands.begin() + written + 1,
+                 [](std::uint64_t extra) { return constant(extra); });
   emit(handler);
   function_.code.back().operands = operands;
 }

@@ -6,6 +6,7 @@
 #include <span>
 #include <utility>
 
+#include "server/cpu_device/ptx/narrow.hpp"
 #include "server/cpu_device/ptx/scopes.hpp"
 #include "server/cpu_device/ptx/statement.hpp"
 #include "server/cpu_device/ptx/thread.hpp"
@@ -31,6 +32,7 @@ struct Pure<Lambda, Result (Lambda::*)(Inputs...) const> {
 };
 
 inline Operand constant(std::uint64_t value) { return {kZero, value}; }
+inline Operand constant(Narrow format) { return {kZero, std::bit_cast<std::uint64_t>(format)}; }
 
 class Builder {
  public:
@@ -50,6 +52,8 @@ class Builder {
   int take_one(std::initializer_list<std::string_view> choices);
   void drop_prefixed(std::string_view prefix);
   Type take_type();
+  // Takes the next type only if it is a narrow one.
+  std::optional<Narrow> take_narrow();
 
   std::size_t count() const { return statement_->arguments.size(); }
   void expect_count(std::size_t wanted) const;
@@ -72,6 +76,8 @@ class Builder {
   // Makes the f32 sources of this statement read subnormal numbers as zero.
   void flush_sources() { flushes_ = true; }
   Operand flush(Operand to, Operand from);
+  // A temporary with one lane of `bits`, as a double.
+  Operand widen(Operand bits, Narrow format, int lane);
 
   void emit(Handler handler, std::initializer_list<Operand> operands = {}, int mode = 0);
   // Operand 0 of the instruction becomes the distance to the label.
@@ -110,18 +116,31 @@ class Builder {
 using Decoder = void (*)(Builder&);
 
 struct Decoders {
-  std::unordered_map<std::string_view, Decoder> real;  // tried first for .f32 and .f64
-  std::unordered_map<std::string_view, Decoder> any;
+  using Table = std::unordered_map<std::string_view, Decoder>;
+
+  // The first of these that fits one of a statement's types and knows its name is used.
+  Table narrow;
+  Table real;    // .f32 and .f64
+  Table halves;  // .u16x2 and .s16x2
+  Table any;
 };
 
 void add_integer_ops(Decoders& decoders);
 void add_bit_ops(Decoders& decoders);
 void add_float_ops(Decoders& decoders);
+void add_narrow_ops(Decoders& decoders);
+void add_packed_ops(Decoders& decoders);
+void add_matrix_ops(Decoders& decoders);
 void add_compare_ops(Decoders& decoders);
 void add_move_ops(Decoders& decoders);
 void add_memory_ops(Decoders& decoders);
+void add_async_ops(Decoders& decoders);
 void add_control_ops(Decoders& decoders);
 void add_sync_ops(Decoders& decoders);
+void add_texture_ops(Decoders& decoders);
+
+// Parks the thread until its whole warp has come. All lanes run the next instruction at once.
+void emit_warp_meeting(Builder& builder, Operand offer);
 
 // Empty if `name` is not a special register.
 std::optional<Operand> read_special_register(Builder& builder, std::string_view name);

@@ -53,6 +53,9 @@ void link(Program& program) {
     std::set<std::uint32_t> shared;
     for (const Function* function : reachable_from(kernel, program)) {
       shared.insert(function->shared_variables.begin(), function->shared_variables.end());
+      program.undefined.insert(function->missing_variables.begin(),
+                               function->missing_variables.end());
+      if (function->code.empty()) program.undefined.insert(function->name);
       if (!kernel.refusal.empty()) continue;
       kernel.refusal = function->code.empty() ? text("the external function ", function->name)
                                               : function->refusal;

@@ -91,15 +91,38 @@ void decode_bfind(Builder& b) {
 
 void decode_prmt(Builder& b) {
   b.take_one({"b32"});
-  b.compute([](U32 low, U32 high, U32 selectors) {
-    const U64 both = U64{high} << 32 | low;
-    U32 result = 0;
-    for (int i = 0; i < 4; ++i, selectors >>= 4) {
-      U32 byte = both >> (selectors & 7) * 8 & 0xFF;
-      if ((selectors & 8) != 0) byte = (byte >> 7) * 0xFF;
-      result |= byte << i * 8;
-    }
-    return result;
+  // A mode chooses among four sets of selectors.
+  static constexpr std::array<U64, 7> kModes{0,
+                                             0x6543'5432'4321'3210,
+                                             0x0123'7012'6701'5670,
+                                             0x3333'2222'1111'0000,
+                                             0x3333'3222'3211'3210,
+                                             0x3210'2210'1110'0000,
+                                             0x3232'1010'3232'1010};
+  const U64 mode = kModes[b.take_any({"f4e", "b4e", "rc8", "ecl", "ecr", "rc16"}) + 1];
+  b.compute(
+      [](U32 low, U32 high, U32 selectors, U64 sets) {
+        if (sets != 0) selectors = sets >> (selectors & 3) * 16;
+        const U64 both = U64{high} << 32 | low;
+        U32 result = 0;
+        for (int i = 0; i < 4; ++i, selectors >>= 4) {
+          U32 byte = both >> (selectors & 7) * 8 & 0xFF;
+          if ((selectors & 8) != 0) byte = (byte >> 7) * 0xFF;
+          result |= byte << i * 8;
+        }
+        return result;
+      },
+      {mode});
+}
+
+void decode_szext(Builder& b) {
+  const U64 clamps = b.take_one({"wrap", "clamp"});
+  with(TypeList<U32, std::int32_t>{}, b.take_type(), [&]<class T>(T) {
+    b.compute(
+        [](T x, U32 length, bool clamp) {
+          return extract_field(x, 0, clamp ? std::min(length, 32U) : length & 31);
+        },
+        {clamps});
   });
 }
 
@@ -153,6 +176,7 @@ void add_bit_ops(Decoders& decoders) {
   op["bfind"] = decode_bfind;
   op["prmt"] = decode_prmt;
   op["bmsk"] = decode_bmsk;
+  op["szext"] = decode_szext;
   op["cnot"] = RGPU_BIT_OP(Bits, (T x), T(x == 0));
   op["shl"] = RGPU_BIT_OP(Bits, (T x, U32 count), T(count >= kBits<T> ? 0 : U64{x} << count));
   op["popc"] = RGPU_BIT_OP(Words, (T x), std::popcount(x));

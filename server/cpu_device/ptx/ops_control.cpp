@@ -4,6 +4,7 @@
 #include "proto/text.hpp"
 #include "server/cpu_device/ptx/block.hpp"
 #include "server/cpu_device/ptx/builder.hpp"
+#include "server/cpu_device/ptx/system_calls.hpp"
 
 namespace rgpu::cpu::ptx {
 namespace {
@@ -94,10 +95,6 @@ void return_to_caller(Thread& thread, const Instruction& instruction) {
 
 void trap(Thread&, const Instruction&) { throw Fault{CUDA_ERROR_LAUNCH_FAILED, "trap"}; }
 
-void fail_assertion(Thread&, const Instruction&) {
-  throw Fault{CUDA_ERROR_ASSERT, "an assertion failed"};
-}
-
 std::vector<Slot> slots_of(Builder& b, const Argument& list) {
   std::vector<Slot> slots;
   for (const Argument& item : list.items) {
@@ -117,13 +114,16 @@ void decode_call(Builder& b) {
   if (b.argument(0).kind == Argument::kList) site.results = slots_of(b, b.argument(position++));
   const Argument& callee = b.argument(position++);
   if (position < b.count()) site.parameters = slots_of(b, b.argument(position));
-  if (callee.name == "__assertfail") return b.emit(fail_assertion);
+  const Handler supplied = system_call(callee.name, site);
 
   Function& caller = b.function();
   const Operand site_index = constant(caller.call_sites.size());
   caller.call_sites.push_back(std::move(site));
   const Symbol* symbol = b.find(callee.name);
   if (symbol != nullptr && symbol->kind == Symbol::kFunction) {
+    if (supplied != nullptr && b.program().functions[symbol->operand.constant].code.empty()) {
+      return b.emit(supplied, {{}, site_index});
+    }
     caller.callees.push_back(symbol->operand.constant);
     b.emit(call, {constant(kFunctionWindow + symbol->operand.constant), site_index}, 1);
   } else {
@@ -154,7 +154,7 @@ void add_control_ops(Decoders& decoders) {
   op["call"] = decode_call;
   op["ret"] = decode_plain<return_to_caller>;
   op["exit"] = decode_plain<leave>;
-  op["trap"] = decode_plain<trap>;
+  op["trap"] = op["brkpt"] = decode_plain<trap>;
   op["nanosleep"] = [](Builder& b) {
     b.take_one({"u32"});
     b.expect_count(1);

@@ -2,15 +2,12 @@
 #include <algorithm>
 #include <cfenv>
 #include <cmath>
-#include <limits>
-#include <utility>
 
 #include "server/cpu_device/ptx/builder.hpp"
+#include "server/cpu_device/ptx/reals.hpp"
 
 namespace rgpu::cpu::ptx {
 namespace {
-
-enum Rounding { kNearest, kTowardZero, kDown, kUp };
 
 void set_rounding(Thread&, const Instruction& instruction) {
   static constexpr std::array kModes{FE_TONEAREST, FE_TOWARDZERO, FE_DOWNWARD, FE_UPWARD};
@@ -37,18 +34,16 @@ void compute_real(Builder& b, Lambda operation, std::initializer_list<std::uint6
   }
 }
 
-// Unlike fmin and fmax, PTX orders the two zeros.
 template <bool kMax>
 void decode_extreme(Builder& b) {
   const std::uint64_t keeps_nan = b.take("NaN") ? 1 : 0;
-  if (b.count() == 4) throw Unsupported{};
   with(Floats{}, b.take_type(), [&]<class T>(T) {
-    auto extreme = [](T x, T y, bool nan_wins) {
-      if (std::isnan(x)) return nan_wins ? x : y;
-      if (std::isnan(y)) return nan_wins ? y : x;
-      return (x == y ? std::signbit(x) : x < y) == kMax ? y : x;
+    auto of_two = [](T x, T y, bool nan) { return extreme<kMax>(x, y, nan); };
+    auto of_three = [](T x, T y, T z, bool nan) {
+      return extreme<kMax>(extreme<kMax>(x, y, nan), z, nan);
     };
-    compute_real<T>(b, extreme, {keeps_nan});
+    b.count() == 4 ? compute_real<T>(b, of_three, {keeps_nan})
+                   : compute_real<T>(b, of_two, {keeps_nan});
   });
 }
 
@@ -68,30 +63,6 @@ void decode_testp(Builder& b) {
         },
         {classes});
   });
-}
-
-template <class T>
-T round_to_whole(T x, int rounding) {
-  if (rounding == kTowardZero) return std::trunc(x);
-  if (rounding == kDown) return std::floor(x);
-  return rounding == kUp ? std::ceil(x) : std::nearbyint(x);
-}
-
-template <class To, class From>
-To clamp_to(From x) {
-  using Limits = std::numeric_limits<To>;
-  if constexpr (std::is_floating_point_v<From>) {
-    // From the PTX manual's entry for cvt.
-    if (std::isnan(x)) {
-      return sizeof(From) == 8 || sizeof(To) == 8 ? To(std::uint64_t{1} << (kBits<To> - 1)) : 0;
-    }
-    if (x <= static_cast<From>(Limits::min())) return Limits::min();
-    if (x >= static_cast<From>(Limits::max())) return Limits::max();
-  } else {
-    if (std::cmp_less(x, Limits::min())) return Limits::min();
-    if (std::cmp_greater(x, Limits::max())) return Limits::max();
-  }
-  return static_cast<To>(x);
 }
 
 template <class To, class From>
@@ -114,7 +85,28 @@ void convert(Builder& b) {
   }
 }
 
+// The saturated `x` and `y` go to the low end of the result, and what fits of `rest` above them.
+void decode_pack(Builder& b) {
+  b.take_one({"sat"});
+  const int choice = b.take_one({"u2", "s2", "u4", "s4", "u8", "s8", "u16", "s16"});
+  b.take_one({"s32"});
+  const bool has_rest = b.take("b32");
+  b.expect_count(has_rest ? 4 : 3);
+  b.emit_pure(
+      [](std::int32_t x, std::int32_t y, std::uint64_t rest, int type) {
+        const int bits = 2 << type / 2;
+        const int mask = (1 << bits) - 1;
+        const int low = type % 2 == 0 ? 0 : -(1 << (bits - 1));
+        for (const int value : {x, y})
+          rest = rest << bits | (std::clamp(value, low, low + mask) & mask);
+        return static_cast<std::uint32_t>(rest);
+      },
+      b.target(0), b.source<int>(1), b.source<int>(2), has_rest ? b.source<int>(3) : Operand{},
+      constant(choice));
+}
+
 void decode_cvt(Builder& b) {
+  if (b.take("pack")) return decode_pack(b);
   const Type to = b.take_type();
   const Type from = b.take_type();
   with(Storable{}, to, [&]<class To>(To) {

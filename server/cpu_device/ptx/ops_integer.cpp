@@ -110,21 +110,12 @@ T quotient(T a, T b) {
   return std::is_signed_v<T> && b == T(-1) ? T(-U64(a)) : T(a / b);
 }
 
-template <class A, class B>
-std::uint32_t dot4(std::uint32_t a, std::uint32_t b, std::uint32_t sum) {
-  for (int shift = 0; shift < 32; shift += 8) sum += A(a >> shift) * B(b >> shift);
-  return sum;
-}
-
-void decode_dp4a(Builder& b) {
-  using Types = TypeList<std::uint32_t, std::int32_t>;
-  with(Types{}, b.take_type(), [&]<class A>(A) {
-    with(Types{}, b.take_type(), [&]<class B>(B) {
-      b.compute([](std::uint32_t x, std::uint32_t y, std::uint32_t z) {
-        return dot4<std::conditional_t<std::is_signed_v<A>, std::int8_t, std::uint8_t>,
-                    std::conditional_t<std::is_signed_v<B>, std::int8_t, std::uint8_t>>(x, y, z);
-      });
-    });
+template <bool kMax>
+void decode_extreme(Builder& b) {
+  with(Integers{}, b.take_type(), [&]<class T>(T) {
+    b.compute([](T x, T y) { return kMax ? std::max(x, y) : std::min(x, y); });
+    if (b.take("relu"))
+      b.emit_pure([](T x) { return std::max(x, T{0}); }, b.target(0), b.target(0));
   });
 }
 
@@ -149,13 +140,12 @@ void add_integer_ops(Decoders& decoders) {
   op["madc"] = decode_mad<kReadsCarry>;
   op["mul24"] = decode_mul24<false>;
   op["mad24"] = decode_mul24<true>;
-  op["dp4a"] = decode_dp4a;
   op["div"] = RGPU_INTEGER_OP((T x, T y), quotient(x, y));
   op["rem"] = RGPU_INTEGER_OP((T x, T y), U64(x) - U64(quotient(x, y)) * U64(y));
   op["neg"] = RGPU_INTEGER_OP((T x), -U64(x));
   op["abs"] = RGPU_INTEGER_OP((T x), x > 0 ? U64(x) : -U64(x));
-  op["min"] = RGPU_INTEGER_OP((T x, T y), std::min(x, y));
-  op["max"] = RGPU_INTEGER_OP((T x, T y), std::max(x, y));
+  op["min"] = decode_extreme<false>;
+  op["max"] = decode_extreme<true>;
   op["sad"] = RGPU_INTEGER_OP((T x, T y, T z), U64(z) + U64(std::max(x, y)) - U64(std::min(x, y)));
 }
 

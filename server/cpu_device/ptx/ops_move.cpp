@@ -50,8 +50,9 @@ void decode_mov(Builder& b) {
 
 // The window of the named space; 0 for a space whose addresses are always generic.
 U64 take_window(Builder& b) {
-  constexpr std::array<U64, 6> kWindows{kSharedWindow, kSharedWindow, kLocalWindow};
-  return kWindows[b.take_one({"shared", "shared::cta", "local", "global", "const", "param"})];
+  constexpr std::array<U64, 7> kWindows{kSharedWindow, kSharedWindow, kSharedWindow, kLocalWindow};
+  return kWindows[b.take_one(
+      {"shared", "shared::cta", "shared::cluster", "local", "global", "const", "param"})];
 }
 
 void decode_cvta(Builder& b) {

@@ -54,8 +54,10 @@ void shuffle(Thread& thread, const Instruction& instruction) {
                            (lane & segment) | (step & ~segment)};
   const int from = choices[instruction.mode];
   const bool in_range = instruction.mode == kUp ? from >= bound : from <= bound;
-  const bool came = in_range && (thread.lanes >> from & 1) != 0;
-  thread.set(instruction.operands[0], U32((came ? thread.in_lane(from) : thread).offered));
+  // PTX leaves open what an absent lane gives. NVIDIA's reduction sample relies on 0.
+  const bool is_absent = in_range && (thread.lanes >> from & 1) == 0;
+  thread.set(instruction.operands[0],
+             is_absent ? 0 : U32((in_range ? thread.in_lane(from) : thread).offered));
   thread.set(instruction.operands[1], in_range);
 }
 
@@ -89,6 +91,18 @@ void decode_activemask(Builder& b) {
   const Operand result = b.target(0);
   emit_meeting(b, 1, constant(1));
   b.emit(vote, {result});
+}
+
+void elect(Thread& thread, const Instruction& instruction) {
+  const U32 leader = std::countr_zero(thread.lanes);
+  thread.set(instruction.operands[0], leader);
+  thread.set(instruction.operands[1], leader == thread.lane());
+}
+
+void decode_elect(Builder& b) {
+  const auto [leader, is_leader] = value_and_predicate(b);
+  emit_meeting(b, 1, {});
+  b.emit(elect, {leader, is_leader});
 }
 
 template <class T>
@@ -171,12 +185,19 @@ void decode_barrier(Builder& b) {
 
 }  // namespace
 
+void emit_warp_meeting(Builder& builder, Operand offer) {
+  builder.emit(meet, {offer, constant(~0U)}, Thread::kMeeting);
+}
+
 void add_sync_ops(Decoders& decoders) {
   auto& op = decoders.any;
   op["bar"] = op["barrier"] = decode_barrier;
   op["shfl"] = decode_shfl;
   op["vote"] = decode_vote;
   op["activemask"] = decode_activemask;
+  op["elect"] = decode_elect;
+  // No grid starts before those ahead of it have ended, so there is nothing to signal or await.
+  op["griddepcontrol"] = [](Builder& b) { b.take_one({"launch_dependents", "wait"}); };
   op["match"] = decode_match;
   op["redux"] = decode_redux;
 }

@@ -5,6 +5,8 @@
 
 #include "proto/text.hpp"
 #include "server/cpu_device/ptx/builder.hpp"
+#include "server/cpu_device/ptx/system_calls.hpp"
+#include "server/cpu_device/release.hpp"
 
 namespace rgpu::cpu::ptx {
 namespace {
@@ -12,25 +14,41 @@ namespace {
 constexpr std::size_t kMaxBraces = 256;
 constexpr std::uint32_t kMaxParameterBytes = 32764;
 
+enum class Linkage { kPrivate, kExtern, kVisible, kWeak };
+
+using Symbols = std::unordered_map<std::string_view, Symbol>;
+
 class Parser {
  public:
-  Parser(std::string_view source, const Allocator& allocate)
-      : lexer_(source), allocate_(allocate), scopes_(1) {}
+  // `foreseen` holds variables that one unit uses before another defines them.
+  Parser(std::string_view source, const Allocator& allocate, Symbols foreseen = {})
+      : lexer_(source), allocate_(allocate), scopes_(1), foreseen_(std::move(foreseen)) {}
 
   Program parse() {
     if (lexer_.peek() != ".version") lexer_.expected("PTX, which starts with .version");
     while (!lexer_.peek().empty()) parse_module_item();
     if (program_.target == 0) lexer_.expected("a .target directive");
+    for (const auto& [name, linkage] : definitions_) {
+      program_.exports.emplace(name);
+      program_.imports.erase(std::string(name));
+    }
     link(program_);
     return std::move(program_);
+  }
+
+  Symbols defined_too_late() const {
+    Symbols late;
+    for (const std::string_view name : awaited_) {
+      if (const auto found = visible_.find(name); found != visible_.end()) late.insert(*found);
+    }
+    return late;
   }
 
  private:
   void parse_module_item() {
     if (skip_annotation()) return;
     if (lexer_.accept(".version")) {
-      if (!lexer_.at_number()) lexer_.expected("a version");
-      lexer_.take();
+      start_unit();
     } else if (lexer_.accept(".target")) {
       do {
         const std::string_view name = lexer_.name();
@@ -39,14 +57,42 @@ class Parser {
     } else if (lexer_.accept(".address_size")) {
       if (lexer_.integer() != 64) lexer_.fail("addresses must have 64 bits");
     } else {
-      const bool is_extern = lexer_.accept(".extern");
-      for (const char* linkage : {".visible", ".weak", ".common"}) lexer_.accept(linkage);
+      const Linkage linkage = parse_linkage();
       if (lexer_.peek() == ".entry" || lexer_.peek() == ".func") {
-        parse_function();
-      } else if (!parse_variables(nullptr, is_extern)) {
+        parse_function(linkage);
+      } else if (!parse_variables(nullptr, linkage)) {
         lexer_.expected("a variable or a function");
       }
     }
+  }
+
+  void start_unit() {
+    if (!lexer_.at_number()) lexer_.expected("a version");
+    const std::string_view word = lexer_.take();
+    std::pair version{0, 0};
+    const char* dot = std::from_chars(word.begin(), word.end(), version.first).ptr;
+    if (dot != word.end()) std::from_chars(dot + 1, word.end(), version.second);
+    if (const auto newest = release().newest_ptx; version > newest) {
+      throw NewerVersion{std::string(word), text(newest.first, ".", newest.second)};
+    }
+    scopes_.back().symbols.clear();
+  }
+
+  Linkage parse_linkage() {
+    if (lexer_.accept(".extern")) return Linkage::kExtern;
+    const bool is_visible = lexer_.accept(".visible");
+    if (lexer_.accept(".weak") || lexer_.accept(".common")) return Linkage::kWeak;
+    return is_visible ? Linkage::kVisible : Linkage::kPrivate;
+  }
+
+  // Whether this definition is the one that counts, so far.
+  bool prevails(std::string_view name, Linkage linkage) {
+    if (linkage == Linkage::kPrivate) return true;
+    const auto [earlier, is_first] = definitions_.try_emplace(name, linkage);
+    if (is_first || linkage == Linkage::kWeak) return is_first;
+    if (earlier->second != Linkage::kWeak) lexer_.fail(text("'", name, "' is defined twice"));
+    earlier->second = linkage;
+    return true;
   }
 
   bool skip_annotation() {
@@ -62,7 +108,7 @@ class Parser {
     return true;
   }
 
-  bool parse_variables(Function* function, bool is_extern) {
+  bool parse_variables(Function* function, Linkage linkage) {
     const std::string_view space = lexer_.peek();
     const bool is_private = space == ".reg" || space == ".local" || space == ".param";
     if (is_private ? function == nullptr
@@ -71,11 +117,14 @@ class Parser {
     }
     lexer_.take();
     Declaration variable = parse_qualifiers(lexer_);
-    if (is_extern && space != ".shared") variable.unsupported = ".extern";
     if (space == ".reg" && variable.lanes > 1) variable.unsupported = "vector";
     do {
       parse_declarator(lexer_, variable);
-      if (!variable.unsupported.empty()) {
+      if (space == ".global" &&
+          (variable.unsupported == ".texref" || variable.unsupported == ".surfref") &&
+          lexer_.peek() != "=") {
+        declare_reference(variable);
+      } else if (!variable.unsupported.empty()) {
         declare(variable.name, {Symbol::kUnsupported, {}, 0, variable.unsupported});
         if (lexer_.accept("=")) {
           lexer_.skip_past(";");
@@ -87,8 +136,10 @@ class Parser {
         declare(variable.name, {Symbol::kShared, constant(program_.shared_variables.size())});
         program_.shared_variables.push_back(
             {static_cast<std::uint32_t>(variable.size), variable.alignment});
+      } else if (linkage == Linkage::kExtern) {
+        import_variable(variable.name);
       } else {
-        const std::size_t size = define_global(variable);
+        const std::size_t size = define_global(variable, linkage);
         if (space == ".const") program_.constant_bytes += size;
       }
     } while (lexer_.accept(","));
@@ -98,6 +149,15 @@ class Parser {
 
   void declare(std::string_view name, const Symbol& symbol) {
     scopes_.front().symbols[name] = symbol;
+  }
+
+  // Linked units that name the same reference share it.
+  void declare_reference(const Declaration& variable) {
+    auto& all = program_.references;
+    const Reference reference{std::string(variable.name), variable.unsupported == ".surfref"};
+    const std::size_t index = std::find(all.begin(), all.end(), reference) - all.begin();
+    if (index == all.size()) all.push_back(reference);
+    declare(variable.name, {Symbol::kAddress, constant(kReferenceWindow + index)});
   }
 
   Slot reserve(std::uint32_t& end, const Declaration& variable, std::uint32_t limit) {
@@ -116,20 +176,38 @@ class Parser {
       return slot;
     }
     if (variable.numbered != 0) {
-      scopes_.front().numbered_registers[variable.name] = variable.numbered;
+      scopes_.front().numbered_registers[variable.name] = {variable.numbered, variable.type.bytes};
     } else {
-      declare(variable.name, {Symbol::kRegister, {function.registers++}});
+      declare(variable.name, {Symbol::kRegister, {function.registers++}, variable.type.bytes});
     }
     return {};
   }
 
-  std::size_t define_global(const Declaration& variable) {
+  void import_variable(std::string_view name) {
+    for (const Symbols* known : {&visible_, &foreseen_}) {
+      if (known->contains(name)) return declare(name, known->at(name));
+    }
+    awaited_.push_back(name);
+    program_.imports.emplace(name);
+    declare(name, {Symbol::kUnsupported, {}, 0, ".extern"});
+  }
+
+  std::size_t define_global(const Declaration& variable, Linkage linkage) {
+    const bool is_repeated =
+        linkage != Linkage::kPrivate && visible_storage_.contains(variable.name);
+    const bool initialises = prevails(variable.name, linkage);
     Storage storage;
     auto place = [&](std::size_t size) {
       if (size == 0) lexer_.fail(text("'", variable.name, "' has no size"));
-      storage = allocate_(size);
-      declare(variable.name, {Symbol::kAddress, constant(storage.address)});
+      storage = is_repeated ? visible_storage_[variable.name]
+                            : allocate_({variable.name, size, variable.is_managed});
+      if (storage.size < size) lexer_.fail(text("'", variable.name, "' has two sizes"));
+      const Symbol symbol{Symbol::kAddress, constant(storage.address)};
+      declare(variable.name, symbol);
       program_.variables[std::string(variable.name)] = storage;
+      if (linkage == Linkage::kPrivate) return;
+      visible_[variable.name] = symbol;
+      visible_storage_[variable.name] = storage;
     };
     // Placed first when its size is known, since an initialiser may hold the variable's address.
     if (variable.size != 0) place(variable.size);
@@ -137,8 +215,9 @@ class Parser {
         lexer_.accept("=") ? parse_initialiser(variable.type) : std::vector<std::byte>();
     if (variable.size == 0) place(initial.size());
     if (initial.size() > storage.size) lexer_.fail(text("too many values for ", variable.name));
-    std::copy(initial.begin(), initial.end(), storage.bytes);
-    return storage.size;
+    if (initialises && storage.bytes != nullptr)
+      std::copy(initial.begin(), initial.end(), storage.bytes);
+    return is_repeated ? 0 : storage.size;
   }
 
   std::vector<std::byte> parse_initialiser(Type type) {
@@ -174,7 +253,8 @@ class Parser {
     if (is_generic) lexer_.expect(")");
     const auto found = scopes_.back().symbols.find(name);
     if (found == scopes_.back().symbols.end() ||
-        (found->second.kind != Symbol::kAddress && found->second.kind != Symbol::kFunction)) {
+        (found->second.kind != Symbol::kAddress && found->second.kind != Symbol::kFunction &&
+         found->second.qualifier != ".extern")) {
       lexer_.fail(text("'", name, "' has no address that a variable can start with"));
     }
     std::uint64_t address = found->second.operand.constant;
@@ -185,7 +265,7 @@ class Parser {
     return lexer_.accept("+") ? address + parse_argument(lexer_).value : address;
   }
 
-  void parse_function() {
+  void parse_function(Linkage linkage) {
     Function function;
     function.is_kernel = lexer_.take() == ".entry";
     scopes_.emplace_front();
@@ -195,19 +275,25 @@ class Parser {
     function.signature.parameters = parse_parameters(function);
     parse_tuning(function);
 
-    const auto [entry, is_new] = scopes_.back().symbols.try_emplace(
-        name, Symbol{Symbol::kFunction, constant(program_.functions.size())});
+    Symbols& unit = scopes_.back().symbols;
+    if (linkage != Linkage::kPrivate && visible_.contains(name)) unit[name] = visible_[name];
+    const auto [entry, is_new] =
+        unit.try_emplace(name, Symbol{Symbol::kFunction, constant(program_.functions.size())});
     if (entry->second.kind != Symbol::kFunction) lexer_.fail(text(name, " is already a variable"));
     if (is_new) program_.functions.push_back(function);
+    if (linkage != Linkage::kPrivate) visible_.insert(*entry);
     Function& known = program_.functions[entry->second.operand.constant];
     if (lexer_.accept(";")) {
+      if (linkage == Linkage::kExtern && system_call(name, function.signature) == nullptr)
+        program_.imports.emplace(name);
       scopes_.pop_front();
       return;
     }
     lexer_.expect("{");
+    const bool counts = prevails(name, linkage);
     parse_body(function);
     function.is_address_taken = known.is_address_taken;
-    known = std::move(function);
+    if (counts) known = std::move(function);
   }
 
   std::vector<Slot> parse_parameters(Function& function) {
@@ -259,7 +345,7 @@ class Parser {
       } else if (lexer_.accept("}")) {
         if (scopes_.size() == 2) builder.add({lexer_.line(), {}, "ret", {}});
         close_scope(function);
-      } else if (!skip_annotation() && !parse_variables(&function, lexer_.accept(".extern"))) {
+      } else if (!skip_annotation() && !parse_variables(&function, parse_linkage())) {
         parse_statement(builder);
       }
     }
@@ -309,12 +395,29 @@ class Parser {
   const Allocator& allocate_;
   Scopes scopes_;
   Program program_;
+
+  // Across the units.
+  Symbols visible_;
+  Symbols foreseen_;
+  std::unordered_map<std::string_view, Storage> visible_storage_;
+  std::unordered_map<std::string_view, Linkage> definitions_;
+  std::vector<std::string_view> awaited_;
 };
 
 }  // namespace
 
 Program parse(std::string_view source, const Allocator& allocate) {
-  return Parser(source, allocate).parse();
+  std::vector<Storage> placed;
+  const Allocator place = [&](const Variable& variable) {
+    return placed.emplace_back(allocate(variable));
+  };
+  Parser first(source, place);
+  Program program = first.parse();
+  Symbols late = first.defined_too_late();
+  if (late.empty()) return program;
+  // Addresses are built into instructions, so those that came late take a second reading.
+  const Allocator recall = [next = placed.begin()](const Variable&) mutable { return *next++; };
+  return Parser(source, recall, std::move(late)).parse();
 }
 
 }  // namespace rgpu::cpu::ptx

@@ -7,6 +7,8 @@
 #include <deque>
 #include <functional>
 #include <map>
+#include <memory>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -19,6 +21,7 @@ inline constexpr std::uint64_t kSharedWindow = 0x7F00'0001'0000'0000;
 inline constexpr std::uint64_t kLocalWindow = 0x7F00'0002'0000'0000;
 inline constexpr std::uint64_t kParameterWindow = 0x7F00'0003'0000'0000;
 inline constexpr std::uint64_t kFunctionWindow = 0x7F00'0004'0000'0000;
+inline constexpr std::uint64_t kReferenceWindow = 0x7F00'0005'0000'0000;
 inline constexpr std::uint64_t kWindowMask = 0xFFFF'FFFF'0000'0000;
 
 inline constexpr std::uint32_t kWarpSize = 32;
@@ -76,9 +79,11 @@ struct Function {
 
   std::vector<Instruction> code;  // empty when only declared
   std::vector<Signature> call_sites;
+  std::vector<std::shared_ptr<const void>> details;  // of instructions with too many operands
   std::vector<std::uint32_t> callees;
   bool calls_indirectly = false;
   std::vector<std::uint32_t> shared_variables;
+  std::set<std::string> missing_variables;
 
   // The first thing that cannot be executed. For a kernel, this and the rest cover its callees.
   std::string refusal;
@@ -91,6 +96,17 @@ struct Storage {
   std::uint64_t address = 0;
   std::size_t size = 0;
   std::byte* bytes = nullptr;
+  bool is_read_only = false;
+};
+
+using Variables = std::map<std::string, Storage, std::less<>>;
+
+// A .texref or .surfref. Its handle is kReferenceWindow plus its index.
+struct Reference {
+  std::string name;
+  bool is_surface = false;
+
+  bool operator==(const Reference&) const = default;
 };
 
 struct Program {
@@ -98,7 +114,12 @@ struct Program {
   std::size_t constant_bytes = 0;
   std::deque<Function> functions;
   std::vector<SharedVariable> shared_variables;
-  std::map<std::string, Storage, std::less<>> variables;
+  Variables variables;
+  std::vector<Reference> references;
+
+  std::set<std::string> exports;    // defined, for other units to use
+  std::set<std::string> imports;    // declared, and not defined
+  std::set<std::string> undefined;  // the imports that a kernel can reach
 };
 
 struct SyntaxError {
@@ -106,11 +127,23 @@ struct SyntaxError {
   std::string message;
 };
 
-// Gives zeroed device memory for one module variable.
-using Allocator = std::function<Storage(std::size_t size)>;
+struct NewerVersion {
+  std::string found;
+  std::string newest;
+};
 
-// Throws SyntaxError. What is well formed but cannot be executed spoils only the kernels that
-// reach it, through their `refusal`.
+struct Variable {
+  std::string_view name;
+  std::size_t size = 0;
+  bool is_managed = false;
+};
+
+// Gives zeroed device memory for one module variable. Without `bytes`, it is not initialised.
+using Allocator = std::function<Storage(const Variable& variable)>;
+
+// Each .version in `source` starts a unit, which sees only the visible names of the others.
+// Throws SyntaxError or NewerVersion. What is well formed but cannot be executed spoils only the
+// kernels that reach it, through their `refusal`.
 Program parse(std::string_view source, const Allocator& allocate);
 
 // Completes each kernel with what it inherits from the functions that it can reach.

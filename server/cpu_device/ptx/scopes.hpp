@@ -21,18 +21,22 @@ struct Symbol {
   };
   Kind kind = kRegister;
   Operand operand;
-  std::uint32_t size = 0;
+  std::uint32_t size = 0;           // 1 for a predicate
   std::string_view qualifier = {};  // why it is unsupported
 };
 
 struct Scope {
+  struct Numbered {
+    std::uint64_t count;
+    std::uint32_t size;
+  };
   struct Jump {
     std::size_t from;
     std::string_view label;
     int line;
   };
   std::unordered_map<std::string_view, Symbol> symbols;
-  std::unordered_map<std::string_view, std::uint64_t> numbered_registers;
+  std::unordered_map<std::string_view, Numbered> numbered_registers;
   std::unordered_map<std::string_view, std::size_t> labels;
   std::unordered_map<std::string_view, std::vector<std::string_view>> branch_tables;
   std::vector<Jump> jumps;  // aimed when the scope closes, since labels may come later

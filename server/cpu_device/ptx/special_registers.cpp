@@ -1,4 +1,5 @@
 #include "proto/text.hpp"
+#include "server/cpu_device/limits.hpp"
 #include "server/cpu_device/ptx/block.hpp"
 #include "server/cpu_device/ptx/builder.hpp"
 
@@ -23,7 +24,7 @@ struct Special {
   Handler handler;
 };
 
-// The device has one multiprocessor, and its clock ticks once a nanosecond.
+// The device runs everything on its first multiprocessor, and its clock ticks once a nanosecond.
 constexpr Special kSpecials[] = {
     {"%tid", true, RGPU_READS(t.position[axis])},
     {"%ntid", true, RGPU_READS(t.block->launch().block[axis])},
@@ -33,13 +34,19 @@ constexpr Special kSpecials[] = {
     {"%warpid", false, RGPU_READS(t.index / kWarpSize)},
     {"%nwarpid", false, RGPU_READS(48)},
     {"%smid", false, RGPU_READS(0)},
-    {"%nsmid", false, RGPU_READS(1)},
+    {"%nsmid", false, RGPU_READS(kProcessors)},
+    {"%envreg0", false, RGPU_READS(0)},
+    {"%envreg1", false, RGPU_READS(t.block->grid().workspace().address >> 32)},
+    {"%envreg2", false, RGPU_READS(t.block->grid().workspace().address & 0xFFFF'FFFF)},
     {"%lanemask_eq", false, RGPU_READS(1U << t.lane())},
     {"%lanemask_lt", false, RGPU_READS((1U << t.lane()) - 1)},
     {"%lanemask_le", false, RGPU_READS((2U << t.lane()) - 1)},
     {"%lanemask_gt", false, RGPU_READS(~((2U << t.lane()) - 1))},
     {"%lanemask_ge", false, RGPU_READS(~((1U << t.lane()) - 1))},
     {"%dynamic_smem_size", false, RGPU_READS(t.block->launch().dynamic_shared_bytes)},
+    {"%total_smem_size", false,
+     RGPU_READS(t.block->launch().kernel->dynamic_shared_offset +
+                t.block->launch().dynamic_shared_bytes)},
     {"%clock", false, RGPU_READS(global_time() & 0xFFFF'FFFF)},
     {"%clock_hi", false, RGPU_READS(global_time() >> 32)},
     {"%clock64", false, RGPU_READS(global_time())},
@@ -48,9 +55,9 @@ constexpr Special kSpecials[] = {
     {"%globaltimer_hi", false, RGPU_READS(global_time() >> 32)},
 };
 
-constexpr std::string_view kUnsupportedPrefixes[] = {
-    "%aggr_smem", "%cluster", "%current_graph", "%envreg",    "%gridid", "%is_explicit",
-    "%ncluster",  "%pm",      "%reserved_smem", "%total_smem"};
+constexpr std::string_view kUnsupportedPrefixes[] = {"%aggr_smem", "%cluster", "%current_graph",
+                                                     "%envreg",    "%gridid",  "%is_explicit",
+                                                     "%ncluster",  "%pm",      "%reserved_smem"};
 
 }  // namespace
 

@@ -122,7 +122,8 @@ Declaration parse_qualifiers(Lexer& lexer) {
       declaration.lanes = word[2] - '0';
     } else if (lexer.accept(".attribute")) {
       lexer.expect("(");
-      declaration.unsupported = lexer.peek();
+      declaration.is_managed = lexer.accept(".managed");
+      if (lexer.peek() != ")") declaration.unsupported = lexer.peek();
       lexer.skip_past(")");
     } else if (lexer.accept(".texref") || lexer.accept(".surfref") || lexer.accept(".samplerref")) {
       declaration.type = kTypeOf<std::uint64_t>;

@@ -41,6 +41,7 @@ struct Declaration {
   Type type;
   std::uint32_t lanes = 1;
   std::uint32_t alignment = 1;
+  bool is_managed = false;
   std::string_view unsupported;  // a qualifier that the variable cannot be used with
 
   std::string_view name;

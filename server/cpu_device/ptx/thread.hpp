@@ -41,6 +41,7 @@ struct Thread {
     kReady,  // runs in the block's next round
     kSleeping,
     kAtBarrier,
+    kAtGridBarrier,
     kMeeting,     // waits for the lanes of `lanes`
     kConverging,  // joins whichever lanes reach the same instruction in this round
     kExited,

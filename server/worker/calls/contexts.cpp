@@ -1,22 +1,45 @@
 // Contexts that come and go, and what the worker holds in them.
 
-#include "server/worker/request.hpp"
+#include "server/worker/calls/contexts.hpp"
+
+#include <algorithm>
+#include <climits>
+
+#include "generated/worker_calls.hpp"
 
 namespace rgpu::worker {
 namespace {
 
-void forget_contents(Worker& worker, Name context) {
-  worker.handles.erase_owned_by(context);
-  worker.downloads.forget(context);
-  worker.staging.forget(context);
-  if (worker.mapped_loans) worker.mapped_loans->forget(context);
-  if (worker.gpu_direct) worker.gpu_direct->forget(context);
-  ++worker.context_changes;
+// Never more than the driver counts. The client makes one retain or release at a time.
+struct Retains : Part {
+  std::mutex mutex;
+  std::map<CUdevice, int> of_device;
+};
+
+int add_retains(Worker& worker, CUdevice device, int change) {
+  auto& retains = worker.parts.get<Retains>();
+  const std::lock_guard lock(retains.mutex);
+  int& count = retains.of_device[device];
+  return count = std::max(count + change, 0);
 }
 
-CUresult after_destroy(Request& request, CUresult result) {
+// `end` says whether the context is gone.
+void with_mirrors_held(Worker& worker, Name context, const std::function<bool()>& end) {
+  std::vector<Name> ending = greens_of(worker, context);
+  if (context != 0) ending.push_back(context);
+  worker.mirrors.while_ending(
+      [&](const Mirrors::Entry& entry) {
+        return std::count(ending.begin(), ending.end(), entry.context) != 0;
+      },
+      end);
+}
+
+CUresult destroy(Request& request, CUresult (*end)(CUcontext), CUcontext context) {
+  CUresult result = CUDA_SUCCESS;
+  with_mirrors_held(request.worker(), request.subject(),
+                    [&] { return (result = end(context)) == CUDA_SUCCESS; });
   if (result == CUDA_SUCCESS && request.subject() != 0) {
-    request.end_subject();  // before any lane looks it up again
+    request.end_object();  // before any lane looks it up again
     forget_contents(request.worker(), request.subject());
   }
   return result;
@@ -24,11 +47,22 @@ CUresult after_destroy(Request& request, CUresult result) {
 
 }  // namespace
 
+void forget_contents(Worker& worker, Name context) {
+  worker.handles.erase_contents(context);
+  worker.parts.forget(context);
+  worker.downloads.forget(context);
+  worker.staging.forget(context);
+  if (worker.mapped_loans) worker.mapped_loans->forget(context);
+  if (worker.gpu_direct) worker.gpu_direct->forget(context);
+  ++worker.context_changes;
+}
+
 CUresult by_hand::rgpuPrimaryRetain(Request& request, CUdevice device, cuuint64_t name) {
   CUcontext context = nullptr;
   if (const CUresult result = request.driver().cuDevicePrimaryCtxRetain(&context, device))
     return result;
   request.worker().handles.bind(name, Kind::kContext, context, 0, 0);
+  add_retains(request.worker(), device, 1);
   ++request.worker().context_changes;
   return CUDA_SUCCESS;
 }
@@ -38,12 +72,19 @@ CUresult by_hand::rgpuPrimaryRelease(Request& request, CUdevice device, cuuint64
   const Driver& driver = request.driver();
   const auto release =
       reset != 0 ? driver.cuDevicePrimaryCtxReset_v2 : driver.cuDevicePrimaryCtxRelease_v2;
-  if (const CUresult result = release(device)) return result;
-  unsigned flags = 0;
-  if (const CUresult result = driver.cuDevicePrimaryCtxGetState(device, &flags, &required(active)))
-    return result;
-  if (name != 0 && (reset != 0 || *active == 0)) forget_contents(request.worker(), name);
-  return CUDA_SUCCESS;
+  CUresult result = CUDA_SUCCESS;
+  bool gone = false;
+  // Other threads go on using the managed memory of a context that stays.
+  const bool stays = add_retains(request.worker(), device, reset != 0 ? INT_MIN : -1) > 0;
+  with_mirrors_held(request.worker(), stays ? 0 : name, [&] {
+    unsigned flags = 0;
+    result = release(device);
+    if (result == CUDA_SUCCESS)
+      result = driver.cuDevicePrimaryCtxGetState(device, &flags, &required(active));
+    return gone = result == CUDA_SUCCESS && (reset != 0 || *active == 0);
+  });
+  if (name != 0 && gone) forget_contents(request.worker(), name);
+  return result;
 }
 
 // The stack of contexts is the client's; a lane has only a current one.
@@ -55,11 +96,11 @@ CUresult by_hand::cuCtxCreate_v2(Request& request, CUcontext* pctx, unsigned int
 }
 
 CUresult by_hand::cuCtxDestroy_v2(Request& request, CUcontext ctx) {
-  return after_destroy(request, request.driver().cuCtxDestroy_v2(ctx));
+  return destroy(request, request.driver().cuCtxDestroy_v2, ctx);
 }
 
 CUresult by_hand::cuCtxDetach(Request& request, CUcontext ctx) {
-  return after_destroy(request, request.driver().cuCtxDetach(ctx));
+  return destroy(request, request.driver().cuCtxDetach, ctx);
 }
 
 }  // namespace rgpu::worker

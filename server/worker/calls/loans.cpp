@@ -1,20 +1,18 @@
 // Copies of lent memory. On shared memory they are the driver's own.
 
+#include "server/worker/calls/loans.hpp"
+
+#include "server/worker/calls/mirrors.hpp"
 #include "server/worker/calls/staged.hpp"
 #include "server/worker/calls/verbs_loans.hpp"
 
 namespace rgpu::worker {
-namespace {
 
-Loan as_loan(const rgpuLoan& loan) { return std::bit_cast<Loan>(loan); }
-
-// `copy` is given the loan's address in this process.
-template <class Copy>
 CUresult copy_mapped(Request& request, const Loan& loan, CUstream stream, bool synchronize,
-                     rgpuTicket ticket, Copy copy) {
+                     rgpuTicket ticket, const std::function<CUresult(std::span<std::byte>)>& copy) {
   std::byte* memory = request.mapped_loans().find(loan, request.header().context);
   if (memory == nullptr) return CUDA_ERROR_INVALID_VALUE;
-  if (const CUresult result = copy(memory)) return result;
+  if (const CUresult result = copy({memory, loan.size})) return result;
   if (ticket != 0) {
     keep_to_budget(request, stream);
     Block mark;
@@ -24,7 +22,25 @@ CUresult copy_mapped(Request& request, const Loan& loan, CUstream stream, bool s
   return synchronize ? request.driver().cuStreamSynchronize(stream) : CUDA_SUCCESS;
 }
 
-}  // namespace
+CUresult upload_loan(Request& request, const DeviceBytes& destination, const Loan& source,
+                     CUstream stream, rgpuUploadKind kind, rgpuTicket ticket) {
+  if (request.worker().mover)
+    return upload_by_verbs(request, destination, source, stream, kind, ticket);
+  auto copy = [&](std::span<std::byte> memory) {
+    return destination.write(request.driver(), memory, stream);
+  };
+  return copy_mapped(request, source, stream, kind == RGPU_UPLOAD_SYNC, ticket, std::ref(copy));
+}
+
+CUresult download_loan(Request& request, const Loan& destination, const DeviceBytes& source,
+                       CUstream stream, bool synchronize, rgpuTicket ticket) {
+  if (request.worker().mover)
+    return download_by_verbs(request, destination, source, stream, synchronize, ticket);
+  auto copy = [&](std::span<std::byte> memory) {
+    return source.read(request.driver(), memory, stream);
+  };
+  return copy_mapped(request, destination, stream, synchronize, ticket, std::ref(copy));
+}
 
 CUresult by_hand::rgpuMapLoan(Request& request, rgpuLoan loan, int* mapped) {
   required(mapped) =
@@ -38,32 +54,18 @@ CUresult by_hand::rgpuUnmapLoan(Request& request, rgpuLoan loan) {
 
 CUresult by_hand::rgpuUploadLoan(Request& request, CUdeviceptr destination, rgpuLoan source,
                                  CUstream stream, rgpuUploadKind kind, rgpuTicket ticket) {
-  if (request.worker().mover) {
-    return upload_by_verbs(request, destination, as_loan(source), stream, kind, ticket);
-  }
-  return copy_mapped(request, as_loan(source), stream, kind == RGPU_UPLOAD_SYNC, ticket,
-                     [&](const std::byte* memory) {
-                       return request.driver().cuMemcpyHtoDAsync_v2(destination, memory,
-                                                                    source.size, stream);
-                     });
+  return upload_loan(request, destination, as_loan(source), stream, kind, ticket);
 }
 
 CUresult by_hand::rgpuDownloadLoan(Request& request, rgpuLoan destination, CUdeviceptr source,
                                    CUstream stream, int synchronize, rgpuTicket ticket) {
-  if (request.worker().mover) {
-    return download_by_verbs(request, as_loan(destination), source, stream, synchronize != 0,
-                             ticket);
-  }
-  return copy_mapped(
-      request, as_loan(destination), stream, synchronize != 0, ticket, [&](std::byte* memory) {
-        return request.driver().cuMemcpyDtoHAsync_v2(memory, source, destination.size, stream);
-      });
+  return download_loan(request, as_loan(destination), source, stream, synchronize != 0, ticket);
 }
 
 // A registration would keep the memory from being freed.
 CUresult by_hand::cuMemFree_v2(Request& request, CUdeviceptr dptr) {
   if (request.worker().gpu_direct) request.worker().gpu_direct->forget_allocation(dptr);
-  return request.driver().cuMemFree_v2(dptr);
+  return free_with_mirror(request, dptr);
 }
 
 }  // namespace rgpu::worker

@@ -2,7 +2,7 @@
 
 #include <sys/mman.h>
 
-#include "server/worker/request.hpp"
+#include "generated/worker_calls.hpp"
 
 namespace rgpu::worker {
 namespace {

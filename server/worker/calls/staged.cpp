@@ -10,13 +10,10 @@ namespace {
 constexpr std::size_t kWorthSendingEarly = 64 << 10;
 
 // The block must be pinned.
-CUresult start_upload(Request& request, CUdeviceptr destination, CUstream stream, Block& block) {
+CUresult start_upload(Request& request, const DeviceBytes& destination, CUstream stream,
+                      Block& block) {
   const Driver& driver = request.driver();
-  const auto bytes = block.bytes();
-  if (const CUresult result =
-          driver.cuMemcpyHtoDAsync_v2(destination, bytes.data(), bytes.size(), stream)) {
-    return result;
-  }
+  if (const CUresult result = destination.write(driver, block.bytes(), stream)) return result;
   return block.done_after(driver, stream);
 }
 
@@ -38,11 +35,33 @@ Block take_block(Request& request, std::size_t size) {
   return request.worker().staging.take(request.staging_context(), size);
 }
 
-CUresult upload_block(Request& request, CUdeviceptr destination, CUstream stream, Block block) {
+CUresult upload_block(Request& request, const DeviceBytes& destination, CUstream stream,
+                      Block block) {
   if (const CUresult result = block.pin(request.driver())) return result;
   if (const CUresult result = start_upload(request, destination, stream, block)) return result;
   request.worker().staging.release_when_done(std::move(block));
   return CUDA_SUCCESS;
+}
+
+CUresult upload_bulk(Request& request, const DeviceBytes& destination, CUstream stream,
+                     bool synchronize, rgpuBulk data) {
+  keep_to_budget(request, stream);
+  Block block = request.take_block();
+  if (!block) {
+    block = take_block(request, data.size);
+    std::memcpy(block.bytes().data(), data.data, data.size);
+    request.worker().link.copies() += data.size;
+  }
+  if (const CUresult result = upload_block(request, destination, stream, std::move(block))) {
+    return result;
+  }
+  return synchronize ? request.driver().cuStreamSynchronize(stream) : CUDA_SUCCESS;
+}
+
+HostCalls::Filling fill_from_frames(std::span<Block> blocks) {
+  HostCalls::Filling filling;
+  for (const Block& block : blocks) filling.pieces.push_back(block.bytes());
+  return filling;
 }
 
 CUresult mark_stream(Request& request, CUstream stream, Block& block) {
@@ -51,8 +70,8 @@ CUresult mark_stream(Request& request, CUstream stream, Block& block) {
   return block.done_after(request.driver(), stream);
 }
 
-CUresult upload_late(Request& request, CUdeviceptr destination, std::size_t size, CUstream stream,
-                     rgpuTicket ticket,
+CUresult upload_late(Request& request, const DeviceBytes& destination, std::size_t size,
+                     CUstream stream, rgpuTicket ticket,
                      const std::function<HostCalls::Filling(std::span<Block>)>& fill) {
   if (size > kMaxLateUpload) throw ProtocolError("a late upload is over its limit");
   keep_to_budget(request, stream);
@@ -66,9 +85,10 @@ CUresult upload_late(Request& request, CUdeviceptr destination, std::size_t size
       worker.host_calls.enqueue(request.driver(), stream, ticket, RGPU_HOST_FUNCTION, fill(blocks));
   if (result != CUDA_SUCCESS) return result;
   // Every block will be written, so each is kept even if its copy is rejected.
+  std::size_t offset = 0;
   for (Block& block : blocks) {
-    if (result == CUDA_SUCCESS) result = start_upload(request, destination, stream, block);
-    destination += block.bytes().size();
+    if (result == CUDA_SUCCESS) result = start_upload(request, destination + offset, stream, block);
+    offset += block.bytes().size();
     worker.staging.release_when_done(std::move(block));
   }
   return result;
@@ -76,7 +96,7 @@ CUresult upload_late(Request& request, CUdeviceptr destination, std::size_t size
 
 // A waiting lane sends frames itself, while their bytes are in its cache. Loans are left to the
 // courier, so that the card is kept busy while the lane makes its next calls.
-CUresult download(Request& request, CUdeviceptr source, std::size_t size, CUstream stream,
+CUresult download(Request& request, const DeviceBytes& source, std::size_t size, CUstream stream,
                   bool synchronize, rgpuTicket ticket, const Loan& loan) {
   const Driver& driver = request.driver();
   Downloads& downloads = request.worker().downloads;
@@ -87,10 +107,8 @@ CUresult download(Request& request, CUdeviceptr source, std::size_t size, CUstre
     const bool last = offset + part == size;
     Block block = take_block(request, part);
     if (const CUresult result = block.pin(driver)) return result;
-    if (const CUresult result =
-            driver.cuMemcpyDtoHAsync_v2(block.bytes().data(), source + offset, part, stream)) {
+    if (const CUresult result = (source + offset).read(driver, block.bytes(), stream))
       return result;
-    }
     if (const CUresult result = block.done_after(driver, stream)) return result;
     const bool hurry = synchronize ? lent && !last : size >= kWorthSendingEarly;
     if (lent) {

@@ -62,8 +62,10 @@ bool has_caught_up(Request& request, CUstream stream, bool may_wait) {
 }
 
 // Moves as much of the start of the loan as GPUDirect can, and leaves the rest in the arguments.
-CUresult move_directly(Request& request, Direction direction, Loan& loan, CUdeviceptr& address,
+CUresult move_directly(Request& request, Direction direction, Loan& loan, DeviceBytes& device,
                        CUstream stream, bool may_wait) {
+  if (device.rows != nullptr) return CUDA_SUCCESS;
+  CUdeviceptr& address = device.start;
   Worker& worker = request.worker();
   auto window_here = [&] {
     return worker.gpu_direct->window_at(request.driver(), request.staging_context(), address);
@@ -92,8 +94,8 @@ CUresult move_directly(Request& request, Direction direction, Loan& loan, CUdevi
                      : CUDA_SUCCESS;
 }
 
-CUresult read_late(Request& request, CUdeviceptr destination, const Loan& source, CUstream stream,
-                   rgpuTicket ticket) {
+CUresult read_late(Request& request, const DeviceBytes& destination, const Loan& source,
+                   CUstream stream, rgpuTicket ticket) {
   Worker& worker = request.worker();
   return upload_late(
       request, destination, source.size, stream, ticket, [&](std::span<Block> blocks) {
@@ -127,7 +129,7 @@ CUresult move_blocks(Request& request, Direction direction, const Loan& loan, CU
   return result;
 }
 
-CUresult upload_by_verbs(Request& request, CUdeviceptr destination, Loan source, CUstream stream,
+CUresult upload_by_verbs(Request& request, DeviceBytes destination, Loan source, CUstream stream,
                          rgpuUploadKind kind, rgpuTicket ticket) {
   if (kind == RGPU_UPLOAD_LATE) {
     reserve_staging(request, source.size);
@@ -150,7 +152,7 @@ CUresult upload_by_verbs(Request& request, CUdeviceptr destination, Loan source,
   return synchronize ? request.driver().cuStreamSynchronize(stream) : CUDA_SUCCESS;
 }
 
-CUresult download_by_verbs(Request& request, Loan destination, CUdeviceptr source, CUstream stream,
+CUresult download_by_verbs(Request& request, Loan destination, DeviceBytes source, CUstream stream,
                            bool synchronize, rgpuTicket ticket) {
   if (const CUresult result =
           move_directly(request, Direction::kToClient, destination, source, stream, synchronize)) {

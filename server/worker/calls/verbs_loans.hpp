@@ -2,13 +2,14 @@
 // and otherwise through staging blocks, while the device copies those before them.
 #pragma once
 
-#include "server/worker/request.hpp"
+#include "generated/worker_calls.hpp"
+#include "server/worker/calls/device_bytes.hpp"
 
 namespace rgpu::worker {
 
-CUresult upload_by_verbs(Request& request, CUdeviceptr destination, Loan source, CUstream stream,
+CUresult upload_by_verbs(Request& request, DeviceBytes destination, Loan source, CUstream stream,
                          rgpuUploadKind kind, rgpuTicket ticket);
-CUresult download_by_verbs(Request& request, Loan destination, CUdeviceptr source, CUstream stream,
+CUresult download_by_verbs(Request& request, Loan destination, DeviceBytes source, CUstream stream,
                            bool synchronize, rgpuTicket ticket);
 
 // Reads or writes the loan in pieces, and gives each block that has arrived, or left, to `then`. No

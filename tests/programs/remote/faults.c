@@ -95,21 +95,22 @@ CASE(uses_two_devices) {
 }
 
 CASE(calls_what_is_not_served) {
-  CUgraph graph = NULL;
-  const void* table = NULL;
-  int can = 1;
+  CUexternalMemory memory = NULL;
   start();
   for (int round = 0; round < 3; round++) {
-    EXPECT(CUDA_ERROR_NOT_SUPPORTED, cuGraphCreate(&graph, 0));
-    EXPECT(CUDA_ERROR_NOT_SUPPORTED, cuGetExportTable(&table, &(CUuuid){{0}}));
+    EXPECT(CUDA_ERROR_NOT_SUPPORTED, cuImportExternalMemory(&memory, NULL));
+    EXPECT(CUDA_ERROR_NOT_SUPPORTED, cuGraphicsUnregisterResource(NULL));
   }
-  CU(cuDeviceGetAttribute(&can, CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY, 0));
-  CHECK(graph == NULL && table == NULL && !can && read_word(device_zeros(4)) == 0);
+  CHECK(memory == NULL && read_word(device_zeros(4)) == 0);
 }
 
+/* Its address is in no launch and no other call, so the client has no reason to map it. */
 CASE(points_a_kernel_at_pinned_memory) {
   start();
-  launch_fold(NULL, (CUdeviceptr)pinned_zeros(4), 1);
+  CUdeviceptr hidden = (CUdeviceptr)pinned_zeros(4), holder = device_zeros(8);
+  CU(cuMemcpyHtoD(holder, &hidden, 8));
+  CU(cuLaunchKernel(kernel_in("indirect", "follow"), 1, 1, 1, 1, 1, 1, 0, NULL, (void*[]){&holder},
+                    NULL));
   EXPECT(CUDA_ERROR_ILLEGAL_ADDRESS, cuCtxSynchronize());
 }
 

@@ -1,0 +1,1 @@
+"""Generates the exports of libcudart from tables/runtime.txt."""

@@ -1,0 +1,83 @@
+// The messages inside the call rgpuTensorRt. Numbers are the wire format: append, never change.
+//
+// A request is an Ask and its fields. A reply is an Outcome and its fields. Strings and runs of
+// bytes are sized. An object of the server's crosses as a name that the worker gives it, and one of
+// the program's as its address. A blob is bytes that the worker keeps for the library to point at.
+#pragma once
+
+#include <cstdint>
+#include <stdexcept>
+
+namespace rgpu::trt {
+
+inline constexpr std::uint16_t kCallNumber = 700;
+
+enum class Ask : std::uint8_t {
+  kOpen,      // Release, u64 ticket for a Nudge; gives the table and the notes
+  kCall,      // u16 method, u64 object, arguments; gives results
+  kAnswer,    // u8 answered, then the results of this thread's latest callback
+  kTake,      // Nudge; gives such a callback, or nothing
+  kDescribe,  // u64 context; gives Shapes, then for each tensor its name and TensorFacts
+  kMake,      // u64 blob, u64 owner, u64 size
+  kWrite,     // u64 blob, u64 offset, bytes to the end
+  kAdopt,     // u64 blob: the staged content, for the one call that names it
+  kRead,      // u64 blob, u64 offset; gives a piece. A blob without an owner ends with its last.
+  kDrop,      // u64 blob
+  kLong,      // the request is the staged content
+};
+
+enum class Outcome : std::uint8_t {
+  kDone,
+  kCallback,  // u16 method, u16 class, u64 object, arguments; wants a kAnswer
+  kNotice,    // the same, but wants none
+  kRefused,   // Severity, text
+  kLong,      // u64 blob, u64 size: the reply is there
+};
+
+// A minor of -1 stands for the server's newest release of that major.
+struct Release {
+  std::int32_t major = 0;
+  std::int32_t minor = -1;
+  std::int32_t patch = 0;
+
+  // NOLINTNEXTLINE(modernize-use-nullptr): the 0 that it sees is in the compiler's own comparison
+  auto operator<=>(const Release&) const = default;
+};
+
+// Why a callback has no waiting call to run in.
+enum class Nudge : std::uint8_t {
+  kPostponed = 1,  // a deferred call raised it
+  kForeign = 2,    // a thread of the library's did, and waits
+};
+
+// Whether the inputs' shapes and host tensors decide the shapes of a context's outputs.
+enum class Shapes : std::uint8_t { kUnknown, kDecided, kDataDependent };
+
+struct TensorFacts {
+  std::uint32_t is_input = 0;
+  std::uint32_t is_on_host = 0;
+  std::uint64_t host_bytes = 0;
+};
+
+// How a run of bytes, an address, or the values of Weights cross.
+enum class Carried : std::uint8_t { kDirectly, kInBlob };
+
+// The worker names objects, and its own blobs, with this bit set.
+inline constexpr std::uint64_t kServersName = std::uint64_t{1} << 63;
+
+inline constexpr std::size_t kMaxInline = 64 << 10;
+inline constexpr std::size_t kMaxMessage = 384 << 10;
+inline constexpr std::size_t kReadPiece = 960 << 10;
+
+// As ILogger's.
+enum class Severity : std::int32_t { kError = 1, kWarning = 2 };
+
+// Ends a call as failed. The text follows the method's name in a message to the program's logger.
+struct Refusal : std::runtime_error {
+  explicit Refusal(const std::string& reason, Severity how = Severity::kError)
+      : runtime_error(reason), severity(how) {}
+
+  Severity severity;
+};
+
+}  // namespace rgpu::trt

@@ -1,0 +1,113 @@
+#include "server/file_exchange.hpp"
+
+#include <pthread.h>
+#include <sys/socket.h>
+
+#include <csignal>
+#include <map>
+#include <mutex>
+#include <thread>
+
+#include "proto/link/stream.hpp"
+#include "proto/link/tcp/socket.hpp"
+#include "proto/link/unix_socket.hpp"
+#include "proto/random.hpp"
+#include "proto/text.hpp"
+
+namespace rgpu {
+namespace {
+
+using Key = FileTicket::Key;
+
+constexpr std::chrono::seconds kPatience{10};
+
+Key new_key() { return random_value<Key>(); }
+
+struct Counter {
+  const Key name = new_key();
+  std::mutex mutex;
+  std::map<Key, Fd> files;
+  Fd listener;
+};
+
+// Never destroyed, as its thread runs until the process ends.
+Counter& counter() {
+  static auto* const instance = new Counter;
+  return *instance;
+}
+
+std::string address_of(const Key& process) {
+  return text("@rgpu-files-", hex(process[0]), "-", hex(process[1]));
+}
+
+bool is_same_user(const Fd& socket) {
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  return getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
+         peer.uid == geteuid();
+}
+
+void answer(const Fd& socket) try {
+  if (!is_same_user(socket)) return;
+  tcp::limit_read_time(socket.get(), kPatience);
+  Key secret{};
+  if (recv(socket.get(), &secret, sizeof secret, MSG_WAITALL) != sizeof secret) return;
+  const std::lock_guard lock(counter().mutex);
+  const auto found = counter().files.find(secret);
+  if (found != counter().files.end()) unix_socket::send_descriptors(socket, {found->second.get()});
+} catch (const LinkError&) {  // whoever asked has gone
+}
+
+void serve(int listener) {
+  pthread_setname_np(pthread_self(), "rgpu-files");
+  for (;;) {
+    if (const Fd socket{accept4(listener, nullptr, nullptr, SOCK_CLOEXEC)}) {
+      answer(socket);
+    } else if (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ECONNABORTED) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    } else if (errno != EINTR) {
+      return;
+    }
+  }
+}
+
+// A thread starts with its creator's signal mask, and this one must take no signal.
+void open_counter() {
+  Fd listener = unix_socket::listen_at(address_of(counter().name));
+  sigset_t all;
+  sigset_t previous;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &previous);
+  const std::unique_ptr<sigset_t, void (*)(sigset_t*)> restore(
+      &previous, [](sigset_t* mask) { pthread_sigmask(SIG_SETMASK, mask, nullptr); });
+  std::thread(serve, listener.get()).detach();
+  counter().listener = std::move(listener);
+}
+
+}  // namespace
+
+FileOffer::FileOffer(Fd file) : ticket_{counter().name, new_key()} {
+  const std::lock_guard lock(counter().mutex);
+  if (!counter().listener) open_counter();
+  counter().files[ticket_.secret] = std::move(file);
+}
+
+FileOffer::~FileOffer() {
+  const std::lock_guard lock(counter().mutex);
+  counter().files.erase(ticket_.secret);
+}
+
+bool is_own(const FileTicket& ticket) { return ticket.process == counter().name; }
+
+Fd fetch_file(const FileTicket& ticket) try {
+  const Fd socket = unix_socket::connect_to(address_of(ticket.process));
+  if (!is_same_user(socket)) return Fd();
+  tcp::limit_read_time(socket.get(), kPatience);
+  tcp::send_all(socket, {bytes_at(&ticket.secret, sizeof ticket.secret)});
+  auto files = unix_socket::receive_descriptors(socket);
+  return files.empty() ? Fd() : std::move(files.front());
+} catch (const LinkError&) {
+  return Fd();
+}
+
+}  // namespace rgpu

@@ -1,0 +1,99 @@
+// Finds releases in the store and in other folders.
+
+#include <algorithm>
+
+#include "proto/system_file.hpp"
+#include "proto/text.hpp"
+#include "server/libraries.hpp"
+#include "server/libraries/store.hpp"
+#include "server/places.hpp"
+
+namespace rgpu::libraries {
+namespace {
+
+constexpr std::array kSystemFolders{"/usr/local/lib", "/usr/local/cuda/lib64",
+#ifdef __aarch64__
+                                    "/usr/lib/aarch64-linux-gnu",
+#else
+                                    "/usr/lib/x86_64-linux-gnu",
+#endif
+                                    "/usr/lib64", "/usr/lib"};
+
+bool is_readable(const fs::path& store) {
+  const std::string format = first_line(store / kFormatFile);
+  return !store.empty() && (format.empty() || format == kFormat);
+}
+
+std::vector<fs::path> folders_of(const Family& family) {
+  std::vector<fs::path> folders;
+  for (const fs::path& named : library_path()) {
+    folders.insert(folders.end(), {named, named / "lib", named / text(family.name, "_libs")});
+  }
+  if (const fs::path store = store_folder(); is_readable(store)) {
+    std::vector<std::string> names = names_in(store / family.name);
+    std::sort(names.begin(), names.end(),
+              [](const auto& a, const auto& b) { return parse_version(a) > parse_version(b); });
+    for (const std::string& name : names) folders.push_back(store / family.name / name);
+  }
+  folders.insert(folders.end(), kSystemFolders.begin(), kSystemFolders.end());
+  return folders;
+}
+
+}  // namespace
+
+void check_store(const fs::path& store) {
+  if (store.empty() || is_readable(store)) return;
+  throw std::runtime_error(text("the store ", store.string(), " has the format '",
+                                first_line(store / kFormatFile), "', and this rgpud knows '",
+                                kFormat, "'. Upgrade rgpud, or name another folder with --store"));
+}
+
+std::vector<Version> releases_in(const fs::path& folder, const Family& family) {
+  std::vector<Version> versions;
+  for (const std::string& name : names_in(folder)) {
+    const auto library = LibraryName::parse(name);
+    if (!library || library->stem != family.main) continue;
+    std::error_code error;
+    const fs::path real = fs::canonical(folder / name, error);
+    if (!fs::is_regular_file(real, error)) continue;
+    const auto version = version_of_file(*library, real);
+    if (version && std::count(versions.begin(), versions.end(), *version) == 0) {
+      versions.push_back(*version);
+    }
+  }
+  return versions;
+}
+
+}  // namespace rgpu::libraries
+
+namespace rgpu {
+
+std::vector<LibraryRelease> find_releases(std::string_view family) {
+  using namespace libraries;
+  std::vector<LibraryRelease> releases;
+  for (const Family& known : kFamilies) {
+    if (known.name != family) continue;
+    std::vector<fs::path> seen;
+    for (const fs::path& folder : folders_of(known)) {
+      std::error_code error;
+      const fs::path real = fs::canonical(folder, error);
+      if (error || std::count(seen.begin(), seen.end(), real) != 0) continue;
+      seen.push_back(real);
+      for (const Version& version : releases_in(folder, known)) {
+        releases.push_back({version[0], version[1], version[2], folder});
+      }
+    }
+  }
+  return releases;
+}
+
+std::vector<std::filesystem::path> table_folders() {
+  std::vector<std::filesystem::path> folders;
+  if (const auto store = store_folder(); libraries::is_readable(store)) {
+    folders.push_back(store / libraries::kTablesFolder);
+  }
+  folders.push_back(parts_folder() / "tensorrt/tables");
+  return folders;
+}
+
+}  // namespace rgpu

@@ -1,0 +1,86 @@
+// Engines and large module images, from the link or from the cache.
+
+#include <sys/mman.h>
+
+#include <fstream>
+
+#include "generated/content/worker_calls.hpp"
+#include "proto/system_file.hpp"
+#include "proto/text.hpp"
+#include "server/worker/content_cache.hpp"
+
+namespace rgpu::worker {
+namespace {
+
+// The kernel grants more than it has, and kills a process that then uses it.
+std::size_t available_memory() {
+  std::optional<std::size_t> kib;
+  std::ifstream figures("/proc/meminfo");
+  std::size_t value = 0;
+  for (std::string name, unit; figures >> name >> value && std::getline(figures, unit);) {
+    if (name == "MemAvailable:" || name == "SwapFree:") kib = kib.value_or(0) + value;
+  }
+  std::size_t bytes = kib ? *kib << 10 : PTRDIFF_MAX;
+
+  // In a container the first is its own group; a service's is the second.
+  const std::string group = first_line("/proc/self/cgroup");
+  for (const std::string& folder : {std::string(), group.substr(group.rfind(':') + 1)}) {
+    const std::string limit = first_line(text("/sys/fs/cgroup", folder, "/memory.max"));
+    if (std::from_chars(limit.data(), limit.data() + limit.size(), value).ec == std::errc()) {
+      bytes = std::min(bytes, value);
+    }
+  }
+  return bytes;
+}
+
+// With a byte to spare, for the NUL that the linker's input gets.
+std::span<std::byte> reserve(Buffer& image, std::size_t size) {
+  image = {};
+  if (size >= available_memory()) throw Rejection{CUDA_ERROR_OUT_OF_MEMORY};
+  try {
+    image.extend(size + 1);
+  } catch (const std::bad_alloc&) {
+    throw Rejection{CUDA_ERROR_OUT_OF_MEMORY};
+  }
+  // Faults on small pages would be slower than the link.
+  constexpr std::size_t kHugePage = 2 << 20;
+  void* start = image.data();
+  if (std::size_t rest = size; std::align(kHugePage, kHugePage, start, rest) != nullptr) {
+    madvise(start, rest / kHugePage * kHugePage, MADV_HUGEPAGE);
+  }
+  image.clear();
+  return image.extend(size);
+}
+
+Digest digest_in(rgpuBytes bytes) {
+  if (bytes.size != sizeof(Digest)) throw ProtocolError("a digest has the wrong length");
+  return Reader(bytes_at(bytes.data, bytes.size)).get<Digest>();
+}
+
+}  // namespace
+
+CUresult by_hand::rgpuOfferContent(Request& request, size_t size, rgpuBytes digest, int* found,
+                                   size_t* largest) {
+  const ContentCache cache;
+  Buffer& image = request.lane().image;
+  const std::span<std::byte> room = reserve(image, size);
+  required(largest) = cache.capacity();
+  required(found) = digest.size != 0 && cache.load(digest_in(digest), room);
+  if (*found == 0) image.clear();
+  return CUDA_SUCCESS;
+}
+
+CUresult by_hand::rgpuSendContent(Request& request, size_t offset, rgpuBulk piece) {
+  Buffer& image = request.lane().image;
+  if (offset != image.size()) throw ProtocolError("a piece of content is out of place");
+  image.append(bytes_at(piece.data, piece.size));
+  request.worker().link.copies() += piece.size;
+  return CUDA_SUCCESS;
+}
+
+CUresult by_hand::rgpuKeepContent(Request& request, rgpuBytes digest) {
+  ContentCache().keep(digest_in(digest), request.lane().image.bytes());
+  return CUDA_SUCCESS;
+}
+
+}  // namespace rgpu::worker

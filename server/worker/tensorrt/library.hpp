@@ -1,0 +1,40 @@
+// The server's own copy of one TensorRT release, with its table.
+#pragma once
+
+#include <filesystem>
+
+#include "proto/tensorrt/interface.hpp"
+#include "proto/tensorrt/wire.hpp"
+
+namespace rgpu::worker {
+
+// Its functions throw trt::Refusal.
+class TensorRtLibrary {
+ public:
+  explicit TensorRtLibrary(trt::Release wanted);
+
+  const std::string& table() const { return table_; }
+  const std::string& notes() const { return notes_; }
+  const trt::Interface& interface() const { return *interface_; }
+
+  // Runs the library's code, which may call back.
+  void load_plugins();
+
+  void* function(const std::string& name) const;
+
+  // The installed library that has this path's file name.
+  std::string find_file(const char* path) const;
+
+ private:
+  void choose(trt::Release wanted);
+  std::filesystem::path path_of(std::string_view stem) const;
+  void* open(std::string_view stem) const;
+
+  trt::Release release_;
+  std::filesystem::path folder_;
+  std::string table_;
+  std::string notes_;
+  std::optional<trt::Interface> interface_;
+};
+
+}  // namespace rgpu::worker

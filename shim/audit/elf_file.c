@@ -1,0 +1,81 @@
+#include "shim/audit/elf_file.h"
+
+#include "shim/audit/system.h"
+
+static bool read_segment(const struct ElfFile* elf, unsigned index, Elf64_Phdr* segment) {
+  return index < elf->header.e_phnum && read_at(elf->file, segment, sizeof *segment,
+                                                elf->header.e_phoff + index * sizeof *segment);
+}
+
+static bool find_segment(const struct ElfFile* elf, unsigned type, Elf64_Phdr* segment) {
+  for (unsigned index = 0; read_segment(elf, index, segment); ++index) {
+    if (segment->p_type == type) return true;
+  }
+  return false;
+}
+
+/* Reads bytes by the address that they would be loaded at. */
+static bool read_loaded(const struct ElfFile* elf, void* bytes, size_t size, Elf64_Addr address) {
+  Elf64_Phdr segment = {0};
+  for (unsigned index = 0; read_segment(elf, index, &segment); ++index) {
+    if (segment.p_type == PT_LOAD && address - segment.p_vaddr < segment.p_filesz) {
+      return read_at(elf->file, bytes, size, segment.p_offset + (address - segment.p_vaddr));
+    }
+  }
+  return false;
+}
+
+/* 0 if there is no such entry. */
+static Elf64_Addr dynamic_entry(const struct ElfFile* elf, Elf64_Sxword tag) {
+  Elf64_Phdr segment = {0};
+  Elf64_Dyn entry = {0};
+  if (!find_segment(elf, PT_DYNAMIC, &segment)) return 0;
+  for (size_t at = 0; at < segment.p_filesz; at += sizeof entry) {
+    if (!read_at(elf->file, &entry, sizeof entry, segment.p_offset + at)) break;
+    if (entry.d_tag == tag) return entry.d_un.d_ptr;
+    if (entry.d_tag == DT_NULL) break;
+  }
+  return 0;
+}
+
+enum Opened open_library(struct ElfFile* elf, const char* path) {
+  *elf = (struct ElfFile){.file = open_to_read(path)};
+  if (elf->file < 0) return kMissing;
+  const Elf64_Ehdr* header = &elf->header;
+  if (read_at(elf->file, &elf->header, sizeof *header, 0) &&
+      after_prefix((const char*)header->e_ident, ELFMAG) != NULL &&
+      header->e_ident[EI_CLASS] == ELFCLASS64 && header->e_type == ET_DYN) {
+    return kOpened;
+  }
+  close_file(elf->file);
+  return kNotLibrary;
+}
+
+size_t thread_local_bytes(const struct ElfFile* elf) {
+  Elf64_Phdr segment = {0};
+  return find_segment(elf, PT_TLS, &segment) ? segment.p_memsz + segment.p_align : 0;
+}
+
+/* The place in the string table of the first symbol version, or 0. The definition before that one
+ * is the file's own name. */
+static Elf64_Addr symbol_version(const struct ElfFile* elf) {
+  Elf64_Addr address = dynamic_entry(elf, DT_VERDEF);
+  Elf64_Verdef definition = {0};
+  Elf64_Verdaux name = {0};
+  if (address == 0 || !read_loaded(elf, &definition, sizeof definition, address) ||
+      definition.vd_next == 0) {
+    return 0;
+  }
+  address += definition.vd_next;
+  return read_loaded(elf, &definition, sizeof definition, address) &&
+                 read_loaded(elf, &name, sizeof name, address + definition.vd_aux)
+             ? name.vda_name
+             : 0;
+}
+
+void read_original_name(const struct ElfFile* elf, char* name, size_t capacity) {
+  const Elf64_Addr version = symbol_version(elf);
+  const Elf64_Addr place = version != 0 ? version : dynamic_entry(elf, DT_SONAME);
+  if (!read_loaded(elf, name, capacity, dynamic_entry(elf, DT_STRTAB) + place)) name[0] = '\0';
+  name[capacity - 1] = '\0';
+}

@@ -1,0 +1,137 @@
+#include "shim/audit/libraries.h"
+
+#include "shim/audit/elf_file.h"
+#include "shim/audit/system.h"
+
+enum { kPathBytes = 320, kNameBytes = 64 };
+
+struct Replacement {
+  const char* stem;    /* of the file's name */
+  const char* version; /* the soname of the releases that it replaces; null for all */
+  const char* file;    /* under lib/rgpu/ */
+};
+
+/* A name without a version that is not on disk gets the first row with its stem. */
+static const struct Replacement kReplacements[] = {
+    {"libcuda", NULL, "shim/libcuda.so.1"},
+    {"libnvidia-ml", NULL, "shim/libnvidia-ml.so.1"},
+    {"libcudart", "libcudart.so.13", "runtime/libcudart.so.13"},
+    {"libcudart", "libcudart.so.12", "runtime/libcudart.so.12"},
+    {"libnvinfer", "libnvinfer.so.11", "shim/libnvinfer.so.11"},
+    {"libnvinfer", "libnvinfer.so.10", "shim/libnvinfer.so.10"},
+    {"libnvonnxparser", "libnvonnxparser.so.11", "shim/libnvonnxparser.so.11"},
+    {"libnvonnxparser", "libnvonnxparser.so.10", "shim/libnvonnxparser.so.10"},
+    {"libnvinfer_plugin", "libnvinfer_plugin.so.11", "shim/libnvinfer_plugin.so.11"},
+    {"libnvinfer_plugin", "libnvinfer_plugin.so.10", "shim/libnvinfer_plugin.so.10"},
+};
+
+/* What the loader searches last, on the common distributions. It does not say which step is its
+ * last, so these tell whether a library is on disk at all. */
+static const char* const kSystemFolders[] = {
+    "/lib64/",
+    "/usr/lib64/",
+    "/lib/",
+    "/usr/lib/",
+    "/lib/" RGPU_MULTIARCH "/",
+    "/usr/lib/" RGPU_MULTIARCH "/",
+};
+
+/* The loader calls under its own lock. */
+static char paths[COUNT(kReplacements)][kPathBytes];
+static bool is_loaded[COUNT(kReplacements)];
+
+/* For STEM[.TAG|-TAG].so[.NUMBERS], the part from ".so" on; otherwise null. Wheels add the tag.
+ * Only a library whose file can be told by its contents may have one. */
+static const char* suffix_of(const char* name, const struct Replacement* row) {
+  const char* rest = after_prefix(name, row->stem);
+  if (rest == NULL || (*rest != '.' && *rest != '-')) return NULL;
+  const char* suffix = find_part(rest, ".so");
+  if (suffix == NULL || (suffix != rest && row->version == NULL)) return NULL;
+  return suffix[3] == '\0' || suffix[3] == '.' ? suffix : NULL;
+}
+
+/* Whether the name says that it is this release, or names none. */
+static bool is_named(const char* name, const struct Replacement* row) {
+  const char* suffix = suffix_of(name, row);
+  if (suffix == NULL) return false;
+  if (row->version == NULL || is_same(suffix, ".so")) return true;
+  const char* rest = after_prefix(suffix, suffix_of(row->version, row));
+  return rest != NULL && (*rest == '\0' || *rest == '.');
+}
+
+static bool is_on_system_path(const char* name) {
+  for (size_t i = 0; i < COUNT(kSystemFolders); ++i) {
+    char path[kPathBytes] = "";
+    if (append(path, sizeof path, kSystemFolders[i]) && append(path, sizeof path, name) &&
+        file_exists(path)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+static bool replaces_file(const struct Replacement* row, const char* path, unsigned step) {
+  const char* name = base_name(path);
+  struct ElfFile elf;
+  const enum Opened opened = open_library(&elf, path);
+  if (opened == kNotLibrary) return false;
+  if (opened == kMissing) {
+    return is_named(name, row) &&
+           (step == LA_SER_ORIG || (step == LA_SER_DEFAULT && !is_on_system_path(name)));
+  }
+  char original[kNameBytes];
+  read_original_name(&elf, original, sizeof original);
+  close_file(elf.file);
+  return is_same(original, row->version);
+}
+
+static bool replaces(const struct Replacement* row, const char* name, unsigned step) {
+  if (suffix_of(base_name(name), row) == NULL) return false;
+  if (row->version == NULL) return true;
+  /* No other release has this name. Chosen now, the file is loaded under its true path. */
+  if (base_name(name) == name && step == LA_SER_ORIG) return is_same(name, row->version);
+  return replaces_file(row, name, step);
+}
+
+/* Whether `name` is among the libraries that `asker` is linked with, and not a dlopen's. */
+static bool is_linked_with(const struct link_map* asker, const char* name) {
+  Elf64_Addr strings = 0;
+  for (const Elf64_Dyn* entry = asker->l_ld; entry != NULL && entry->d_tag != DT_NULL; ++entry) {
+    if (entry->d_tag == DT_STRTAB) strings = entry->d_un.d_ptr;
+  }
+  for (const Elf64_Dyn* entry = asker->l_ld; strings != 0 && entry->d_tag != DT_NULL; ++entry) {
+    if (entry->d_tag == DT_NEEDED && strings + entry->d_un.d_val == (Elf64_Addr)name) return true;
+  }
+  return false;
+}
+
+void find_replacements_in(const char* folder) {
+  for (size_t i = 0; i < COUNT(kReplacements); ++i) {
+    if (!append(paths[i], kPathBytes, folder) ||
+        !append(paths[i], kPathBytes, kReplacements[i].file)) {
+      paths[i][0] = '\0';
+    }
+  }
+}
+
+/* A name that is changed at the first step is forgotten if it leads to a library that is loaded
+ * already, and the loader then aborts when it checks that name's symbol versions. A name whose
+ * file is changed during the search is kept, so renamed copies are replaced there. */
+const char* choose_file(const char* name, unsigned step, const struct link_map* asker) {
+  for (size_t i = 0; i < COUNT(kReplacements); ++i) {
+    const struct Replacement* row = &kReplacements[i];
+    if (!replaces(row, name, step) || !file_exists(paths[i])) continue;
+    const bool would_abort = row->version != NULL && step == LA_SER_ORIG && is_loaded[i] &&
+                             base_name(name) != name && is_linked_with(asker, name);
+    if (would_abort) return name;
+    if (step != LA_SER_ORIG) is_loaded[i] = true;
+    return paths[i];
+  }
+  return name;
+}
+
+void note_loaded(const char* path) {
+  for (size_t i = 0; i < COUNT(kReplacements); ++i) {
+    if (paths[i][0] != '\0' && is_same(path, paths[i])) is_loaded[i] = true;
+  }
+}

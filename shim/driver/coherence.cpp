@@ -1,0 +1,216 @@
+#include "shim/driver/coherence.hpp"
+
+#include "generated/mirrors/shim_calls.hpp"
+#include "proto/say.hpp"
+#include "proto/text.hpp"
+#include "shim/driver/device_memory.hpp"
+#include "shim/driver/entry.hpp"
+#include "shim/driver/loans.hpp"
+
+namespace rgpu::shim {
+namespace {
+
+using client::Memory;
+using client::Mirror;
+using client::Range;
+
+CUresult await_changes(Call& call) {
+  const std::uint64_t frames = call.mirrors().frames();
+  if (std::exchange(call.thread().changes_awaited, frames) == frames) return CUDA_SUCCESS;
+  // The doubt is about the call that follows.
+  const bool doubted = call.take_doubt();
+  const CUresult result = remote::rgpuAwaitChanges(call, frames);
+  if (doubted) call.doubt();
+  if (result != CUDA_SUCCESS) call.thread().changes_awaited = 0;
+  return result;
+}
+
+// A download from before the memory had a mirror lands in the client. A host function after it
+// makes the client send it on, in stream order.
+CUresult finish_sending(Call& call, CUstream stream) {
+  const client::HostWork& work = call.host_work();
+  auto awaits_download = [&](const Mirror& mirror) {
+    return mirror.reader != Mirror::Reader::kShared && work.will_write(mirror.memory);
+  };
+  if (!work.idle() && call.mirrors().any(awaits_download) && !is_capturing(call, stream)) {
+    if (const CUresult result = by_hand::cuLaunchHostFunc(
+            call, stream, [](void*) {}, nullptr))
+      return result;
+  }
+  return await_changes(call);
+}
+
+CUresult send_part(Call& call, const Range& range, Bytes part, CUstream stream) {
+  {
+    const Uncancellable uncancellable;
+    call.mirrors().send(call.lock(), *range.mirror,
+                        range.memory == Memory::kAlias ? Bytes(range.mirror->memory) : part);
+  }
+  return finish_sending(call, stream);
+}
+
+// Threads take turns, so that a range gets one mirror.
+CUresult mirror_host_range(Call& call, CUdeviceptr address) {
+  const auto turn = call.take_turn(call.session().mirroring);
+  const Range* found = call.session().ranges.find(address);
+  if (found == nullptr || !found->on_host()) return CUDA_ERROR_INVALID_VALUE;
+  if (found->mirror) return CUDA_SUCCESS;
+  Range range = *found;
+  range.mirror = call.mirrors().add(range.bytes());
+  range.mirror->is_programs = range.memory == Memory::kRegistered;
+
+  // The driver's registration ends with the context that it is made in.
+  const Name caller = call.context_name();
+  call.act_in(range.context);
+  CUresult result = start_mirror(
+      call, range, range.mirror->is_programs ? RGPU_MIRROR_REGISTERED : RGPU_MIRROR_PINNED);
+  const CUdeviceptr device = range.mirror->device;
+  if (result == CUDA_SUCCESS && device == 0) {
+    say(text(export_name(call.origin()), " cannot map the pinned memory at ", hex(range.base),
+             " for the device, because the server's worker uses that address. Run again"));
+    result = CUDA_ERROR_OUT_OF_MEMORY;
+  } else if (result == CUDA_SUCCESS && device != range.base &&
+             !record_range(call, {.base = device,
+                                  .size = range.size,
+                                  .memory = Memory::kAlias,
+                                  .context = range.context,
+                                  .mirror = range.mirror})) {
+    remote::rgpuUnmirror(call, range.base);
+    result = CUDA_ERROR_OUT_OF_MEMORY;
+  }
+  call.act_in(caller);
+  if (result != CUDA_SUCCESS) return result;
+  if (range.mapped == 0) range.mirror->reader = Mirror::Reader::kGraphs;
+  if (call.session().ranges.find(address) == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  call.session().ranges.add(range);
+  return CUDA_SUCCESS;
+}
+
+}  // namespace
+
+CUresult start_mirror(Call& call, const Range& range, rgpuMirrorKind kind) {
+  if (const CUresult result = await_changes(call)) return result;
+  CUdeviceptr device = 0;
+  const CUresult result = remote::rgpuMirror(call, &device, range.base, range.size, kind,
+                                             range.mapped != 0 ? whole_loan(range) : rgpuLoan{},
+                                             range.context, range.owner);
+  range.mirror->device = device;
+  return result;
+}
+
+CUresult end_mirror(Call& call, const Range& range) {
+  if (range.mirror->device != range.base) call.session().ranges.erase(range.mirror->device);
+  range.mirror->reader = Mirror::Reader::kShared;
+  if (const CUresult result = await_changes(call)) return result;
+  return remote::rgpuUnmirror(call, range.base);
+}
+
+CUresult expose(Call& call, CUdeviceptr address, CUdeviceptr* device) {
+  const Range* range = call.session().ranges.find(address);
+  if (range != nullptr && range->on_host() && !range->mirror) {
+    if (const CUresult result = mirror_host_range(call, address)) return result;
+    range = call.session().ranges.find(address);
+  }
+  if (range == nullptr || !range->mirror) return CUDA_SUCCESS;
+  Mirror& mirror = *range->mirror;
+  if (mirror.reader == Mirror::Reader::kGraphs) mirror.reader = Mirror::Reader::kKernels;
+  if (device != nullptr) *device = mirror.device + (address - range->base);
+  return CUDA_SUCCESS;
+}
+
+// A word may be no pointer at all, or one that the kernel never follows, so nothing here fails.
+void expose_parameters(Call& call, Bytes parameters) {
+  const Session& session = call.session();
+  for (Reader words(parameters); words.rest().size() >= sizeof(CUdeviceptr);) {
+    const auto word = words.get<CUdeviceptr>();
+    if (word >= kPageBytes && !session.addresses.is_device(word)) expose(call, word);
+  }
+}
+
+CUresult publish(Call& call, CUstream stream, Mirror::Reader reader) {
+  if (call.mirrors().empty()) return CUDA_SUCCESS;
+  {
+    const Uncancellable uncancellable;
+    call.mirrors().send(call.lock(), reader);
+  }
+  return finish_sending(call, stream);
+}
+
+CUresult reach(Call& call, CUdeviceptr address, CUstream stream, std::size_t size) {
+  const Range* range = call.session().ranges.find(address);
+  if (range == nullptr || (!range->on_host() && !range->mirror)) return CUDA_SUCCESS;
+  call.note_host_memory();
+  if (const CUresult result = expose(call, address)) return result;
+  if ((range = call.session().ranges.find(address)) == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  const Bytes rest = range->bytes().subspan(address - range->base);
+  return send_part(call, *range, rest.first(std::min(size, rest.size())), stream);
+}
+
+CUresult reach_for_graph(Call& call, Bytes memory, CUdeviceptr& device) {
+  const std::uint64_t address = name_of(memory.data());
+  const Range* range = call.session().ranges.find(address);
+  if (range == nullptr && !call.session().addresses.is_device(address)) {
+    if (memory.empty() || !is_mapped(memory)) return CUDA_ERROR_INVALID_VALUE;
+    return remote::rgpuMirror(call, &device, address, memory.size(), RGPU_MIRROR_PAGEABLE, {}, 0,
+                              0);
+  }
+  if (range != nullptr && range->on_host() && !range->mirror) {
+    if (const CUresult result = mirror_host_range(call, address)) return result;
+    range = call.session().ranges.find(address);
+  }
+  device =
+      range != nullptr && range->mirror ? range->mirror->device + (address - range->base) : address;
+  return CUDA_SUCCESS;
+}
+
+CUresult reach_operand(Call& call, Bytes memory, CUstream stream,
+                       std::optional<CUdeviceptr>& device) {
+  if (is_capturing(call, stream)) return reach_for_graph(call, memory, device.emplace());
+  if (call.mirrors().empty()) return CUDA_SUCCESS;
+  const std::uint64_t address = name_of(memory.data());
+  const Range* range = call.session().ranges.find(address);
+  if (range == nullptr || !range->mirror) {
+    // A running graph's changes must arrive before those of a copy that waits anyway.
+    return call.mirrors().borrows(memory) && call.stream(stream) &&
+                   call.host_work().has_function_up_to(call.stream(stream).after_function())
+               ? wait_for_stream(call, stream)
+               : CUDA_SUCCESS;
+  }
+  if (!range->holds(address, memory.size())) return CUDA_ERROR_INVALID_VALUE;
+  call.note_host_memory();
+  device = range->mirror->device + (address - range->base);
+  return send_part(call, *range, memory, stream);
+}
+
+bool covers_word(const Call& call, CUdeviceptr address, std::size_t size) {
+  return call.covers(address, 1, size) &&
+         call.session().ranges.find(address)->memory != Memory::kManaged;
+}
+
+bool is_capturing(Call& call, CUstream stream) {
+  if (call.session().captures.empty()) return false;
+  CUstreamCaptureStatus status{};
+  const CUresult result = remote::cuStreamIsCapturing(call, stream, &status);
+  return result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT ||
+         (result == CUDA_SUCCESS && status != CU_STREAM_CAPTURE_STATUS_NONE);
+}
+
+CUresult wait_for_stream(Call& call, CUstream stream) {
+  if (call.session().captures.empty()) return by_hand::cuStreamSynchronize(call, stream);
+  call.doubt();
+  return remote::rgpuCopy(call, 0, 0, 0, RGPU_BY_ADDRESS, stream, 1);
+}
+
+void send_changes(Call& call) {
+  if (call.mirrors().empty()) return;
+  const Uncancellable uncancellable;
+  call.mirrors().send(call.lock(), Mirror::Reader::kKernels);
+}
+
+CUresult finish_blocking(Call& call, CUresult result) {
+  if (result != CUDA_SUCCESS || !call.reached_host_memory()) return result;
+  return is_capturing(call, call.default_stream()) ? result
+                                                   : wait_for_stream(call, call.default_stream());
+}
+
+}  // namespace rgpu::shim

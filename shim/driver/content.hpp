@@ -1,0 +1,12 @@
+// Brings an engine or a module image to the worker, from the server's cache if it is there.
+#pragma once
+
+#include "shim/driver/call.hpp"
+
+namespace rgpu::shim {
+
+// After success, the content is in the `image` of the worker's lane for this thread's next command.
+// Needs no current context. `what` names it in messages: "a module", say.
+CUresult stage_content(Call& call, Bytes content, std::string_view what);
+
+}  // namespace rgpu::shim

@@ -1,0 +1,77 @@
+#include "shim/driver/kernels/images.hpp"
+
+#include "generated/kernels/shim_calls.hpp"
+#include "proto/fd.hpp"
+#include "proto/image.hpp"
+#include "proto/say.hpp"
+#include "proto/text.hpp"
+#include "shim/driver/content.hpp"
+#include "shim/driver/entry.hpp"
+
+namespace rgpu::shim {
+
+CUresult read_image(Call& call, const char* path, Buffer& contents) {
+  const Uncancellable uncancellable;
+  const client::Unlocked unlocked(call.lock());
+  const Fd file(open(path, O_RDONLY | O_CLOEXEC));
+  if (!file) return CUDA_ERROR_FILE_NOT_FOUND;
+  std::vector<std::byte> piece(kImagePiece);
+  for (ssize_t count = 0; (count = read(file.get(), piece.data(), piece.size())) != 0;) {
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) return CUDA_ERROR_FILE_NOT_FOUND;
+    if (contents.size() + count >= kMaxImageBytes) return CUDA_ERROR_INVALID_IMAGE;
+    contents.append(bytes_at(piece.data(), count));
+  }
+  contents.put('\0');
+  return CUDA_SUCCESS;
+}
+
+CUresult stage_image(Call& call, Bytes image, LastPiece& last) {
+  if (image.size() > kImagePiece) {
+    last = {image.size(), {}};
+    return stage_content(call, image, "a module");
+  }
+  last = {0, {image.data(), image.size()}};
+  return CUDA_SUCCESS;
+}
+
+CUresult fetch(Call& call, std::size_t size, Buffer& contents) {
+  for (contents.clear(); contents.size() < size;) {
+    rgpuBytes piece{};
+    if (const CUresult result = remote::rgpuFetch(call, contents.size(), &piece)) return result;
+    if (piece.size == 0) throw ProtocolError("the worker has fewer bytes than it announced");
+    contents.append(bytes_at(piece.data, piece.size));
+  }
+  return CUDA_SUCCESS;
+}
+
+std::string ptx_version(Bytes image) {
+  if (image.size() < sizeof(FatbinHeader)) return {};
+  if (image_kind(image.data()) == ImageKind::kFatbin) {
+    for (const FatbinEntry& entry : fatbin_entries(image)) {
+      const FatbinEntryHeader& header = entry.header;
+      if (header.kind == FatbinEntryHeader::kPtx)
+        return text(header.code_major, ".", header.code_minor);
+    }
+    return {};
+  }
+  constexpr std::string_view kDirective = ".version ";
+  const auto at = as_text(image).find(kDirective);
+  if (at == std::string_view::npos) return {};
+  const std::string_view version = as_text(image).substr(at + kDirective.size(), 8);
+  return std::string(version.substr(0, version.find_first_not_of("0123456789.")));
+}
+
+CUresult explain_ptx(CUresult result, std::string_view version) {
+  if (result != CUDA_ERROR_UNSUPPORTED_PTX_VERSION) return result;
+  int driver = 0;
+  by_hand::cuDriverGetVersion(&driver);
+  say_once(
+      text("a module's PTX", version.empty() ? "" : " ", version,
+           " is too new for the server's driver, which is of CUDA ", driver / 1000, ".",
+           driver % 1000 / 10,
+           ". Upgrade that driver, or build with an older toolkit, or build a cubin for its GPU"));
+  return result;
+}
+
+}  // namespace rgpu::shim

@@ -1,0 +1,208 @@
+// Launches.
+
+#include "generated/kernels/shim_calls.hpp"
+#include "shim/driver/coherence.hpp"
+#include "shim/driver/kernels/attributes.hpp"
+#include "shim/driver/kernels/functions.hpp"
+
+namespace rgpu::shim {
+namespace {
+
+constexpr std::size_t kMaxAcceptedShapes = 4096;
+
+using Attributes = std::span<const rgpuLaunchAttribute>;
+
+struct Launch {
+  Name function;
+  rgpuLaunchShape shape;
+  CUstream stream;
+  void** each;
+  void** extra;
+  Attributes attributes = {};
+};
+
+// Any grid within the device's limits is as good as any other, unless its blocks work together.
+bool grid_matters(const Function& function, Attributes attributes) {
+  return function.facts.needs_clusters != 0 ||
+         function.settings.contains(CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH) ||
+         std::any_of(
+             attributes.begin(), attributes.end(), [](const rgpuLaunchAttribute& attribute) {
+               return attribute.id != CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION &&
+                      attribute.id != CU_LAUNCH_ATTRIBUTE_PRIORITY;
+             });
+}
+
+// 0 for none, and otherwise the same number for the same attributes.
+unsigned number_of(Function& function, Attributes attributes) {
+  if (attributes.empty()) return 0;
+  auto& known = function.attribute_lists;
+  const std::string_view bytes = as_text(std::as_bytes(attributes));
+  auto found = known.find(bytes);
+  if (found == known.end()) found = known.emplace(bytes, known.size() + 1).first;
+  return found->second;
+}
+
+// What decides whether the driver accepts a launch, apart from shared memory.
+Function::Shape shape_key(Call& call, Function& function, const Launch& launch,
+                          std::size_t parameter_bytes) {
+  const auto& [grid, block, shared_bytes] = launch.shape;
+  Function::Shape key{block[0],
+                      block[1],
+                      block[2],
+                      grid[0],
+                      grid[1],
+                      grid[2],
+                      static_cast<unsigned>(parameter_bytes),
+                      number_of(function, launch.attributes)};
+  const Context* context = call.context();
+  const Device* device = context != nullptr ? call.session().device(context->device) : nullptr;
+  if (device == nullptr || grid_matters(function, launch.attributes)) return key;
+  for (std::size_t axis = 0; axis < 3; ++axis) {
+    const int limit = device->attributes.at(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X + axis).value;
+    if (grid[axis] - 1 < static_cast<unsigned>(limit)) key[3 + axis] = 1;
+  }
+  return key;
+}
+
+CUresult send(Call& call, const Launch& launch, Name function, Bytes packed) {
+  const auto handle = as_handle<CUfunction>(function);
+  const rgpuBytes parameters{packed.data(), packed.size()};
+  if (launch.attributes.empty())
+    return remote::rgpuLaunch(call, handle, launch.shape, launch.stream, parameters);
+  return remote::rgpuLaunchEx(call, handle, launch.shape, launch.stream, launch.attributes.data(),
+                              launch.attributes.size(), parameters);
+}
+
+// A kernel runs in its stream's context.
+CUresult prepare(Call& call, const Launch& launch, Function*& function, Bytes& packed) {
+  const auto* stream = call.session().find<Stream>(launch.stream);
+  const Name context = stream != nullptr ? stream->context : call.context_name();
+  if (const CUresult result = find_function(call, launch.function, context, function))
+    return result;
+  if (const CUresult result = pack_parameters(call, *function, launch.each, launch.extra, packed))
+    return result;
+  const Name name = function->name;
+  expose_parameters(call, packed);
+  if (const CUresult result = publish(call, launch.stream)) return result;
+  function = call.session().find<Function>(name);
+  return function != nullptr ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
+}
+
+// The first launch of each shape waits, so that a bad launch fails where it would locally.
+CUresult submit(Call& call, const Launch& launch) {
+  Session& session = call.session();
+  Function* function = nullptr;
+  Bytes packed;
+  if (const CUresult result = prepare(call, launch, function, packed)) {
+    // The driver knows which of several faults it reports.
+    return session.handles.find(launch.function) == nullptr
+               ? send(call, launch, launch.function, {})
+               : result;
+  }
+  const std::uint64_t epoch = session.memo.epoch();
+  if (std::exchange(function->accepted_epoch, epoch) != epoch ||
+      std::max(function->accepted.size(), function->attribute_lists.size()) >= kMaxAcceptedShapes) {
+    function->accepted.clear();
+    function->attribute_lists.clear();
+    ++function->clearings;
+  }
+  const Function::Shape key = shape_key(call, *function, launch, packed.size());
+  const auto known = function->accepted.find(key);
+  if (known != function->accepted.end() && launch.shape.shared_bytes <= known->second) {
+    return send(call, launch, function->name, packed);
+  }
+  const Name name = function->name;
+  const std::uint64_t clearings = function->clearings;
+  call.doubt();
+  if (const CUresult result = send(call, launch, name, packed)) return result;
+  function = session.find<Function>(name);
+  if (function != nullptr && function->clearings == clearings)
+    function->accepted[key] = launch.shape.shared_bytes;
+  return CUDA_SUCCESS;
+}
+
+}  // namespace
+
+CUresult by_hand::cuLaunchKernel(Call& call, CUfunction f, unsigned int gridDimX,
+                                 unsigned int gridDimY, unsigned int gridDimZ,
+                                 unsigned int blockDimX, unsigned int blockDimY,
+                                 unsigned int blockDimZ, unsigned int sharedMemBytes,
+                                 CUstream hStream, void** kernelParams, void** extra) {
+  const rgpuLaunchShape shape{
+      {gridDimX, gridDimY, gridDimZ}, {blockDimX, blockDimY, blockDimZ}, sharedMemBytes};
+  return submit(call, {name_of(f), shape, hStream, kernelParams, extra});
+}
+
+CUresult by_hand::cuLaunchKernelEx(Call& call, const CUlaunchConfig* config, CUfunction f,
+                                   void** kernelParams, void** extra) {
+  if (config == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  std::vector<rgpuLaunchAttribute> attributes;
+  if (const CUresult result = encode_attributes(call, *config, attributes)) return result;
+  CUstream stream = config->hStream != nullptr ? config->hStream : call.default_stream();
+  return submit(call, {name_of(f), shape_of(*config), stream, kernelParams, extra, attributes});
+}
+
+CUresult by_hand::cuLaunchCooperativeKernel(Call& call, CUfunction f, unsigned int gridDimX,
+                                            unsigned int gridDimY, unsigned int gridDimZ,
+                                            unsigned int blockDimX, unsigned int blockDimY,
+                                            unsigned int blockDimZ, unsigned int sharedMemBytes,
+                                            CUstream hStream, void** kernelParams) {
+  const rgpuLaunchAttribute cooperative{CU_LAUNCH_ATTRIBUTE_COOPERATIVE, {1}};
+  const rgpuLaunchShape shape{
+      {gridDimX, gridDimY, gridDimZ}, {blockDimX, blockDimY, blockDimZ}, sharedMemBytes};
+  return submit(call, {name_of(f), shape, hStream, kernelParams, nullptr, {&cooperative, 1}});
+}
+
+CUresult by_hand::cuLaunchCooperativeKernelMultiDevice(Call& call,
+                                                       CUDA_LAUNCH_PARAMS* launchParamsList,
+                                                       unsigned int numDevices,
+                                                       unsigned int flags) {
+  if (launchParamsList == nullptr || numDevices > call.session().devices.size())
+    return CUDA_ERROR_INVALID_VALUE;
+  std::vector<rgpuDeviceLaunch> launches;
+  Buffer parameters;
+  for (const CUDA_LAUNCH_PARAMS& given : std::span(launchParamsList, numDevices)) {
+    const rgpuLaunchShape shape{{given.gridDimX, given.gridDimY, given.gridDimZ},
+                                {given.blockDimX, given.blockDimY, given.blockDimZ},
+                                given.sharedMemBytes};
+    Function* function = nullptr;
+    Bytes packed;
+    if (const CUresult result = prepare(
+            call, {name_of(given.function), shape, given.hStream, given.kernelParams, nullptr},
+            function, packed))
+      return result;
+    launches.push_back(
+        {function->name, name_of(given.hStream), shape, static_cast<cuuint32_t>(packed.size())});
+    parameters.append(packed);
+  }
+  return remote::rgpuLaunchOnDevices(call, launches.data(), launches.size(),
+                                     {parameters.data(), parameters.size()}, flags);
+}
+
+// The oldest way to launch, in which the driver keeps the parameters.
+
+CUresult by_hand::cuParamSetv(Call& call, CUfunction hfunc, int offset, void* ptr,
+                              unsigned int numbytes) {
+  if ((ptr == nullptr && numbytes != 0) || numbytes > kMaxArrayBytes)
+    return CUDA_ERROR_INVALID_VALUE;
+  expose_parameters(call, bytes_at(ptr, numbytes));
+  return remote::rgpuSetParameterBytes(call, hfunc, offset, {ptr, numbytes});
+}
+
+CUresult by_hand::cuLaunch(Call& call, CUfunction f) {
+  if (const CUresult result = publish(call, nullptr)) return result;
+  return remote::cuLaunch(call, f);
+}
+
+CUresult by_hand::cuLaunchGrid(Call& call, CUfunction f, int grid_width, int grid_height) {
+  if (const CUresult result = publish(call, nullptr)) return result;
+  return remote::cuLaunchGrid(call, f, grid_width, grid_height);
+}
+
+CUresult by_hand::cuLaunchGridAsync(Call& call, CUfunction f, int grid_width, int grid_height,
+                                    CUstream hStream) {
+  if (const CUresult result = publish(call, hStream)) return result;
+  return remote::cuLaunchGridAsync(call, f, grid_width, grid_height, hStream);
+}
+
+}  // namespace rgpu::shim

@@ -1,0 +1,11 @@
+// Streams that write words of memory, or wait for them.
+#pragma once
+
+#include "shim/driver/call.hpp"
+
+namespace rgpu::shim {
+
+// Maps the pinned memory that they name.
+CUresult expose_operations(Call& call, const CUstreamBatchMemOpParams* operations, unsigned count);
+
+}  // namespace rgpu::shim

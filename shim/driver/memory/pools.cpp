@@ -1,0 +1,167 @@
+// The stream-ordered allocator. Its memory belongs to a device, and to no context.
+
+#include "generated/memory/shim_calls.hpp"
+#include "generated/shim_calls.hpp"
+#include "proto/memory_properties.hpp"
+#include "shim/driver/coherence.hpp"
+#include "shim/driver/device_memory.hpp"
+#include "shim/driver/memory/objects.hpp"
+#include "shim/driver/memory/shareable.hpp"
+
+namespace rgpu::shim {
+namespace {
+
+using client::Memory;
+using client::Range;
+
+CUresult note_device(Call& call, const CUmemoryPool* handle, CUdevice device, CUresult result) {
+  if (result != CUDA_SUCCESS || handle == nullptr) return result;
+  if (auto* pool = call.session().find<Pool>(*handle)) pool->device = device;
+  return CUDA_SUCCESS;
+}
+
+CUresult get_pool(Call& call, CUmemoryPool* pool, CUmemLocation* location, CUmemAllocationType type,
+                  decltype(&remote::cuMemGetMemPool) ask) {
+  if (location == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  if (const CUresult result =
+          check_properties(call, {type, CU_MEM_HANDLE_TYPE_NONE, *location, 0, 0, 0, 0})) {
+    return result;
+  }
+  return note_device(call, pool, location->id, ask(call, pool, location, type));
+}
+
+// A pool's own device can always read and write it.
+Range pooled(CUdeviceptr address, std::size_t size, CUdevice device) {
+  Range range{address, size, Memory::kPooled};
+  range.set_writable(device, true);
+  return range;
+}
+
+// What a capture allocates is the graph's, and comes and goes with its launches.
+CUresult record(Call& call, const CUdeviceptr* address, std::size_t size, CUdevice device,
+                CUstream stream) {
+  if (address == nullptr || size == 0) return CUDA_SUCCESS;
+  if (is_capturing(call, stream)) {
+    return claim_addresses(call, *address, size) ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+  }
+  if (record_range(call, pooled(*address, size, device))) return CUDA_SUCCESS;
+  remote::cuMemFreeAsync(call, *address, stream);
+  return CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+}  // namespace
+
+CUresult by_hand::cuDeviceGetDefaultMemPool(Call& call, CUmemoryPool* pool_out, CUdevice dev) {
+  return note_device(call, pool_out, dev, remote::cuDeviceGetDefaultMemPool(call, pool_out, dev));
+}
+
+CUresult by_hand::cuDeviceGetMemPool(Call& call, CUmemoryPool* pool, CUdevice dev) {
+  return note_device(call, pool, dev, remote::cuDeviceGetMemPool(call, pool, dev));
+}
+
+CUresult by_hand::cuMemGetDefaultMemPool(Call& call, CUmemoryPool* pool_out,
+                                         CUmemLocation* location, CUmemAllocationType type) {
+  return get_pool(call, pool_out, location, type, remote::cuMemGetDefaultMemPool);
+}
+
+CUresult by_hand::cuMemGetMemPool(Call& call, CUmemoryPool* pool, CUmemLocation* location,
+                                  CUmemAllocationType type) {
+  return get_pool(call, pool, location, type, remote::cuMemGetMemPool);
+}
+
+CUresult by_hand::cuMemPoolCreate(Call& call, CUmemoryPool* pool, const CUmemPoolProps* poolProps) {
+  if (poolProps == nullptr || poolProps->win32SecurityAttributes != nullptr) {
+    return CUDA_ERROR_INVALID_VALUE;
+  }
+  const rgpuMemoryProperties properties = on_wire(*poolProps);
+  if (const CUresult result = check_properties(call, properties)) return result;
+  return note_device(call, pool, properties.location.id,
+                     remote::rgpuCreatePool(call, pool, properties));
+}
+
+CUresult by_hand::cuMemPoolDestroy(Call& call, CUmemoryPool pool) {
+  withdraw_closed_descriptors(call);
+  return remote::cuMemPoolDestroy(call, pool);
+}
+
+CUresult by_hand::cuMemPoolGetAttribute(Call& call, CUmemoryPool pool, CUmemPool_attribute attr,
+                                        void* value) {
+  if (value == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  cuuint64_t figure = 0;
+  if (const CUresult result = remote::rgpuGetPoolAttribute(call, &figure, pool, attr))
+    return result;
+  std::memcpy(value, &figure, pool_attribute_size(attr));
+  return CUDA_SUCCESS;
+}
+
+CUresult by_hand::cuMemPoolSetAttribute(Call& call, CUmemoryPool pool, CUmemPool_attribute attr,
+                                        void* value) {
+  if (value == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  cuuint64_t setting = 0;
+  std::memcpy(&setting, value, pool_attribute_size(attr));
+  return remote::rgpuSetPoolAttribute(call, pool, attr, setting);
+}
+
+CUresult by_hand::cuMemAllocAsync(Call& call, CUdeviceptr* dptr, size_t bytesize,
+                                  CUstream hStream) {
+  if (const CUresult result = remote::cuMemAllocAsync(call, dptr, bytesize, hStream)) return result;
+  const StreamView view = call.stream(hStream);
+  return record(call, dptr, bytesize, view ? view.context->device : CU_DEVICE_INVALID, hStream);
+}
+
+CUresult by_hand::cuMemAllocFromPoolAsync(Call& call, CUdeviceptr* dptr, size_t bytesize,
+                                          CUmemoryPool pool, CUstream hStream) {
+  if (const CUresult result =
+          remote::cuMemAllocFromPoolAsync(call, dptr, bytesize, pool, hStream)) {
+    return result;
+  }
+  const auto* known = call.session().find<Pool>(pool);
+  return record(call, dptr, bytesize, known != nullptr ? known->device : CU_DEVICE_INVALID,
+                hStream);
+}
+
+CUresult by_hand::cuMemFreeAsync(Call& call, CUdeviceptr dptr, CUstream hStream) {
+  client::Ranges& ranges = call.session().ranges;
+  const Range* found = ranges.find(dptr);
+  // The worker reads managed memory for changes, so it must know the moment at which that goes.
+  if (found != nullptr && found->base == dptr && found->memory == Memory::kManaged &&
+      found->owner == 0 && !is_capturing(call, hStream)) {
+    const CUresult result = cuStreamSynchronize(call, hStream);
+    return result != CUDA_SUCCESS ? result : cuMemFree_v2(call, dptr);
+  }
+  found = ranges.find(dptr);
+  if (found == nullptr || found->base != dptr ||
+      (found->memory != Memory::kPooled && found->memory != Memory::kDevice)) {
+    call.doubt();
+    return remote::cuMemFreeAsync(call, dptr, hStream);
+  }
+  if (found->memory != Memory::kPooled || !call.covers(dptr, 1)) call.doubt();
+  // Erased first, as another thread may be given the address before this call has its reply.
+  const Range range = *found;
+  ranges.erase(dptr);
+  const CUresult result = remote::cuMemFreeAsync(call, dptr, hStream);
+  if (result != CUDA_SUCCESS) ranges.add(range);
+  return result;
+}
+
+CUresult by_hand::cuMemPoolImportPointer(Call& call, CUdeviceptr* ptr_out, CUmemoryPool pool,
+                                         CUmemPoolPtrExportData* shareData) {
+  CUresult result = remote::cuMemPoolImportPointer(call, ptr_out, pool, shareData);
+  if (result != CUDA_SUCCESS || ptr_out == nullptr) return result;
+  cuuint64_t size = 0;
+  cuuint64_t device = 0;
+  result =
+      remote::rgpuGetPointerAttribute(call, &size, CU_POINTER_ATTRIBUTE_RANGE_SIZE, *ptr_out, 0);
+  if (result == CUDA_SUCCESS) {
+    result = remote::rgpuGetPointerAttribute(call, &device, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+                                             *ptr_out, 0);
+  }
+  if (result == CUDA_SUCCESS &&
+      !record_range(call, pooled(*ptr_out, size, static_cast<CUdevice>(device)))) {
+    result = CUDA_ERROR_OUT_OF_MEMORY;
+  }
+  if (result != CUDA_SUCCESS) by_hand::cuMemFree_v2(call, *ptr_out);
+  return result;
+}
+
+}  // namespace rgpu::shim

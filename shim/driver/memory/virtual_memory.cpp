@@ -1,0 +1,129 @@
+// Virtual memory management. A reservation is claimed as a whole, and each mapping is a range.
+
+#include "generated/memory/shim_calls.hpp"
+#include "proto/mapping.hpp"
+#include "proto/memory_properties.hpp"
+#include "shim/driver/device_memory.hpp"
+#include "shim/driver/memory/objects.hpp"
+#include "shim/driver/memory/shareable.hpp"
+
+namespace rgpu::shim {
+namespace {
+
+using client::Memory;
+using client::Range;
+
+CUresult check(const Call& call, const CUmemAllocationProp* properties) {
+  if (properties == nullptr || properties->win32HandleMetaData != nullptr) {
+    return CUDA_ERROR_INVALID_VALUE;
+  }
+  return check_properties(call, on_wire(*properties));
+}
+
+// Takes one off one of an allocation's counts, and forgets it when both are 0.
+void count_down(Session& session, Name name, unsigned Allocation::*count) {
+  auto* allocation = session.find<Allocation>(name);
+  if (allocation == nullptr || allocation->*count == 0) return;
+  --(allocation->*count);
+  if (allocation->references == 0 && allocation->mappings == 0) session.handles.erase(name);
+}
+
+std::vector<Range> mappings_in(const Call& call, CUdeviceptr address, std::size_t size) {
+  std::vector<Range> found = call.session().ranges.within(address, size);
+  std::erase_if(found, [](const Range& range) { return range.memory != Memory::kMapping; });
+  return found;
+}
+
+}  // namespace
+
+// A wish is only a hint, and one that this process has a use for is not passed on.
+CUresult by_hand::cuMemAddressReserve(Call& call, CUdeviceptr* ptr, size_t size, size_t alignment,
+                                      CUdeviceptr addr, unsigned long long flags) {
+  if (addr % kPageBytes == 0 && !call.session().addresses.is_device(addr - 1)) addr = 0;
+  if (const CUresult result =
+          remote::cuMemAddressReserve(call, ptr, size, alignment, addr, flags)) {
+    return result;
+  }
+  if (ptr == nullptr || claim_addresses(call, *ptr, size)) return CUDA_SUCCESS;
+  remote::cuMemAddressFree(call, *ptr, size);
+  return CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+CUresult by_hand::cuMemGetAllocationGranularity(Call& call, size_t* granularity,
+                                                const CUmemAllocationProp* prop,
+                                                CUmemAllocationGranularity_flags option) {
+  if (const CUresult result = check(call, prop)) return result;
+  return remote::rgpuGetGranularity(call, granularity, on_wire(*prop), option);
+}
+
+CUresult by_hand::cuMemCreate(Call& call, CUmemGenericAllocationHandle* handle, size_t size,
+                              const CUmemAllocationProp* prop, unsigned long long flags) {
+  if (const CUresult result = check(call, prop)) return result;
+  withdraw_closed_descriptors(call);
+  return remote::rgpuCreateAllocation(call, handle, size, on_wire(*prop), flags);
+}
+
+CUresult by_hand::cuMemGetAllocationPropertiesFromHandle(Call& call, CUmemAllocationProp* prop,
+                                                         CUmemGenericAllocationHandle handle) {
+  rgpuMemoryProperties properties{};
+  if (const CUresult result = remote::rgpuGetAllocationProperties(call, &properties, handle)) {
+    return result;
+  }
+  return answer(prop, as_allocation(properties));
+}
+
+CUresult by_hand::cuMemRetainAllocationHandle(Call& call, CUmemGenericAllocationHandle* handle,
+                                              void* addr) {
+  const std::vector<Range> mappings = mappings_in(call, name_of(addr), 1);
+  if (handle == nullptr || mappings.empty()) return CUDA_ERROR_INVALID_VALUE;
+  const Name name = mappings.front().owner;
+  if (const CUresult result = remote::rgpuRetainAllocation(call, name_of(addr), name))
+    return result;
+  if (auto* allocation = call.session().find<Allocation>(name)) ++allocation->references;
+  return answer(handle, name);
+}
+
+CUresult by_hand::cuMemRelease(Call& call, CUmemGenericAllocationHandle handle) {
+  withdraw_closed_descriptors(call);
+  const auto* allocation = call.session().find<Allocation>(name_of(handle));
+  if (allocation == nullptr || allocation->references == 0) call.doubt();
+  if (const CUresult result = remote::cuMemRelease(call, handle)) return result;
+  count_down(call.session(), handle, &Allocation::references);
+  return CUDA_SUCCESS;
+}
+
+CUresult by_hand::cuMemMap(Call& call, CUdeviceptr ptr, size_t size, size_t offset,
+                           CUmemGenericAllocationHandle handle, unsigned long long flags) {
+  if (const CUresult result = remote::cuMemMap(call, ptr, size, offset, handle, flags))
+    return result;
+  if (auto* allocation = call.session().find<Allocation>(name_of(handle))) ++allocation->mappings;
+  call.session().ranges.add({ptr, size, Memory::kMapping, 0, handle});
+  return CUDA_SUCCESS;
+}
+
+CUresult by_hand::cuMemUnmap(Call& call, CUdeviceptr ptr, size_t size) {
+  if (const CUresult result = remote::cuMemUnmap(call, ptr, size)) return result;
+  for (const Range& mapping : mappings_in(call, ptr, size)) {
+    call.session().ranges.erase(mapping.base);
+    count_down(call.session(), mapping.owner, &Allocation::mappings);
+  }
+  return CUDA_SUCCESS;
+}
+
+// Rights that were set on part of a mapping count for none of it, so calls on it wait.
+CUresult by_hand::cuMemSetAccess(Call& call, CUdeviceptr ptr, size_t size,
+                                 const CUmemAccessDesc* desc, size_t count) {
+  if (const CUresult result = remote::cuMemSetAccess(call, ptr, size, desc, count)) return result;
+  for (Range& mapping : mappings_in(call, ptr, size)) {
+    const bool whole = mapping.base >= ptr && mapping.base + mapping.size <= ptr + size;
+    for (const CUmemAccessDesc& access : std::span(desc, desc != nullptr ? count : 0)) {
+      if (access.location.type != CU_MEM_LOCATION_TYPE_DEVICE) continue;
+      mapping.set_writable(access.location.id,
+                           whole && access.flags == CU_MEM_ACCESS_FLAGS_PROT_READWRITE);
+    }
+    call.session().ranges.add(mapping);
+  }
+  return CUDA_SUCCESS;
+}
+
+}  // namespace rgpu::shim

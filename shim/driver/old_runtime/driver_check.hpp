@@ -1,0 +1,10 @@
+// What the user is told when NVIDIA's runtime asks to check the driver, which rgpu does not serve.
+#pragma once
+
+namespace rgpu::shim::old_runtime {
+
+// Says once, for each file, what it is and what to use in its place. `id` is the table's, as the
+// caller passed it.
+void explain_driver_check(const void* id);
+
+}  // namespace rgpu::shim::old_runtime

@@ -1,0 +1,72 @@
+// Questions to the worker's TensorRT during one call by the program, and the callbacks that come
+// before their replies.
+#pragma once
+
+#include <optional>
+
+#include "proto/tensorrt/wire.hpp"
+#include "shim/driver/command.hpp"
+
+namespace rgpu::shim::tensorrt {
+
+class State;
+
+// Origins from here on are TensorRT's methods, by their numbers.
+inline constexpr std::uint16_t kFirstOrigin = 0x8000;
+
+// The link has failed, and the user has been told.
+struct LinkLost {};
+
+// Which earlier commands of other threads a question follows.
+struct Order {
+  After after = After::kNone;
+  Name object = 0;
+  std::optional<CUstream> stream{};  // to which it adds work
+};
+
+// Its functions throw trt::Refusal and LinkLost.
+class Exchange {
+ public:
+  explicit Exchange(Call& call);
+
+  Call& call() const { return call_; }
+  State& state() const { return state_; }
+
+  // Gives the fields of the reply, which are in `room`.
+  Reader ask(Bytes question, const Order& order, Buffer& room);
+
+  // Sends the question only if it can be deferred.
+  bool tell(Bytes question, const Order& order);
+
+  // How often the library has called the program.
+  unsigned callbacks() const { return callbacks_; }
+
+  // Runs the callbacks that deferred calls have raised.
+  void deliver_notices();
+
+  // Runs one that a thread of the library's waits for.
+  void serve_foreign();
+
+  Name make_blob(Name owner, std::size_t size);
+  void write_blob(Name blob, Name owner, Bytes bytes);
+  void drop_blob(Name blob, Name owner);
+  void read_blob(Name blob, std::span<std::byte> room);
+
+  // Through the server's cache, for the next call that names the blob.
+  Name stage_blob(Bytes bytes);
+
+ private:
+  void prepare(Command& command, Bytes question, const Order& order);
+  void round_trip(Bytes question, const Order& order, Buffer& room);
+  void tell_or_ask(Bytes question, Name owner);
+  void stage(Bytes bytes);
+  void run_callback(Reader in, Buffer& answer);
+  void adopt_primary_context(int device);
+
+  Call& call_;
+  State& state_;
+  unsigned callbacks_ = 0;
+  int bound_device_ = -1;
+};
+
+}  // namespace rgpu::shim::tensorrt

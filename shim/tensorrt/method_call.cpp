@@ -1,0 +1,189 @@
+#include "shim/tensorrt/method_call.hpp"
+
+#include "proto/text.hpp"
+#include "shim/driver/coherence.hpp"
+#include "shim/tensorrt/end.hpp"
+
+namespace rgpu::shim::tensorrt {
+namespace {
+
+using namespace trt;
+using trt::Frame;
+
+// The most that TensorRT asks of an address.
+constexpr Word kAlignment = 256;
+
+class MethodCall {
+ public:
+  MethodCall(Exchange& exchange, Proxy& subject, const Plan& plan, Frame& frame)
+      : exchange_(exchange), subject_(subject), plan_(plan), frame_(frame) {}
+
+  void run();
+
+ private:
+  const Inference::Tensor* addressed_tensor();
+  void send_what_it_reads();
+  bool make_key();
+  bool recall();
+  void wait(bool may_remember);
+  bool is_worth_remembering() const;
+  void note_effects();
+  void note_context_effects(Inference& inference);
+
+  Exchange& exchange_;
+  Proxy& subject_;
+  const Plan& plan_;
+  Frame& frame_;
+  Inference* inference_ = subject_.inference.get();
+  ProgramEnd end_{exchange_, subject_, plan_, frame_};
+  Message question_{exchange_.state()};
+  Message key_{exchange_.state()};  // the question without what cannot matter, then a digest
+};
+
+void MethodCall::run() {
+  const Inference::Tensor* tensor = addressed_tensor();
+  const bool gives_any = plan_.method.result == "void const*";
+  if (tensor != nullptr && exchange_.call().shortcuts() && !inference_->has_participants() &&
+      (gives_any || tensor->facts.is_input == 0)) {
+    return frame_.set_result(plan_.method.result_place, &tensor->address);
+  }
+
+  question_.put(Ask::kCall);
+  question_.put(static_cast<std::uint16_t>(plan_.method.number));
+  question_.put(subject_.name);
+  end_.put_arguments(question_);
+  send_what_it_reads();
+  const bool may_remember = make_key();
+  if (!may_remember || !recall()) wait(may_remember);
+
+  const Word result = frame_.integer_results[0];
+  if (tensor != nullptr && result != 0 &&
+      (tensor->facts.is_on_host != 0 || result == tensor->device)) {
+    frame_.set_result(plan_.method.result_place, &tensor->address);
+  }
+  note_effects();
+}
+
+// The tensor whose address is asked for, if the program has given it one.
+const Inference::Tensor* MethodCall::addressed_tensor() {
+  if (inference_ == nullptr || !plan_.has(kGivesAddress)) return nullptr;
+  const Inference::Tensor* tensor = inference_->tensor(exchange_, end_.first_name());
+  return tensor != nullptr && tensor->has_address ? tensor : nullptr;
+}
+
+void MethodCall::send_what_it_reads() {
+  if (plan_.has(kReadsWeights)) {
+    for (Proxy* holder : {&subject_, end_.seen().first_object}) {
+      if (holder != nullptr) holder->weights.send_changes(exchange_, holder->name);
+    }
+  }
+  const bool is_run = plan_.role == Role::kRuns || plan_.has(kExecutes);
+  if (inference_ != nullptr && (is_run || plan_.role != Role::kOrdinary)) {
+    inference_->send_host_inputs(exchange_);
+    if (is_run) inference_->learn_shapes(exchange_);
+  }
+  // A stream that is not one is for the library to report.
+  if (is_run || plan_.has(kReadsWeights)) {
+    publish(exchange_.call(), end_.seen().stream.value_or(nullptr));
+  }
+}
+
+// Says whether the answer to such a call may be remembered.
+bool MethodCall::make_key() {
+  if (plan_.role == Role::kOrdinary) return false;
+  key_.append(question_.bytes());
+  if (const std::size_t at = end_.seen().address_at) {
+    Word address = Reader(key_.bytes().subspan(at)).get<Word>();
+    address = address == 0 ? 0 : kAlignment + address % kAlignment;
+    std::memcpy(key_.data() + at, &address, sizeof address);
+  }
+  const std::optional<Word> digest = inference_ != nullptr ? inference_->digest_for(plan_) : 0;
+  key_.put(digest.value_or(0));
+  // The program expects one address for a run of bytes, so that is no shortcut.
+  if (plan_.result.form == Form::kKept) return true;
+  return digest && exchange_.call().shortcuts() &&
+         (plan_.role != Role::kRuns || !exchange_.state().has_gpu_allocator);
+}
+
+bool MethodCall::recall() {
+  const std::string* known = subject_.memo.find(key_.bytes());
+  if (known == nullptr) return false;
+  frame_.set_result(plan_.method.result_place, known->data());
+  if (plan_.role == Role::kRemembers || plan_.role == Role::kAsks) return true;
+  const ProgramEnd::Seen& seen = end_.seen();
+  return exchange_.tell(question_.bytes(), {seen.has_other_handles ? After::kAll : After::kNone,
+                                            subject_.name, seen.stream});
+}
+
+void MethodCall::wait(bool may_remember) {
+  const std::uint64_t epoch = subject_.memo.epoch();
+  const unsigned callbacks = exchange_.callbacks();
+  Message room(exchange_.state());
+  Reader results = exchange_.ask(question_.bytes(), {After::kAll, 0, end_.seen().stream}, room);
+  end_.get_results(results);
+  if (!end_.succeeded() && end_.seen().stream) exchange_.call().session().capture_failed = true;
+  // What the library said to the program's logger it must say the next time too.
+  if (may_remember && exchange_.callbacks() == callbacks && is_worth_remembering()) {
+    room.clear();
+    frame_.get_result(plan_.method.result_place,
+                      room.extend(plan_.method.result_place.size + 1).data());
+    subject_.memo.keep(key_.bytes(), room.bytes().first(plan_.method.result_place.size), epoch);
+  }
+  const bool writes_outputs =
+      plan_.role == Role::kRuns || plan_.role == Role::kRepeats || plan_.has(kExecutes);
+  if (inference_ != nullptr && writes_outputs && end_.succeeded()) {
+    inference_->fetch_host_outputs(exchange_);
+  }
+}
+
+// Only results are remembered. A method with outputs as well has written none if it returns 0.
+bool MethodCall::is_worth_remembering() const {
+  const auto is_output = [](const Value& value) { return value.form == Form::kOut; };
+  if (std::any_of(plan_.parameters.begin(), plan_.parameters.end(), is_output)) {
+    return plan_.role == Role::kRepeats && frame_.integer_results[0] == 0;
+  }
+  return plan_.role == Role::kRemembers || plan_.role == Role::kAsks || end_.succeeded();
+}
+
+void MethodCall::note_effects() {
+  const bool only_reads = plan_.method.is_const || plan_.method.name.starts_with("get") ||
+                          plan_.result.element == Element::kObject;
+  if (plan_.role == Role::kOrdinary && !only_reads && !plan_.has(kExecutes)) subject_.memo.forget();
+  if (inference_ != nullptr) note_context_effects(*inference_);
+  if (plan_.has(kReplacesWeights) && end_.succeeded() && end_.first_name() != nullptr) {
+    // By a layer's name and a role, or by the weights' own name.
+    const Value& second = plan_.parameters.at(1);
+    const int role = second.element == Element::kPlain ? frame_.get<int>(second.place) : -1;
+    subject_.weights.rename(exchange_, subject_.name, text(role, " ", end_.first_name()),
+                            end_.seen().weights);
+  }
+}
+
+void MethodCall::note_context_effects(Inference& inference) {
+  const bool succeeded = end_.succeeded();
+  if (plan_.role == Role::kSets) {
+    const Bytes arguments = key_.bytes().first(question_.size());
+    inference.note_setting(plan_, end_.first_name(), succeeded ? arguments : Bytes());
+    if (!succeeded && plan_.setting == "address") {
+      if (auto* tensor = inference.tensor(exchange_, end_.first_name()))
+        tensor->has_address = false;
+    }
+  }
+  if (plan_.parameters.empty() || !succeeded) return;
+  const Value& last = plan_.parameters.back();
+  if (last.element == Element::kEvent ||
+      (last.type != nullptr && last.type->name != "IErrorRecorder")) {
+    inference.note_participant(plan_, end_.first_name(), frame_.get<Word>(last.place) != 0);
+  }
+}
+
+}  // namespace
+
+void call_method(Exchange& exchange, Proxy& subject, const Plan& plan, Frame& frame) {
+  exchange.deliver_notices();
+  if (!plan.refusal.empty()) throw Refusal(text("it is not served: ", plan.refusal));
+  MethodCall(exchange, subject, plan, frame).run();
+  exchange.deliver_notices();
+}
+
+}  // namespace rgpu::shim::tensorrt

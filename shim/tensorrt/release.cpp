@@ -1,0 +1,85 @@
+#include "shim/tensorrt/release.hpp"
+
+#include <dlfcn.h>
+#include <link.h>
+
+#include <climits>
+#include <optional>
+
+#include "proto/settings.hpp"
+#include "shim/tensorrt/files.hpp"
+
+namespace rgpu::shim::tensorrt {
+namespace {
+
+using Found = std::optional<trt::Release>;
+
+constexpr const char* kReleaseVariable = "RGPU_TENSORRT_RELEASE";
+
+// From "MAJOR.MINOR.PATCH", whatever follows.
+Found release_at(std::string_view words) {
+  std::array<std::int32_t, 3> numbers{};
+  for (std::int32_t& number : numbers) {
+    const auto [end, error] = std::from_chars(words.begin(), words.end(), number);
+    if (error != std::errc() || number < 0) return std::nullopt;
+    words.remove_prefix(end - words.begin() + (end != words.end() && *end == '.' ? 1 : 0));
+  }
+  return trt::Release{numbers[0], numbers[1], numbers[2]};
+}
+
+Found release_after(std::string_view words, std::string_view mark) {
+  const std::size_t at = words.rfind(mark);
+  return at != std::string_view::npos ? release_at(words.substr(at + mark.size())) : std::nullopt;
+}
+
+// The Python bindings are built for exactly one release, and say which beside their library.
+Found release_of_bindings() {
+  static constexpr std::string_view kBindings = "/tensorrt.so";
+  std::array<char, PATH_MAX> folder{};
+  dl_iterate_phdr(
+      [](dl_phdr_info* loaded, std::size_t, void* out) {
+        const std::string_view path = loaded->dlpi_name;
+        if (!path.ends_with(kBindings) || path.size() >= PATH_MAX) return 0;
+        path.copy(static_cast<char*>(out), path.size() - kBindings.size());
+        return 1;
+      },
+      folder.data());
+  if (folder[0] == '\0') return std::nullopt;
+  const File source(text(folder.data(), "/__init__.py"));
+  return release_after(as_text(source.bytes()), "__version__ = \"");
+}
+
+// Where the loader would have looked, the soname is a link to a file with the whole version.
+Found release_on_disk(int major) {
+  void* program = dlopen(nullptr, RTLD_LAZY);
+  Dl_serinfo sizes{};
+  if (program == nullptr || dlinfo(program, RTLD_DI_SERINFOSIZE, &sizes) != 0) return std::nullopt;
+  std::vector<Dl_serinfo> room(sizes.dls_size / sizeof sizes + 1, sizes);
+  if (dlinfo(program, RTLD_DI_SERINFO, room.data()) != 0) return std::nullopt;
+  const Dl_serpath* folders = room[0].dls_serpath;
+  for (const Dl_serpath& folder : std::span(folders, sizes.dls_cnt)) {
+    std::array<char, PATH_MAX> real{};
+    const std::string link = text(folder.dls_name, "/libnvinfer.so.", major);
+    if (realpath(link.c_str(), real.data()) == nullptr) continue;
+    if (const Found found = release_after(real.data(), "libnvinfer.so.")) return found;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+trt::Release detect_release(int major, int compiled_for) {
+  if (const std::string_view given = setting(kReleaseVariable); !given.empty()) {
+    const Found found = release_at(given);
+    if (found && found->major == major) return *found;
+    throw trt::Refusal(text(kReleaseVariable, " is '", given, "'. Set it to a release of TensorRT ",
+                            major, ", such as ", major, ".1.0, or unset it"));
+  }
+  const Found compiled{{compiled_for / 10000, compiled_for / 100 % 100, compiled_for % 100}};
+  for (const Found& found : {release_of_bindings(), release_on_disk(major), compiled}) {
+    if (found && found->major == major) return *found;
+  }
+  return {major};
+}
+
+}  // namespace rgpu::shim::tensorrt

@@ -1,0 +1,11 @@
+// Which release of TensorRT the program would have run on by itself.
+#pragma once
+
+#include "proto/tensorrt/wire.hpp"
+
+namespace rgpu::shim::tensorrt {
+
+// The arguments are the bridge's. Takes the loader's lock. Throws trt::Refusal.
+trt::Release detect_release(int major, int compiled_for);
+
+}  // namespace rgpu::shim::tensorrt

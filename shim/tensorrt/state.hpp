@@ -1,0 +1,77 @@
+// What the client knows of TensorRT's objects. All is under the connection's lock.
+#pragma once
+
+#include <set>
+#include <unordered_set>
+
+#include "proto/tensorrt/facade.hpp"
+#include "shim/tensorrt/inference.hpp"
+#include "shim/tensorrt/weights.hpp"
+
+namespace rgpu::shim::tensorrt {
+
+// Made once in a process from what the server sends, and never changed or destroyed.
+struct Described {
+  Described(std::string_view table, std::string_view notes) : interface(table, notes) {}
+
+  trt::Interface interface;
+  trt::Vtables vtables{interface.table()};
+};
+
+// Null until a session has opened TensorRT.
+extern std::atomic<Described*> described;
+
+// Stands for an object of the server's.
+struct Proxy {
+  Name name = 0;
+  const trt::Class* type = nullptr;
+  std::optional<trt::Facade> facade;
+  Proxy* owner = nullptr;
+  std::vector<Name> children;
+  void* logger = nullptr;
+
+  client::Memo memo;
+  std::unordered_set<std::string> kept;
+  std::vector<Buffer> kept_runs;
+  SentWeights weights;                   // of the object and its children
+  std::unique_ptr<Inference> inference;  // of an execution context
+
+  Proxy& home() { return owner != nullptr ? *owner : *this; }
+};
+
+class State : public Part {
+ public:
+  // Null if the address is none of a proxy's.
+  Proxy* at(const void* receiver) const;
+  Proxy& adopt(Name name, const trt::Class& type, Name owner, void* logger);
+  void erase(Name name);
+
+  Proxy library;                      // for its C functions
+  std::set<const void*> programs;     // objects that the library may call
+  std::vector<Buffer> spare_buffers;  // see Message
+  std::set<int> retained;             // devices whose primary context the library holds
+  Name last_blob = 0;
+  bool is_open = false;
+  client::Ticket nudges = 0;
+  std::atomic<bool> has_notices = false;
+
+  // The library may call it in any run, and a deferred call cannot wait for the program.
+  bool has_gpu_allocator = false;
+
+ private:
+  std::unordered_map<Name, Proxy> named_;
+  std::unordered_map<const void*, Proxy*> receivers_;
+};
+
+// A buffer that keeps its memory for a later call.
+class Message : public Buffer {
+ public:
+  explicit Message(State& state);
+  Message(const Message&) = delete;
+  ~Message();
+
+ private:
+  State& state_;
+};
+
+}  // namespace rgpu::shim::tensorrt

@@ -1,0 +1,100 @@
+"""The private tables that old runtimes need, and what a user of a newer one is told."""
+
+import json
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from support.libraries import compile_to, versioned_as
+from support.tree import run
+
+# Asks for the table of the driver check, as NVIDIA's runtime does at its first call.
+CHECKS_THE_DRIVER = r"""
+#include <string.h>
+int cuGetExportTable(const void **, const void *);
+int cudaMalloc(void) {
+  static const char id[] = "\xd4\x08\x20\x55\xbd\xe6\x70\x4b\x8d\x34\xba\x12\x3c\x66\xe1\xf2";
+  char copy[16];
+  const void *table = id;
+  const int result = cuGetExportTable(&table, ID_IS_ON_THE_STACK ? memcpy(copy, id, 16) : id);
+  return table == NULL ? result : 0;
+}
+"""
+
+
+@pytest.mark.parametrize(
+    "case", ["start_a_runtime", "keep_values_in_contexts", "load_modules", "serve_cufft"]
+)
+def test_private_tables(tree, server, mode, case):
+    command = [*tree.through(server), tree.program("remote_cases"), f"private_tables_{case}", "1"]
+    result = run(command, mode)
+    assert (result.stdout, result.stderr) == ("passed\n", "")
+
+
+def test_relocatable_code_is_linked_for_a_device_that_has_no_cubin(tree, server):
+    case = [tree.program("remote_cases"), "private_tables_link_for_a_new_device"]
+    result = run([*tree.through(server), *case])
+    assert (result.stdout, result.stderr) == ("passed\n", "")
+
+
+def test_a_slot_that_is_not_served_names_itself(tree, server):
+    case = [tree.program("remote_cases"), "private_tables_refuse_other_slots"]
+    result = run([*tree.through(server), *case])
+    assert result.stdout == "passed\n" and "function 12 of a private table" in result.stderr
+
+
+def test_a_start_sends_no_code_for_other_devices_and_waits_for_no_function(tree, server, tmp_path):
+    def stats(name, number):
+        case = [tree.program("remote_cases"), f"private_tables_{name}", number]
+        run([*tree.through(server, "--stats", tmp_path / "stats"), *case], check=True)
+        return json.loads((tmp_path / "stats").read_text())
+
+    assert stats("load_modules", "20")["bytes_sent"] < 1 << 20
+    none, three = (stats("find_every_function", count)["round_trips"] for count in "03")
+    assert none == three
+
+
+@pytest.mark.parametrize(
+    ("path", "release", "flags", "words"),
+    [
+        ("libmine.so", None, [], "linked in statically, which runs only on NVIDIA's own driver"),
+        ("on/the/stack.so", None, [], "nvcc -cudart shared"),
+        ("site-packages/cuda/bindings/_bindings/cyruntime.so", None, [], "'cuda-python<12.9'"),
+        ("site-packages/cupy_backends/cuda/api/runtime.so", None, [], "'cupy-cuda12x<13'"),
+        ("trtexec", None, [], "Use Polygraphy"),
+        ("libnvinfer.so.8", None, [], "TensorRT 10 and 11"),
+        ("libcublas.so.13", None, [], "Use its release for CUDA 11.1 or older"),
+        ("libcudart.so.11.0", "11.0", [], "11.2 to 11.8, which runs only on NVIDIA's own driver"),
+        ("libcudart-5e3f.so.11.0", "11.0", [], "those yet. Use CUDA 12 or 13, or 11.1 or older"),
+        ("libcudart.so.14", "14", [], "does not replace this release yet"),
+        ("libcudart-5e3f.so.12", "12", ["--no-audit"], "without --no-audit"),
+    ],
+)
+def test_the_driver_check_is_refused_and_explained(
+    plain, server, tmp_path, path, release, flags, words
+):
+    options = [f"-DID_IS_ON_THE_STACK={'stack' in path:d}", plain.shim]
+    options += versioned_as(tmp_path, release, Path(path).name) if release else []
+    library = compile_to(tmp_path / path, CHECKS_THE_DRIVER, "-shared", *options)
+    script = f"import ctypes; f = ctypes.CDLL('{library}').cudaMalloc; print(f(), f())"
+    result = run([*plain.through(server, *flags), sys.executable, "-c", script])
+    [line] = result.stderr.splitlines()
+    assert result.stdout == "801 801\n"
+    assert line.startswith(f"rgpu: {library} ") and words in line
+
+
+def test_nvidias_static_runtime_gets_one_message_and_an_error(plain, server, tmp_path):
+    source = """#include <cstdio>
+    int main() {
+      void *p;
+      for (int i = 1; i < 3; i++) std::printf("%d", cudaMalloc(&p, i) != cudaSuccess);
+    }
+    """
+    (tmp_path / "a.cu").write_text(source)
+    folder = Path(shutil.which("nvcc")).parents[1] / "lib"
+    run(["nvcc", "a.cu", f"-L{folder}"], cwd=tmp_path, check=True)
+    result = run([*plain.through(server), "./a.out"], cwd=tmp_path)
+    [line] = result.stderr.splitlines()
+    assert (result.returncode, result.stdout) == (0, "11")
+    assert f"{tmp_path}/a.out has NVIDIA's CUDA runtime" in line and "-cudart shared" in line

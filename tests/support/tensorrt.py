@@ -1,0 +1,47 @@
+"""NVIDIA's Python bindings of TensorRT, and the test double laid out as one of its releases."""
+
+import os
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from support.tree import TOP
+
+EXAMPLE = TOP / "docs/examples/trt_infer.py"
+
+
+def lay_out_double(tree, release, folder):
+    """Fills a folder for `rgpud --library-path`. The double reads its release from its name."""
+    major = release.partition(".")[0]
+    built = tree.root / "programs/double"
+    for inner, name in (("libraries", "libdouble_shift.so"), ("plugins", "libdouble_offset.so")):
+        (folder / inner).mkdir(parents=True, exist_ok=True)
+        shutil.copy(built / f"{name}.{major}", folder / inner / name)
+    for name in ("libnvinfer.so", "libnvinfer_plugin.so", "libnvonnxparser.so"):
+        shutil.copy(built / f"{name}.{major}", folder / f"{name}.{release}")
+        (folder / f"{name}.{major}").unlink(missing_ok=True)
+        (folder / f"{name}.{major}").symlink_to(f"{name}.{release}")
+    return folder
+
+
+@dataclass(frozen=True)
+class Bindings:
+    """A folder into which pip has installed them."""
+
+    folder: Path
+
+    @staticmethod
+    def chosen():
+        return Bindings(Path(os.environ.get("RGPU_TEST_BINDINGS", TOP / "build/tensorrt")))
+
+    @property
+    def release(self):
+        """Such as 10.16.0, or None if they are not there."""
+        for record in self.folder.glob("tensorrt_*_bindings-*.dist-info"):
+            return ".".join(record.name.partition("-")[2].split(".")[:3])
+        return None
+
+    @property
+    def env(self):
+        folders = (self.folder, TOP / "tests/tensorrt/package", EXAMPLE.parent)
+        return {"PYTHONPATH": ":".join(map(str, folders))}
