@@ -26,8 +26,8 @@ add_custom_command(
 add_custom_target(rgpu_generate DEPENDS ${generated})
 
 add_library(rgpu_proto STATIC
-  address.cpp content.cpp copy_batch.cpp image.cpp process.cpp say.cpp sha256.cpp twin.cpp
-  strided_copy.cpp
+  address.cpp content.cpp copy_batch.cpp image.cpp process.cpp release.cpp say.cpp sha256.cpp
+  strided_copy.cpp twin.cpp
   link/channel.cpp link/set_up.cpp link/unix_socket.cpp link/tcp/socket.cpp link/tcp/stream.cpp
   ${RGPU_GENERATED}/errors.cpp)
 add_dependencies(rgpu_proto rgpu_generate)
@@ -68,4 +68,5 @@ add_library(rgpu_control STATIC ${RGPU_GENERATED}/control.pb.cc)
 target_compile_definitions(rgpu_control PUBLIC RGPU_RELEASE="${PROJECT_VERSION}")
 target_link_libraries(rgpu_control PUBLIC rgpu_proto protobuf::libprotobuf-lite)
 
+add_subdirectory(libraries)
 add_subdirectory(tensorrt)

@@ -5,6 +5,9 @@
 #define __CUDA_API_VERSION_INTERNAL
 #include <cuda.h>
 
+// Any handle or descriptor of a library that proto/libraries describes.
+using rgpuLibraryObject = struct rgpuLibraryObject_st*;
+
 // Declared by cudaProfiler.h, which is packaged apart from cuda.h.
 extern "C" CUresult cuProfilerStart();
 extern "C" CUresult cuProfilerStop();

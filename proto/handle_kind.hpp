@@ -31,7 +31,8 @@
   X(kGreenContext, CUgreenCtx, false, CUDA_ERROR_INVALID_CONTEXT)               \
   X(kResourceDescriptor, CUdevResourceDesc, false, CUDA_ERROR_INVALID_VALUE)    \
   X(kNotification, CUasyncCallbackHandle, false, CUDA_ERROR_INVALID_HANDLE)     \
-  X(kLogCallback, CUlogsCallbackHandle, false, CUDA_ERROR_INVALID_VALUE)
+  X(kLogCallback, CUlogsCallbackHandle, false, CUDA_ERROR_INVALID_VALUE)        \
+  X(kLibraryObject, rgpuLibraryObject, false, CUDA_ERROR_INVALID_VALUE)
 
 namespace rgpu {
 

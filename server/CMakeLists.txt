@@ -5,6 +5,7 @@ find_package(spdlog REQUIRED)
 add_library(rgpu_file_exchange STATIC file_exchange.cpp)
 target_link_libraries(rgpu_file_exchange PUBLIC rgpu_proto)
 
+add_subdirectory(cpu_blas)
 add_subdirectory(cpu_device)
 add_subdirectory(cpu_nvml)
 
@@ -20,7 +21,7 @@ rgpu_sources(sources worker)
 list(FILTER sources EXCLUDE REGEX "/main.cpp$")
 add_library(rgpu_worker_parts STATIC ${sources} ${RGPU_GENERATED}/worker_calls.cpp)
 target_link_libraries(rgpu_worker_parts PUBLIC rgpu_tensorrt rgpu_links rgpu_log rgpu_file_exchange ${CMAKE_DL_LIBS})
-target_link_libraries(rgpu_worker_parts PUBLIC rgpu_server_files)
+target_link_libraries(rgpu_worker_parts PUBLIC rgpu_libraries rgpu_server_files)
 add_dependencies(rgpu_worker_parts rgpu_generate_nvml)
 
 add_executable(rgpu-worker worker/main.cpp)

@@ -12,11 +12,15 @@ struct LibraryRelease {
   int major = 0;
   int minor = 0;
   int patch = 0;
-  std::filesystem::path folder;  // holds libnvinfer.so.MAJOR or libnvinfer.so.MAJOR.MINOR.PATCH
+  std::filesystem::path folder;  // holds NAME.so.MAJOR or NAME.so.MAJOR.MINOR.PATCH
 };
 
-// `family` is "tensorrt". In search order: --library-path, the store, the system's folders.
-std::vector<LibraryRelease> find_releases(std::string_view family);
+enum class Search { kEverywhere, kNamedFolders };
+
+// `family` is one of server/libraries/family.hpp. In search order: the folders that --library-path
+// names, the store, the system's folders.
+std::vector<LibraryRelease> find_releases(std::string_view family,
+                                          Search search = Search::kEverywhere);
 
 // Where TensorRT's interface tables may be, as MAJOR.MINOR.PATCH.txt: those that were added, then
 // those that were installed. The folders need not exist.

@@ -1,8 +1,8 @@
 rgpu_sources(sources driver)
-file(GLOB tensorrt CONFIGURE_DEPENDS tensorrt/*.cpp)
-add_library(rgpu_shim_parts OBJECT ${sources} ${tensorrt}
+file(GLOB libraries CONFIGURE_DEPENDS libraries/*.cpp tensorrt/*.cpp)
+add_library(rgpu_shim_parts OBJECT ${sources} ${libraries}
   ${RGPU_GENERATED}/shim_calls.cpp ${RGPU_GENERATED}/shim_exports.cpp)
-target_link_libraries(rgpu_shim_parts PUBLIC rgpu_client rgpu_tensorrt)
+target_link_libraries(rgpu_shim_parts PUBLIC rgpu_client rgpu_libraries rgpu_tensorrt)
 
 add_library(rgpu_shim_driver SHARED)
 target_link_libraries(rgpu_shim_driver PRIVATE rgpu_shim_parts rgpu_common_exports)
@@ -14,6 +14,7 @@ target_link_libraries(rgpu-net-perf PRIVATE rgpu_shim_parts rgpu_common_exports)
 rgpu_program(rgpu-net-perf ${RGPU_LIB_DIR})
 
 add_subdirectory(audit)
+add_subdirectory(libraries/exports)
 add_subdirectory(nvml)
 add_subdirectory(python)
 add_subdirectory(runtime)

@@ -63,11 +63,18 @@ ShimEnvironment::ShimEnvironment(bool audits) : preloads_{installed(kShimPart)} 
   if (audit_module_.empty()) {
     std::transform(kRuntimeParts.begin(), kRuntimeParts.end(), std::back_inserter(preloads_),
                    installed);
+    libraries_folder_ = installed(kLibrariesPart);
   }
 }
 
 void ShimEnvironment::enter() const {
   for (const auto& library : preloads_) preload(library);
+  // Their folder is on no search path, where it would hide CUDA 11.1's libraries too.
+  if (!libraries_folder_.empty() && libraries_folder_.string().find(' ') == std::string::npos) {
+    for (const char* file : kNewLibraries) {
+      add_to_list("LD_PRELOAD", libraries_folder_ / file, Place::kLast);
+    }
+  }
   if (!audit_module_.empty()) {
     add_to_list("LD_AUDIT", audit_module_, Place::kLast);
     add_to_list("GLIBC_TUNABLES", kStaticTlsTunable, Place::kFirst);

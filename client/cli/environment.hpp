@@ -17,6 +17,7 @@ class ShimEnvironment {
  private:
   std::vector<std::filesystem::path> preloads_;  // the driver shim is first
   std::filesystem::path audit_module_;           // empty without auditing
+  std::filesystem::path libraries_folder_;       // if they are preloaded
   std::filesystem::path linker_folder_;
   std::filesystem::path python_folder_;
 };

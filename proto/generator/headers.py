@@ -18,20 +18,20 @@ class Parameter:
     plain: bool  # the value, or what it points at, can be sent as its bytes
 
 
-def _is_plain(declared: Type) -> bool:
+def is_plain(declared: Type) -> bool:
     canonical = declared.get_canonical()
     if canonical.kind == TypeKind.RECORD:
-        return canonical.get_size() > 0 and all(_is_plain(f.type) for f in canonical.get_fields())
+        return canonical.get_size() > 0 and all(is_plain(f.type) for f in canonical.get_fields())
     if canonical.kind == TypeKind.CONSTANTARRAY:
-        return _is_plain(canonical.element_type)
+        return is_plain(canonical.element_type)
     return canonical.kind not in (TypeKind.POINTER, TypeKind.VOID, TypeKind.FUNCTIONPROTO)
 
 
 def _parameter(name: str, declared: Type) -> Parameter:
     if declared.kind == TypeKind.POINTER:
         pointee = declared.get_pointee()
-        return Parameter(name, declared.spelling, pointee.spelling, _is_plain(pointee))
-    return Parameter(name, declared.spelling, "", _is_plain(declared))
+        return Parameter(name, declared.spelling, pointee.spelling, is_plain(pointee))
+    return Parameter(name, declared.spelling, "", is_plain(declared))
 
 
 def signatures(headers: list[Path], include: list[Path]) -> dict[str, list[Parameter]]:

@@ -8,6 +8,7 @@
 #include "proto/text.hpp"
 #include "server/cpu_device/arrays/hooks.hpp"
 #include "server/cpu_device/graphs/work.hpp"
+#include "server/cpu_device/native.hpp"
 #include "server/cpu_device/ptx/launch.hpp"
 #include "server/cpu_device/usage.hpp"
 
@@ -98,7 +99,7 @@ void connect(ptx::Launch& launch, const std::shared_ptr<Context>& context) {
 
 void execute(const ptx::Launch& launch) {
   try {
-    ptx::run(launch);
+    if (!run_native(launch)) ptx::run(launch);
   } catch (const ptx::Fault& fault) {
     say(text("the CPU device stopped kernel ", launch.kernel->name, ": ", fault.message));
     throw Failure{fault.code};

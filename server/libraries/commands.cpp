@@ -106,9 +106,11 @@ std::map<Release, Members> choose(const Source& source) {
 [[noreturn]] void nothing_to_add(const fs::path& path, const Source& source) {
   if (!source.complaints.empty()) throw std::runtime_error(source.complaints.front());
   throw std::runtime_error(
-      text(path.string(), " holds no ", kTensorRt.main, ".so.*. ",
+      text(path.string(), " holds no ", kTensorRt.main, ".so.*, and none of cuBLAS, cuDNN, cuFFT, ",
+           "cuRAND, cuSOLVER or cuSPARSE. ",
            source.header_folders.empty()
-               ? "Name TensorRT's libs wheel (not its bindings), or a folder with its libraries"
+               ? "Name such a wheel (for TensorRT its libs wheel, not its bindings), or a folder "
+                 "with the libraries"
                : "For headers alone, use `rgpud libraries add-table`"));
 }
 

@@ -4,9 +4,9 @@
 #include <array>
 #include <filesystem>
 #include <optional>
-#include <span>
 #include <string>
-#include <vector>
+
+#include "proto/release.hpp"
 
 namespace rgpu::libraries {
 
@@ -15,18 +15,21 @@ namespace fs = std::filesystem;
 struct Family {
   std::string_view name;     // also its folder in the store, and how its wheels' names begin
   std::string_view main;     // the library without which there is no release
-  std::string_view members;  // how its libraries' names begin, with spaces between
+  std::string_view members;  // its libraries, with spaces between; * stands for any ending
   bool has_tables = false;
 };
 
-inline constexpr Family kTensorRt{"tensorrt", "libnvinfer", "libnvinfer libnvonnxparser", true};
-inline constexpr std::array kFamilies{kTensorRt};
-
-using Version = std::array<int, 3>;
-
-// From "10.8.0", whatever follows it.
-std::optional<Version> parse_version(std::string_view words);
-std::string version_text(const Version& version);
+inline constexpr Family kTensorRt{"tensorrt", "libnvinfer", "libnvinfer* libnvonnxparser*", true};
+inline constexpr std::array kFamilies{
+    kTensorRt,
+    Family{"cublas", "libcublas", "libcublas libcublasLt"},
+    Family{"cudnn", "libcudnn", "libcudnn libcudnn_*"},
+    Family{"cufft", "libcufft", "libcufft"},
+    Family{"curand", "libcurand", "libcurand"},
+    Family{"cusolver", "libcusolver", "libcusolver"},
+    Family{"cusparse", "libcusparse", "libcusparse"},
+    Family{"nvjitlink", "libnvJitLink", "libnvJitLink"},  // which cuSPARSE and cuSOLVER need
+};
 
 // What a name such as libnvinfer.so.10 or libnvinfer.so.10.8.0 says.
 struct LibraryName {
@@ -37,17 +40,12 @@ struct LibraryName {
 
   static std::optional<LibraryName> parse(std::string_view name);
   bool is_main() const { return stem == family->main; }
-};
 
-// The release of a library in a Python package's folder, by the names of wheels and of .dist-info
-// folders. There is none unless all that belong to that folder agree.
-std::optional<Version> version_of_package(const LibraryName& library, std::string_view folder,
-                                          std::span<const std::string> distributions);
+  // What version_of_package() looks for, if a wheel has the library in a folder of this name.
+  std::string package(std::string_view folder) const;
+};
 
 // `real` is the library's file, with links resolved.
 std::optional<Version> version_of_file(const LibraryName& library, const fs::path& real);
-
-// Sorted. A folder that cannot be read has none.
-std::vector<std::string> names_in(const fs::path& folder);
 
 }  // namespace rgpu::libraries

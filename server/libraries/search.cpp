@@ -24,11 +24,14 @@ bool is_readable(const fs::path& store) {
   return !store.empty() && (format.empty() || format == kFormat);
 }
 
-std::vector<fs::path> folders_of(const Family& family) {
+std::vector<fs::path> folders_of(const Family& family, Search search) {
   std::vector<fs::path> folders;
   for (const fs::path& named : library_path()) {
-    folders.insert(folders.end(), {named, named / "lib", named / text(family.name, "_libs")});
+    folders.insert(folders.end(),
+                   {named, named / "lib", named / text(family.name, "_libs"), named / "lib64",
+                    named / "nvidia" / family.name / "lib", named / "nvidia/cu13/lib"});
   }
+  if (search == Search::kNamedFolders) return folders;
   if (const fs::path store = store_folder(); is_readable(store)) {
     std::vector<std::string> names = names_in(store / family.name);
     std::sort(names.begin(), names.end(),
@@ -68,13 +71,13 @@ std::vector<Version> releases_in(const fs::path& folder, const Family& family) {
 
 namespace rgpu {
 
-std::vector<LibraryRelease> find_releases(std::string_view family) {
+std::vector<LibraryRelease> find_releases(std::string_view family, Search search) {
   using namespace libraries;
   std::vector<LibraryRelease> releases;
   for (const Family& known : kFamilies) {
     if (known.name != family) continue;
     std::vector<fs::path> seen;
-    for (const fs::path& folder : folders_of(known)) {
+    for (const fs::path& folder : folders_of(known, search)) {
       std::error_code error;
       const fs::path real = fs::canonical(folder, error);
       if (error || std::count(seen.begin(), seen.end(), real) != 0) continue;

@@ -119,10 +119,10 @@ void look_in_wheel(const fs::path& path, Source& source) {
   for (const Wheel::Entry& entry : entries) {
     const auto name = LibraryName::parse(entry.name.filename().string());
     if (!name || entry.is_link) continue;
-    const std::string folder = entry.name.parent_path().filename();
+    const std::string package = name->package(entry.name.parent_path().filename().native());
     auto version = name->version;
-    if (!version) version = version_of_package(*name, folder, tops);
-    if (!version) version = version_of_package(*name, folder, own_name);
+    if (!version) version = version_of_package(name->major, package, tops);
+    if (!version) version = version_of_package(name->major, package, own_name);
     if (version) {
       source.libraries.push_back({*name, *version, entry.name.parent_path(),
                                   [wheel, entry](const Sink& sink) { wheel->read(entry, sink); }});

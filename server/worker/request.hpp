@@ -139,6 +139,13 @@ class Request {
 
   void settles() { lane_.settling = true; }
 
+  // If the command has no context and a library has made a primary one current: its device.
+  // Otherwise -1.
+  int device_bound_by_library() const {
+    CUdevice device = 0;
+    return header().context == 0 && driver().cuCtxGetDevice(&device) == CUDA_SUCCESS ? device : -1;
+  }
+
   // After the last argument: makes the command's context current, and says whether its handles
   // were all live.
   CUresult decoded();

@@ -45,7 +45,7 @@ EXPORTED char* la_objsearch(const char* name, uintptr_t* cookie, unsigned flag) 
 
 EXPORTED unsigned la_objopen(struct link_map* map, Lmid_t lmid, uintptr_t* cookie) {
   (void)cookie;
-  note_loaded(map->l_name);
+  note_loaded(map);
   if (is_starting && lmid == LM_ID_BASE) make_room_for(map->l_name);
   return 0;
 }

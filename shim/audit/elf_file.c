@@ -79,3 +79,38 @@ void read_original_name(const struct ElfFile* elf, char* name, size_t capacity) 
   if (!read_loaded(elf, name, capacity, dynamic_entry(elf, DT_STRTAB) + place)) name[0] = '\0';
   name[capacity - 1] = '\0';
 }
+
+static bool read_section(const struct ElfFile* elf, unsigned index, Elf64_Shdr* section) {
+  return index < elf->header.e_shnum && read_at(elf->file, section, sizeof *section,
+                                                elf->header.e_shoff + index * sizeof *section);
+}
+
+static bool find_constants(const struct ElfFile* elf, Elf64_Shdr* section) {
+  Elf64_Shdr names = {0};
+  if (!read_section(elf, elf->header.e_shstrndx, &names)) return false;
+  for (unsigned index = 0; read_section(elf, index, section); ++index) {
+    char name[sizeof ".rodata" + 1] = "";
+    if (read_at(elf->file, name, sizeof name - 1, names.sh_offset + section->sh_name) &&
+        is_same(name, ".rodata")) {
+      return true;
+    }
+  }
+  return false;
+}
+
+/* From the end, because the runtime is linked in last. */
+bool has_constant(const struct ElfFile* elf, const char* text) {
+  static char piece[64 << 10];
+  const size_t length = length_of(text);
+  Elf64_Shdr section = {0};
+  if (!find_constants(elf, &section)) return true;
+  for (size_t end = section.sh_size; end > length;) {
+    const size_t size = end < sizeof piece ? end : sizeof piece;
+    if (!read_at(elf->file, piece, size, section.sh_offset + end - size)) return false;
+    for (size_t at = 0; at + length <= size; ++at) {
+      if (piece[at] == text[0] && after_prefix(&piece[at], text) != NULL) return true;
+    }
+    end -= size - length;
+  }
+  return false;
+}

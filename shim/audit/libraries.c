@@ -2,6 +2,7 @@
 
 #include "shim/audit/elf_file.h"
 #include "shim/audit/system.h"
+#include "shim/libraries/bridge.h"
 
 enum { kPathBytes = 320, kNameBytes = 64 };
 
@@ -9,20 +10,39 @@ struct Replacement {
   const char* stem;    /* of the file's name */
   const char* version; /* the soname of the releases that it replaces; null for all */
   const char* file;    /* under lib/rgpu/ */
+  enum {
+    kAlways,     /* at the first step of the search, where that can be done */
+    kOnceFound,  /* when the search has reached the file, whose path it is then told */
+    kIfChecking, /* the same, if that file checks the driver: CUDA 11.1 has this soname too */
+  } when;
 };
+
+#define TOOLKIT(stem, major, when) \
+  { stem, stem ".so." #major, "libraries/" stem ".so." #major, when }
 
 /* A name without a version that is not on disk gets the first row with its stem. */
 static const struct Replacement kReplacements[] = {
-    {"libcuda", NULL, "shim/libcuda.so.1"},
-    {"libnvidia-ml", NULL, "shim/libnvidia-ml.so.1"},
-    {"libcudart", "libcudart.so.13", "runtime/libcudart.so.13"},
-    {"libcudart", "libcudart.so.12", "runtime/libcudart.so.12"},
-    {"libnvinfer", "libnvinfer.so.11", "shim/libnvinfer.so.11"},
-    {"libnvinfer", "libnvinfer.so.10", "shim/libnvinfer.so.10"},
-    {"libnvonnxparser", "libnvonnxparser.so.11", "shim/libnvonnxparser.so.11"},
-    {"libnvonnxparser", "libnvonnxparser.so.10", "shim/libnvonnxparser.so.10"},
-    {"libnvinfer_plugin", "libnvinfer_plugin.so.11", "shim/libnvinfer_plugin.so.11"},
-    {"libnvinfer_plugin", "libnvinfer_plugin.so.10", "shim/libnvinfer_plugin.so.10"},
+    {"libcuda", NULL, "shim/libcuda.so.1", kAlways},
+    {"libnvidia-ml", NULL, "shim/libnvidia-ml.so.1", kAlways},
+    {"libcudart", "libcudart.so.13", "runtime/libcudart.so.13", kAlways},
+    {"libcudart", "libcudart.so.12", "runtime/libcudart.so.12", kAlways},
+    {"libnvinfer", "libnvinfer.so.11", "shim/libnvinfer.so.11", kAlways},
+    {"libnvinfer", "libnvinfer.so.10", "shim/libnvinfer.so.10", kAlways},
+    {"libnvonnxparser", "libnvonnxparser.so.11", "shim/libnvonnxparser.so.11", kAlways},
+    {"libnvonnxparser", "libnvonnxparser.so.10", "shim/libnvonnxparser.so.10", kAlways},
+    {"libnvinfer_plugin", "libnvinfer_plugin.so.11", "shim/libnvinfer_plugin.so.11", kAlways},
+    {"libnvinfer_plugin", "libnvinfer_plugin.so.10", "shim/libnvinfer_plugin.so.10", kAlways},
+    TOOLKIT("libcublas", 13, kOnceFound),
+    TOOLKIT("libcublas", 12, kOnceFound),
+    TOOLKIT("libcublasLt", 13, kOnceFound),
+    TOOLKIT("libcublasLt", 12, kOnceFound),
+    TOOLKIT("libcudnn", 9, kOnceFound),
+    TOOLKIT("libcufft", 12, kOnceFound),
+    TOOLKIT("libcufft", 11, kOnceFound),
+    TOOLKIT("libcurand", 10, kIfChecking),
+    TOOLKIT("libcusolver", 12, kOnceFound),
+    TOOLKIT("libcusolver", 11, kIfChecking),
+    TOOLKIT("libcusparse", 12, kOnceFound),
 };
 
 /* What the loader searches last, on the common distributions. It does not say which step is its
@@ -39,6 +59,7 @@ static const char* const kSystemFolders[] = {
 /* The loader calls under its own lock. */
 static char paths[COUNT(kReplacements)][kPathBytes];
 static bool is_loaded[COUNT(kReplacements)];
+static struct rgpuLibraryFile last_choice;
 
 /* For STEM[.TAG|-TAG].so[.NUMBERS], the part from ".so" on; otherwise null. Wheels add the tag.
  * Only a library whose file can be told by its contents may have one. */
@@ -81,15 +102,21 @@ static bool replaces_file(const struct Replacement* row, const char* path, unsig
   }
   char original[kNameBytes];
   read_original_name(&elf, original, sizeof original);
+  /* The runtime inside it names each driver function that it knows. This one came with the check.
+   */
+  const bool is_one = is_same(original, row->version) &&
+                      (row->when != kIfChecking || has_constant(&elf, "cuMemAllocAsync"));
   close_file(elf.file);
-  return is_same(original, row->version);
+  return is_one;
 }
 
 static bool replaces(const struct Replacement* row, const char* name, unsigned step) {
   if (suffix_of(base_name(name), row) == NULL) return false;
   if (row->version == NULL) return true;
   /* No other release has this name. Chosen now, the file is loaded under its true path. */
-  if (base_name(name) == name && step == LA_SER_ORIG) return is_same(name, row->version);
+  if (base_name(name) == name && step == LA_SER_ORIG) {
+    return row->when == kAlways && is_same(name, row->version);
+  }
   return replaces_file(row, name, step);
 }
 
@@ -125,13 +152,21 @@ const char* choose_file(const char* name, unsigned step, const struct link_map* 
                              base_name(name) != name && is_linked_with(asker, name);
     if (would_abort) return name;
     if (step != LA_SER_ORIG) is_loaded[i] = true;
+    last_choice.replaced[0] = '\0';
+    append(last_choice.replaced, sizeof last_choice.replaced, name);
     return paths[i];
   }
   return name;
 }
 
-void note_loaded(const char* path) {
+/* The library's first segment starts with its ELF header, at its base. */
+void note_loaded(const struct link_map* map) {
   for (size_t i = 0; i < COUNT(kReplacements); ++i) {
-    if (paths[i][0] != '\0' && is_same(path, paths[i])) is_loaded[i] = true;
+    if (paths[i][0] == '\0' || !is_same(map->l_name, paths[i])) continue;
+    is_loaded[i] = true;
+    if (kReplacements[i].when == kAlways) continue;
+    const Elf64_Addr entry = ((const Elf64_Ehdr*)map->l_addr)->e_entry;
+    struct rgpuLibraryFile* file = (struct rgpuLibraryFile*)(map->l_addr + entry);
+    memcpy(file->replaced, last_choice.replaced, sizeof file->replaced);
   }
 }

@@ -11,4 +11,4 @@ void find_replacements_in(const char* folder);
 const char* choose_file(const char* name, unsigned step, const struct link_map* asker);
 
 /* Notes that a file has been loaded. */
-void note_loaded(const char* path);
+void note_loaded(const struct link_map* map);

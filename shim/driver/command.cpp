@@ -1,6 +1,7 @@
 #include "shim/driver/command.hpp"
 
 #include "proto/errors.hpp"
+#include "proto/libraries/wire.hpp"
 #include "proto/say.hpp"
 #include "shim/driver/entry.hpp"
 
@@ -158,6 +159,10 @@ CUresult Command::read_reply() {
   const auto result = static_cast<CUresult>(reply.result);
   if (is_sticky(result)) call_.session().faulted = true;
   if (result != CUDA_SUCCESS) call_.session().capture_failed = true;
+  if (reply.result >= lib::kDeferredFailure) {
+    report_library_failure(call_, reply.origin, reply.result - lib::kDeferredFailure);
+    return CUDA_ERROR_UNKNOWN;
+  }
   if (reply.skipped != 0) {
     say(rgpu::text(export_name(reply.origin), " failed on the server with ", error_name(result),
                    " after it had returned, so ", export_name(call_.origin()),

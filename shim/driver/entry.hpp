@@ -27,6 +27,10 @@ CUresult report(std::uint16_t origin, const std::exception& error) noexcept;
 
 // The name of an origin that is none of libcuda's exports.
 const char* library_call_name(std::uint16_t origin);
+const char* tensorrt_call_name(std::uint16_t origin);
+
+// Says that a library's deferred call has failed with this status, and makes calls wait again.
+void report_library_failure(Call& call, std::uint16_t origin, int status);
 
 // After cuInit and after a failure: runs the program's log callbacks for the driver's messages.
 void follow_log(Call& call);

@@ -7,6 +7,7 @@
 #include "shim/driver/arrays/objects.hpp"
 #include "shim/driver/graphs/objects.hpp"
 #include "shim/driver/memory/objects.hpp"
+#include "shim/libraries/object.hpp"
 
 namespace rgpu::shim {
 namespace {
@@ -23,8 +24,8 @@ std::unique_ptr<client::Object> make_one_of(Kind kind) {
 
 std::unique_ptr<client::Object> make_object(Kind kind) {
   return make_one_of<Context, Module, Function, Stream, Event, Library, Kernel, LinkState,
-                     GraphNode, GraphExec, Array, Pool, Allocation, GreenContext, Notification>(
-      kind);
+                     GraphNode, GraphExec, Array, Pool, Allocation, GreenContext, Notification,
+                     libraries::Object>(kind);
 }
 
 }  // namespace

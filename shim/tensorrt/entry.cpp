@@ -177,7 +177,7 @@ Word call_function(const char* name, int major, int compiled_for, const Word* ar
 
 const rgpuTensorRtBridge kTensorRtBridge{tensorrt::call_function};
 
-const char* library_call_name(std::uint16_t origin) {
+const char* tensorrt_call_name(std::uint16_t origin) {
   const tensorrt::Described* all = tensorrt::described;
   const std::size_t number = origin - std::size_t{tensorrt::kFirstOrigin};
   if (all == nullptr || number >= all->interface.plans().size()) return "a call of a library";

@@ -6,6 +6,7 @@
 #include "proto/text.hpp"
 #include "shim/driver/coherence.hpp"
 #include "shim/driver/content.hpp"
+#include "shim/driver/primary_context.hpp"
 #include "shim/tensorrt/end.hpp"
 
 namespace rgpu::shim::tensorrt {
@@ -73,25 +74,13 @@ void Exchange::round_trip(Bytes question, const Order& order, Buffer& room) {
   command.take_out(&bound_device_);
   room.clear();
   room.append(bytes_at(reply.data, reply.size));
-  if (bound_device_ >= 0) adopt_primary_context(bound_device_);
+  if (bound_device_ >= 0) adopt_primary_context(call_, bound_device_);
 
   if (Reader in(room.bytes()); in.get<Outcome>() == Outcome::kLong) {
     const auto [blob, size] = in.get<std::array<std::uint64_t, 2>>();
     room.clear();
     read_blob(blob, room.extend(size));
   }
-}
-
-// The runtime inside the library has given a thread without a context the primary one, as it would
-// have done to the program's thread.
-void Exchange::adopt_primary_context(int device) {
-  CUcontext context = nullptr;
-  if (by_hand::cuDevicePrimaryCtxRetain(call_, &context, device) != CUDA_SUCCESS) return;
-  if (!state_.retained.insert(device).second) {
-    by_hand::cuDevicePrimaryCtxRelease_v2(call_, device);
-  }
-  by_hand::cuCtxSetCurrent(call_, context);
-  call_.act_in(name_of(context));
 }
 
 Reader Exchange::ask(Bytes question, const Order& order, Buffer& room) {

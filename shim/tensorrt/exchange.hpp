@@ -61,7 +61,6 @@ class Exchange {
   void tell_or_ask(Bytes question, Name owner);
   void stage(Bytes bytes);
   void run_callback(Reader in, Buffer& answer);
-  void adopt_primary_context(int device);
 
   Call& call_;
   State& state_;

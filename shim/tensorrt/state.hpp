@@ -49,7 +49,6 @@ class State : public Part {
   Proxy library;                      // for its C functions
   std::set<const void*> programs;     // objects that the library may call
   std::vector<Buffer> spare_buffers;  // see Message
-  std::set<int> retained;             // devices whose primary context the library holds
   Name last_blob = 0;
   bool is_open = false;
   client::Ticket nudges = 0;

@@ -1,6 +1,6 @@
 #include "shim/tensorrt/weights.hpp"
 
-#include "shim/tensorrt/readable.hpp"
+#include "shim/driver/readable.hpp"
 
 namespace rgpu::shim::tensorrt {
 namespace {

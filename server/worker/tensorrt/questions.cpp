@@ -181,11 +181,7 @@ CUresult by_hand::rgpuTensorRt(Request& request, rgpuBytes question, rgpuBytes* 
     succeeded = refuse(request, Refusal("the server is out of memory"), out);
   }
   *reply = {out.data(), out.size()};
-  required(bound) = -1;
-  if (CUdevice device = 0;
-      request.header().context == 0 && request.driver().cuCtxGetDevice(&device) == CUDA_SUCCESS) {
-    *bound = device;
-  }
+  required(bound) = request.device_bound_by_library();
   if (succeeded) return CUDA_SUCCESS;
   const CUresult fault = request.driver().cuStreamQuery(nullptr);
   return is_sticky(fault) ? fault : CUDA_ERROR_INVALID_VALUE;

@@ -9,6 +9,7 @@
 #include "proto/uuid.hpp"
 #include "shim/driver/old_runtime/driver_check.hpp"
 #include "shim/driver/old_runtime/slots.hpp"
+#include "shim/libraries/bridge.h"
 #include "shim/tensorrt/bridge.h"
 
 namespace rgpu::shim {
@@ -125,6 +126,9 @@ CUresult by_hand::cuGetExportTable(const void** ppExportTable, const CUuuid* pEx
   *ppExportTable = nullptr;
   if (as_text(bytes_of(*pExportTableId)) == RGPU_TENSORRT_TABLE) {
     return answer(ppExportTable, &kTensorRtBridge);
+  }
+  if (as_text(bytes_of(*pExportTableId)) == RGPU_LIBRARY_TABLE) {
+    return answer(ppExportTable, &kLibraryBridge);
   }
   const std::string id = uuid_digits(pExportTableId->bytes);
   if (id == kDriverCheck || id == kBeforeDriverCheck) {

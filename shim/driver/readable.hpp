@@ -1,11 +1,11 @@
-// rgpu reads weights and shape tensors again at times when TensorRT might not, and so may meet
-// memory that the program has freed. Its place may have become a guard page since.
+// rgpu reads a program's memory at times when a library might not, and so may meet memory that the
+// program has freed. Its place may have become a guard page since.
 #pragma once
 
 #include "proto/codec.hpp"
 #include "proto/mapping.hpp"
 
-namespace rgpu::shim::tensorrt {
+namespace rgpu::shim {
 
 // Before Linux 5.14 it can tell only whether the memory is mapped.
 inline bool is_readable(Bytes memory) {
@@ -19,4 +19,4 @@ inline bool is_readable(Bytes memory) {
   return memory.empty() || (kernel_can_tell ? can_populate(memory) : is_mapped(memory));
 }
 
-}  // namespace rgpu::shim::tensorrt
+}  // namespace rgpu::shim

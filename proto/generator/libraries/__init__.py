@@ -1,0 +1,1 @@
+"""Generates what forwards cuBLAS, cuDNN and the other libraries of the toolkit."""

@@ -1,0 +1,112 @@
+"""Reads a library's functions and constants from its headers."""
+
+import re
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from pathlib import Path
+
+from clang.cindex import Cursor, CursorKind, Diagnostic, Index, TranslationUnit, Type, TypeKind
+
+from ..headers import is_plain
+from ..table import TableError
+
+UNSIGNED = (TypeKind.BOOL, TypeKind.UCHAR, TypeKind.UINT, TypeKind.ULONG, TypeKind.ULONGLONG)
+ARRAYS = (TypeKind.INCOMPLETEARRAY, TypeKind.CONSTANTARRAY)
+
+
+class Shape(Enum):
+    NUMBER = auto()
+    REAL = auto()
+    STREAM = auto()
+    GRAPH = auto()
+    HANDLE = auto()
+    POINTER = auto()
+    VOID = auto()
+    PLAIN = auto()  # a struct without pointers
+    OTHER = auto()
+
+
+@dataclass(frozen=True)
+class Value:
+    shape: Shape
+    size: int
+    c_type: str  # one that is passed in the same way
+    handle: str = ""
+    target: "Value | None" = None  # of a pointer
+
+
+@dataclass(frozen=True)
+class Signature:
+    result: str
+    parameters: list[tuple[str, Value]]
+    header: str
+
+
+@dataclass
+class Declarations:
+    functions: dict[str, Signature] = field(default_factory=dict)
+    constants: dict[str, int] = field(default_factory=dict)
+    enums: dict[str, dict[str, int]] = field(default_factory=dict)
+
+
+def _value(declared: Type, contexts: list[str]) -> Value:
+    name = re.sub(r"\bconst\b|Const", "", declared.spelling).strip()
+    canonical = declared.get_canonical()
+    size = canonical.get_size()
+    if declared.kind == TypeKind.POINTER or declared.kind in ARRAYS:
+        target = declared.element_type if declared.kind in ARRAYS else declared.get_pointee()
+        return Value(Shape.POINTER, 8, "uint64_t", target=_value(target, contexts))
+    if name in ("cudaStream_t", "cudaGraph_t"):
+        return Value(Shape.STREAM if name == "cudaStream_t" else Shape.GRAPH, 8, "uint64_t")
+    if canonical.kind == TypeKind.POINTER:
+        is_code = canonical.get_pointee().kind == TypeKind.FUNCTIONPROTO
+        return Value(Shape.OTHER if is_code else Shape.HANDLE, 8, "uint64_t", name)
+    if canonical.kind in (TypeKind.FLOAT, TypeKind.DOUBLE):
+        return Value(Shape.REAL, size, "float" if size == 4 else "double")
+    if canonical.kind == TypeKind.VOID:
+        return Value(Shape.VOID, 1, "void")
+    if canonical.kind == TypeKind.RECORD or canonical.kind in ARRAYS:
+        return Value(Shape.PLAIN if is_plain(canonical) else Shape.OTHER, size, "uint64_t")
+    c_type = f"{'u' if canonical.kind in UNSIGNED else ''}int{8 * size}_t"
+    return Value(Shape.HANDLE if name in contexts else Shape.NUMBER, size, c_type, name)
+
+
+def _visit(cursor: Cursor, prefix: str, contexts: list[str], found: Declarations) -> None:
+    for child in cursor.get_children():
+        if child.kind in (CursorKind.LINKAGE_SPEC, CursorKind.UNEXPOSED_DECL):
+            _visit(child, prefix, contexts, found)
+        elif child.kind == CursorKind.MACRO_DEFINITION and child.spelling.startswith("CUDNN_DIM"):
+            found.constants[child.spelling] = int(list(child.get_tokens())[1].spelling)
+        elif child.kind == CursorKind.TYPEDEF_DECL:
+            declaration = child.underlying_typedef_type.get_canonical().get_declaration()
+            if declaration.kind == CursorKind.ENUM_DECL:
+                values = {one.spelling: one.enum_value for one in declaration.get_children()
+                          if one.kind == CursorKind.ENUM_CONSTANT_DECL}  # fmt: skip
+                found.enums[child.spelling] = values
+                found.constants |= values
+        elif (
+            child.kind == CursorKind.FUNCTION_DECL
+            and child.spelling.startswith(prefix)
+            and child.mangled_name == child.spelling
+            and not child.is_definition()
+        ):
+            found.functions[child.spelling] = Signature(
+                child.result_type.spelling,
+                [(one.spelling, _value(one.type, contexts)) for one in child.get_arguments()],
+                Path(child.location.file.name).name,
+            )
+
+
+def read(header: str, include: list[Path], prefix: str, contexts: list[str]) -> Declarations:
+    unit = Index.create().parse(
+        "all.cpp",
+        ["-Wno-deprecated-declarations", *(f"-I{folder}" for folder in include)],
+        [("all.cpp", f"#include <{header}>\n")],
+        TranslationUnit.PARSE_DETAILED_PROCESSING_RECORD if "cudnn" in header else 0,
+    )
+    for diagnostic in unit.diagnostics:
+        if diagnostic.severity >= Diagnostic.Error:
+            raise TableError(f"cannot read {header}: {diagnostic}")
+    found = Declarations()
+    _visit(unit.cursor, prefix, contexts, found)
+    return found

@@ -1,0 +1,50 @@
+// The messages inside rgpuLibraryCall.
+//
+// A question is a Question, then for each parameter a Tag and what that says, then any Operands.
+//
+// A reply is an Outcome. After kRefused come a Failure and a sized text. After kDone come the
+// result, as a word or for text a sized one, and then the bytes of each block that the function may
+// write and of each caller's struct that it changes, in the order and sizes of the question.
+#pragma once
+
+#include "proto/libraries/values.hpp"
+
+namespace rgpu::lib {
+
+struct Question {
+  std::uint32_t function = 0;  // Function::number
+  std::uint32_t major = 0;     // of the library's soname
+};
+static_assert(sizeof(Question) == 8);
+
+enum class Tag : std::uint8_t {
+  kWord = 0,    // a word: a number's bits, a device address, a null pointer, or a driver's name
+  kName = 1,    // a word: the name of a library's object, or for a new one the name to give it
+  kBlock = 2,   // sized bytes, which the pointer leads to
+  kStruct = 3,  // Facts and sized bytes: a descriptor that lives in the caller's memory
+  kRoom = 4,    // nothing: the pointer leads to scratch memory
+};
+
+// A scalar on the host that one of an array's addresses leads to. With the array, `parameter` is
+// that block. With a later call it is the object that was given the array.
+struct Operand {
+  std::uint32_t parameter = 0;
+  std::uint32_t index = 0;
+  std::uint64_t value = 0;
+};
+static_assert(sizeof(Operand) == 16);
+
+enum class Outcome : std::uint8_t { kDone = 0, kRefused = 1 };
+
+// A deferred call that fails has this plus the library's status as its result.
+inline constexpr std::int32_t kDeferredFailure = 1 << 16;
+
+// Variables that change what a library computes. The server's copy gets the program's values.
+inline constexpr std::array kVariables{"NVIDIA_TF32_OVERRIDE",
+                                       "CUBLAS_WORKSPACE_CONFIG",
+                                       "CUBLAS_EMULATION_STRATEGY",
+                                       "CUBLAS_EMULATE_SINGLE_PRECISION",
+                                       "CUBLAS_EMULATE_DOUBLE_PRECISION",
+                                       "CUDNN_CONV_WSCAP_DBG"};
+
+}  // namespace rgpu::lib

@@ -1,0 +1,34 @@
+// How the release of one of NVIDIA's libraries is told from the names of files.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace rgpu {
+
+using Version = std::array<int, 3>;
+
+// Removes the number from the start of `words`.
+std::optional<int> take_number(std::string_view& words);
+
+// From "10.8.0", whatever follows it.
+std::optional<Version> parse_version(std::string_view words);
+std::string version_text(const Version& version);
+
+// The release of a library in a Python package, by the names of wheels and of .dist-info folders.
+// `folder` is the package's name without its _cuNN. There is none unless all that have it agree.
+std::optional<Version> version_of_package(int major, std::string_view folder,
+                                          std::span<const std::string> distributions);
+
+// These two are for cuBLAS, cuDNN and the like. `real` is a library's path, with links resolved.
+std::string toolkit_package(std::string_view family);
+std::optional<Version> version_of_toolkit_file(std::string_view family, int major,
+                                               std::string_view real);
+
+// Sorted. A folder that cannot be read has none.
+std::vector<std::string> names_in(const std::string& folder);
+
+}  // namespace rgpu

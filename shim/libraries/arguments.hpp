@@ -1,0 +1,102 @@
+// One call's arguments: what they lead to, how they cross, and what the reply does to them.
+#pragma once
+
+#include "proto/libraries/wire.hpp"
+#include "shim/driver/call.hpp"
+#include "shim/libraries/failure.hpp"
+#include "shim/libraries/state.hpp"
+
+namespace rgpu::shim::libraries {
+
+// Its functions throw Failed.
+class Arguments {
+ public:
+  // May make remote calls. Nothing else here does.
+  Arguments(Call& call, State& state, const lib::Function& function, const std::uint64_t* words);
+  Arguments(const Arguments&) = delete;
+  ~Arguments();
+
+  // Where the call adds its work, if anywhere.
+  std::optional<CUstream> stream() const { return stream_; }
+
+  // If the call only asks for a handle's stream, answers it.
+  bool tell_stream() const;
+
+  bool has_results() const { return has_results_; }
+
+  // Whether its results follow from what describe() and describe_changed() say.
+  bool is_pure() const { return is_pure_; }
+
+  // Whether the worker must run it even if its results are known.
+  bool has_effects() const;
+
+  // Adds all that decides whether the library accepts the call, but for the objects that it
+  // changes.
+  void describe(Buffer& key) const;
+  // Adds those, and says whether there are any.
+  bool describe_changed(Buffer& key) const;
+
+  // Names the new object, if any. Says whether another thread has used one of the objects last.
+  bool put(Buffer& question);
+
+  // After the library has accepted the call. `id` is that of what describe() said.
+  void take_results(Reader results, Id id);
+
+  // After it has refused it. It may still have said why, in a result.
+  void take_blocks(Reader results);
+
+ private:
+  struct Argument {
+    lib::Tag tag;
+    int form;  // of a block
+    Name name;
+    Id state;
+  };
+
+  // What a descriptor in the caller's memory holds.
+  struct Stamp {
+    std::uint64_t mark;
+    std::size_t index;
+  };
+
+  static constexpr std::uint64_t kMark = 0x6373'6564'7570'6772;  // "rgpudesc"
+
+  // No library gives this as a size, a count or an enumerator. As a float it is a signalling NaN.
+  static constexpr std::uint32_t kUnwritten = 0x7FA5'C3E1;
+
+  void find_handle(std::size_t at);
+  void find_struct(std::size_t at);
+  void find_block(std::size_t at);
+  void expose_addresses(std::size_t at);
+  Object* find_element(Name name, int form) const;
+  bool is_host_operand(std::uint64_t address) const;
+  [[noreturn]] void reject(std::size_t at, std::string_view cause) const;
+
+  void describe_address(Buffer& key, std::uint64_t address) const;
+  void describe_block(Buffer& key, std::size_t at) const;
+  void put_block(Buffer& question, std::size_t at);
+  void put_operands(Buffer& question, std::size_t at) const;
+  void use(Object* object);
+
+  void take_block(Bytes result, std::size_t at);
+  void take_filled(std::size_t at, Id id);
+  void take_struct(Bytes result, std::size_t at);
+  void take_new(std::size_t at, Id id);
+  void change(Object& object, std::size_t at, Id id, std::uint32_t which);
+
+  Call& call_;
+  State& state_;
+  const lib::Function& function_;
+  std::span<const lib::Parameter> parameters_;
+  lib::Values values_;
+  std::array<Argument, lib::kMaxParameters> arguments_{};
+  std::optional<CUstream> stream_;
+  Name created_ = 0;
+  bool has_results_ = false;
+  bool is_pure_ = false;
+  bool is_exact_ = false;  // its results hold the addresses that it is given
+  bool changes_struct_ = false;
+  bool crosses_threads_ = false;
+};
+
+}  // namespace rgpu::shim::libraries

@@ -1,0 +1,84 @@
+// The way in. Lets no exception out, and turns a failure into a message and the library's status.
+
+#include "shim/driver/entry.hpp"
+
+#include "proto/say.hpp"
+#include "proto/text.hpp"
+#include "shim/libraries/forward.hpp"
+#include "shim/libraries/state.hpp"
+
+namespace rgpu::shim {
+namespace libraries {
+namespace {
+
+using namespace lib;
+
+// Above libcuda's own exports, and below TensorRT's methods.
+constexpr std::uint16_t kFirstOrigin = 0x4000;
+
+const lib::Function* function_of(std::uint16_t origin) {
+  const std::size_t index = origin - std::size_t{kFirstOrigin};
+  return index < functions().size() ? &functions()[index] : nullptr;
+}
+
+std::uint64_t serve(const Request& request, std::uint16_t origin) {
+  const lib::Function& function = request.function;
+  if (function.mode == Mode::kRefuse) {
+    throw Failed{Failure::kRefused, text(function.name, " is not served: ", function.refusal())};
+  }
+  if (const auto result = call_at_home(request)) return *result;
+  Thread* thread = calling_thread();
+  if (thread == nullptr && ::cuInit(0) == CUDA_SUCCESS) thread = calling_thread();
+  if (thread == nullptr) throw Failed{Failure::kMissing};
+
+  Call call(*thread, origin, nullptr);
+  if (call.session().client.connection().failed()) throw Failed{Failure::kFailed};
+  if (function.mode == Mode::kCopy) return copy(call, request);
+  open_library(call, request);
+  return forward(call, request);
+}
+
+// Only a status's name is a text, and a program that asks for one is reporting an error already.
+std::uint64_t fail(const Request& request, Failure why) {
+  const lib::Library& library = request.library();
+  if (request.function.result == Result::kStatus) return library.status_for(why);
+  if (request.function.result != Result::kText) return 0;
+  return name_of(library.name_of(static_cast<int>(request.words[0])));
+}
+
+std::uint64_t call_function(const rgpuLibraryFile* file, unsigned index,
+                            const std::uint64_t* words) {
+  const Request request{*file, functions()[index], words};
+  const auto origin = static_cast<std::uint16_t>(kFirstOrigin + index);
+  try {
+    return serve(request, origin);
+  } catch (const Failed& failed) {
+    if (!failed.message.empty()) say_once(failed.message);
+    return fail(request, failed.why);
+  } catch (const std::exception& error) {
+    report(origin, error);
+    return fail(request, Failure::kFailed);
+  }
+}
+
+}  // namespace
+}  // namespace libraries
+
+const rgpuLibraryBridge kLibraryBridge{libraries::call_function};
+
+const char* library_call_name(std::uint16_t origin) {
+  const lib::Function* function = libraries::function_of(origin);
+  return function != nullptr ? function->name : tensorrt_call_name(origin);
+}
+
+void report_library_failure(Call& call, std::uint16_t origin, int status) {
+  const lib::Function* function = libraries::function_of(origin);
+  if (function == nullptr) throw ProtocolError("a call of the driver has a library's status");
+  say(text(function->name, " failed on the server with ",
+           lib::libraries()[function->library].name_of(status), " after it had returned, so ",
+           export_name(call.origin()),
+           " fails. With RGPU_SYNC=1 each call returns its own status"));
+  call.session().parts.get<libraries::State>().forget(0);
+}
+
+}  // namespace rgpu::shim

@@ -1,0 +1,115 @@
+// Decides whether a call is answered from memory, deferred or waited for.
+
+#include "shim/libraries/forward.hpp"
+
+#include <set>
+
+#include "proto/text.hpp"
+#include "shim/driver/coherence.hpp"
+#include "shim/driver/command.hpp"
+#include "shim/driver/primary_context.hpp"
+#include "shim/libraries/arguments.hpp"
+
+namespace rgpu::shim::libraries {
+namespace {
+
+using namespace lib;
+
+constexpr std::uint16_t kLibraryCall = 751;  // as in proto/tables/driver/libraries.txt
+
+// A library's strings last as long as the process, and so do these: no session is destroyed.
+struct Texts : Part {
+  std::set<std::string, std::less<>> kept;
+};
+
+std::uint64_t take_result(Call& call, const lib::Function& function, Reader& answer) {
+  if (function.result != Result::kText) return answer.get<std::uint64_t>();
+  auto& texts = call.session().parts.get<Texts>().kept;
+  return name_of(texts.emplace(as_text(answer.take_sized())).first->c_str());
+}
+
+// Empty if the call was deferred. Otherwise its answer, which lasts until the thread's next call.
+std::optional<Bytes> send(Call& call, const Request& request, Arguments& arguments,
+                          bool may_defer) {
+  const lib::Function& function = request.function;
+  Buffer& question = call.thread().parameters;
+  question.clear();
+  question.put(Question{function.number, static_cast<std::uint32_t>(request.file.major)});
+  const bool follows_all = arguments.put(question) || function.mode == Mode::kWait;
+
+  Command command(call, kLibraryCall, follows_all ? After::kAll : After::kNone);
+  command.declines();
+  command.captured();
+  if (!function.works() || function.mode == Mode::kMake) command.leaves_failures();
+  if (function.works() && arguments.stream()) command.adds_work_to(*arguments.stream());
+  if (!function.works() && arguments.stream()) {
+    command.defer_only_if(static_cast<bool>(call.stream(*arguments.stream())));
+  }
+  int bound_device = -1;
+  command.bytes({question.data(), question.size()});
+  command.out(&bound_device);
+  if (may_defer && command.can_defer()) {
+    check(command.defer());
+    return std::nullopt;
+  }
+  const CUresult result = command.wait();
+  if (result == CUDA_ERROR_NOT_SUPPORTED) {
+    throw Failed{Failure::kRefused,
+                 text(function.name, " is not served: the server's rgpu is too old. Upgrade it")};
+  }
+  check(result);
+  rgpuBytes reply{};
+  command.take_bytes(&reply);
+  command.take_out(&bound_device);
+  question.clear();
+  question.append(bytes_at(reply.data, reply.size));
+  if (bound_device >= 0) adopt_primary_context(call, bound_device);
+
+  Reader in(question.bytes());
+  if (in.get<Outcome>() == Outcome::kDone) return in.rest();
+  const auto why = std::min(in.get<Failure>(), Failure::kFailed);
+  throw Failed{why, std::string(as_text(in.take_sized()))};
+}
+
+}  // namespace
+
+// A library checks a call's numbers, its descriptors and its pointers' alignment, and follows no
+// device pointer before it returns. So it accepts again what it has accepted once.
+std::uint64_t forward(Call& call, const Request& request) {
+  const lib::Function& function = request.function;
+  Session& session = call.session();
+  auto& state = session.parts.get<State>();
+  Arguments arguments(call, state, function, request.words);
+  if (call.shortcuts() && arguments.tell_stream()) return 0;
+  if (function.works()) check(publish(call, arguments.stream().value_or(nullptr)));
+
+  state.key.clear();
+  state.key.put(static_cast<std::uint16_t>(&function - functions().data()));
+  state.key.put(static_cast<std::uint8_t>(request.file.major));
+  state.key.put(function.works() && !session.captures.empty());
+  state.key.put(call.context_name());
+  arguments.describe(state.key);
+  std::shared_ptr<Known> known = state.know(state.key.bytes());
+  const Id id = known->id;
+  if (arguments.describe_changed(state.key)) known = state.know(state.key.bytes());
+
+  const bool is_known = call.shortcuts() && known->answer;
+  const std::optional<Bytes> reply = is_known && !arguments.has_effects()
+                                         ? std::nullopt
+                                         : send(call, request, arguments, is_known);
+  Reader answer(reply ? *reply : std::as_bytes(std::span(*known->answer)));
+  const std::uint64_t result = take_result(call, function, answer);
+  if (function.result == Result::kStatus && result != 0) {
+    session.capture_failed = true;
+    if (reply) arguments.take_blocks(answer);
+    return result;
+  }
+  const bool always_waits = function.mode == Mode::kMake || function.mode == Mode::kWait;
+  if (!known->answer && !always_waits && (arguments.is_pure() || !arguments.has_results())) {
+    known->answer = as_text(*reply);
+  }
+  arguments.take_results(answer, id);
+  return result;
+}
+
+}  // namespace rgpu::shim::libraries

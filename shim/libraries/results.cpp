@@ -1,0 +1,104 @@
+// What an accepted call does to the program's memory, and to what is known of its objects.
+
+#include "shim/libraries/arguments.hpp"
+
+namespace rgpu::shim::libraries {
+
+using namespace lib;
+
+void Arguments::change(Object& object, std::size_t at, Id id, std::uint32_t which) {
+  const auto function = static_cast<std::uint64_t>(&function_ - functions().data());
+  state_.change(object, {function << 40 | at << 32 | which, id});
+}
+
+void Arguments::take_filled(std::size_t at, Id id) {
+  for (std::size_t index = 0; index < words_in(values_.blocks[at]); ++index) {
+    Object* filled = call_.session().find<Object>(word_at(values_.blocks[at], index));
+    if (filled != nullptr) change(*filled, at, id, index);
+  }
+}
+
+void Arguments::take_block(Bytes result, std::size_t at) {
+  if (holds_objects(arguments_[at].form)) return;
+  auto* room = as_handle<std::byte*>(values_.words[at]);
+  const bool is_marked = is_pure_ && parameters_[at].role == Role::kOut;
+  for (std::size_t done = 0; done < result.size(); done += sizeof kUnwritten) {
+    const Bytes piece = result.subspan(done, std::min(sizeof kUnwritten, result.size() - done));
+    if (is_marked && as_text(piece) == as_text(bytes_of(kUnwritten))) continue;
+    std::memcpy(room + done, piece.data(), piece.size());
+  }
+}
+
+void Arguments::take_struct(Bytes result, std::size_t at) {
+  const Facts facts = facts_after(function_, values_, values_.facts[at]);
+  const Stamp stamp{kMark,
+                    state_.keep({parameters_[at].type, facts, std::string(as_text(result))})};
+  std::memcpy(as_handle<void*>(values_.words[at]), &stamp, sizeof stamp);
+}
+
+void Arguments::take_new(std::size_t at, Id id) {
+  const Name name = std::exchange(created_, 0);
+  Object* object = call_.session().find<Object>(name);
+  if (object == nullptr) return;
+  object->facts = facts_after(function_, values_, {});
+  change(*object, at, id, 0);
+  if (!type_of(object->type).is_number) {
+    *as_handle<Name*>(values_.words[at]) = name;
+    return;
+  }
+  do {
+    state_.last_number = state_.last_number % INT32_MAX + 1;
+  } while (!state_.numbered.emplace(state_.last_number, name).second);
+  *as_handle<int*>(values_.words[at]) = state_.last_number;
+}
+
+void Arguments::take_blocks(Reader results) {
+  for (std::size_t at = 0; at < parameters_.size(); ++at) {
+    const std::size_t size = values_.blocks[at].size();
+    if (arguments_[at].tag == Tag::kStruct && parameters_[at].is_changed()) results.take(size);
+    if (arguments_[at].tag == Tag::kBlock && parameters_[at].is_written()) {
+      take_block(results.take(size), at);
+    }
+  }
+}
+
+void Arguments::take_results(Reader results, Id id) {
+  Object* changed = nullptr;
+  for (std::size_t at = 0; at < parameters_.size(); ++at) {
+    const Parameter& parameter = parameters_[at];
+    const Argument& argument = arguments_[at];
+    const Bytes block = values_.blocks[at];
+    Object* object = call_.session().find<Object>(argument.name);
+    if (argument.tag == Tag::kBlock && parameter.is_written()) {
+      take_block(results.take(block.size()), at);
+      if (holds_objects(argument.form)) take_filled(at, id);
+    } else if (argument.tag == Tag::kStruct && parameter.is_changed()) {
+      take_struct(results.take(block.size()), at);
+    } else if (argument.form == kOperands && changed != nullptr) {
+      changed->operands.clear();
+      for (std::uint32_t index = 0; index < words_in(block); ++index) {
+        const std::uint64_t address = word_at(block, index);
+        if (is_host_operand(address)) changed->operands.push_back({index, address});
+      }
+    } else if (parameter.role == Role::kStream && changed != nullptr) {
+      changed->stream = as_handle<CUstream>(values_.words[at]);
+    } else if (object == nullptr) {
+      continue;
+    } else if (parameter.role == Role::kNew) {
+      take_new(at, id);
+    } else if (parameter.role == Role::kEnded) {
+      if (type_of(object->type).is_number)
+        state_.numbered.erase(static_cast<int>(values_.words[at]));
+      call_.session().handles.erase(argument.name);
+    } else if (parameter.is_changed()) {
+      changed = object;
+      object->facts = facts_after(function_, values_, object->facts);
+      const bool has_several = function_.setting != kNoParameter;
+      change(*object, at, id, has_several ? values_.words[function_.setting] : 0);
+    } else if (function_.mode == Mode::kWait && !type_of(object->type).is_context) {
+      state_.change(*object, {UINT64_MAX, state_.unique_id()});
+    }
+  }
+}
+
+}  // namespace rgpu::shim::libraries

@@ -1,0 +1,33 @@
+#include "shim/libraries/state.hpp"
+
+namespace rgpu::shim::libraries {
+
+std::shared_ptr<Known> State::know(Bytes bytes) {
+  if (const auto found = known_.find(as_text(bytes)); found != known_.end()) return found->second;
+  if (known_.size() >= kMaxKnown) known_.clear();
+  return known_.emplace(as_text(bytes), std::make_shared<Known>(Known{unique_id(), {}}))
+      .first->second;
+}
+
+void State::change(Object& object, Setting setting) {
+  constexpr std::uint16_t kNoFunction = UINT16_MAX;  // a call's key starts with its function
+  std::erase_if(object.settings, [&](const Setting& old) { return old.which == setting.which; });
+  object.settings.push_back(setting);
+  settings_.clear();
+  settings_.put(kNoFunction);
+  settings_.append(std::as_bytes(std::span(object.settings)));
+  object.state = know(settings_.bytes())->id;
+}
+
+std::size_t State::keep(const CallersStruct& state) {
+  settings_.clear();
+  settings_.put(state.type);
+  settings_.put(state.facts);
+  settings_.append(std::as_bytes(std::span(state.bytes)));
+  const auto [place, is_new] =
+      struct_indices_.try_emplace(std::string(as_text(settings_.bytes())), structs_.size());
+  if (is_new) structs_.push_back(state);
+  return place->second;
+}
+
+}  // namespace rgpu::shim::libraries
