@@ -1,4 +1,4 @@
-# Finds the generator's Python and the CUDA headers. deploy/setup provides both.
+# Finds the generator's Python, the CUDA headers and the compressors. deploy/setup provides them.
 
 find_program(RGPU_PYTHON python3
   HINTS ${PROJECT_BINARY_DIR}/venv/bin ${PROJECT_SOURCE_DIR}/build/venv/bin
@@ -24,3 +24,7 @@ endif()
 
 add_library(cuda_headers INTERFACE)
 target_include_directories(cuda_headers SYSTEM INTERFACE ${RGPU_CUDA_INCLUDE})
+
+# The archives, because rgpu is carried to hosts that may lack the shared ones.
+find_library(RGPU_ZSTD libzstd.a REQUIRED)
+find_library(RGPU_LZ4 liblz4.a REQUIRED)

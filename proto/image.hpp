@@ -14,6 +14,9 @@ inline constexpr std::size_t kMaxImageBytes = std::size_t{2} << 30;
 // An image crosses the wire in pieces of this size.
 inline constexpr std::size_t kImagePiece = 256 << 10;
 
+// The name of the one device that runs PTX and no machine code.
+inline constexpr const char* kCpuDeviceName = "rgpu CPU device";
+
 enum class ImageKind {
   kText,
   kElf,

@@ -21,7 +21,7 @@ rgpu_sources(sources worker)
 list(FILTER sources EXCLUDE REGEX "/main.cpp$")
 add_library(rgpu_worker_parts STATIC ${sources} ${RGPU_GENERATED}/worker_calls.cpp)
 target_link_libraries(rgpu_worker_parts PUBLIC rgpu_tensorrt rgpu_links rgpu_log rgpu_file_exchange ${CMAKE_DL_LIBS})
-target_link_libraries(rgpu_worker_parts PUBLIC rgpu_libraries rgpu_server_files)
+target_link_libraries(rgpu_worker_parts PUBLIC rgpu_libraries rgpu_server_files ${RGPU_LZ4})
 add_dependencies(rgpu_worker_parts rgpu_generate_nvml)
 
 add_executable(rgpu-worker worker/main.cpp)

@@ -2,7 +2,7 @@ rgpu_sources(sources driver)
 file(GLOB libraries CONFIGURE_DEPENDS libraries/*.cpp tensorrt/*.cpp)
 add_library(rgpu_shim_parts OBJECT ${sources} ${libraries}
   ${RGPU_GENERATED}/shim_calls.cpp ${RGPU_GENERATED}/shim_exports.cpp)
-target_link_libraries(rgpu_shim_parts PUBLIC rgpu_client rgpu_libraries rgpu_tensorrt)
+target_link_libraries(rgpu_shim_parts PUBLIC rgpu_client rgpu_libraries rgpu_tensorrt ${RGPU_LZ4})
 
 add_library(rgpu_shim_driver SHARED)
 target_link_libraries(rgpu_shim_driver PRIVATE rgpu_shim_parts rgpu_common_exports)

@@ -1,7 +1,3 @@
-# The archives, because the library is carried to hosts that may lack the shared ones.
-find_library(RGPU_ZSTD libzstd.a REQUIRED)
-find_library(RGPU_LZ4 liblz4.a REQUIRED)
-
 rgpu_sources(sources .)
 add_library(rgpu_cpu_device SHARED ${sources})
 set_source_files_properties(ptx/ops_float.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON

@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "proto/image.hpp"
 #include "proto/say.hpp"
 #include "proto/settings.hpp"
 #include "proto/text.hpp"
@@ -152,7 +153,7 @@ CUresult cuDeviceGet(CUdevice* device, int ordinal) {
 CUresult cuDeviceGetName(char* name, int capacity, CUdevice device) {
   return device_api(device, [&] {
     require(name != nullptr && capacity > 0);
-    std::snprintf(name, capacity, "rgpu CPU device");
+    std::snprintf(name, capacity, "%s", rgpu::kCpuDeviceName);
   });
 }
 

@@ -1,5 +1,7 @@
 #include "shim/driver/content.hpp"
 
+#include <lz4.h>
+
 #include "client/progress.hpp"
 #include "generated/content/shim_calls.hpp"
 #include "proto/content.hpp"
@@ -21,6 +23,7 @@ constexpr std::size_t kSlowToHash = 64 << 20;
 constexpr std::uint16_t kStageImage = 35;
 constexpr std::uint16_t kSendContent = 651;
 constexpr std::uint16_t kKeepContent = 652;
+constexpr std::uint16_t kSendPackedContent = 653;
 
 // What the server last said, so that nothing is hashed in vain.
 struct ServersCache : Part {
@@ -48,16 +51,30 @@ CUresult post(Call& call, std::uint16_t number, std::optional<std::size_t> offse
   return client.submit(call.lock(), lane, false, bulk) ? CUDA_SUCCESS : kLinkLost;
 }
 
+// Empty unless that saves a quarter, which LZ4 finds out quickly.
+Bytes pack(Call& call, Bytes piece, Buffer& room) {
+  const client::Unlocked unlocked(call.lock());
+  room.clear();
+  const auto packed = room.extend(piece.size() / 4 * 3);
+  return packed.first(
+      LZ4_compress_default(as_text(piece).data(), reinterpret_cast<char*>(packed.data()),
+                           static_cast<int>(piece.size()), static_cast<int>(packed.size())));
+}
+
 // Every server has kStageImage, whose pieces travel inside the commands.
-CUresult send(Call& call, std::uint16_t number, Bytes content, std::string_view what) {
+CUresult send(Call& call, std::uint16_t number, Bytes content, std::string_view what,
+              bool packs = false) {
   const bool in_bulk = number == kSendContent;
   client::Progress progress(what, content.size());
   std::size_t offset = 0;
+  Buffer room;
   do {
     const Bytes piece = content.subspan(
         offset, std::min(in_bulk ? kMaxBulk : kImagePiece, content.size() - offset));
-    if (const CUresult result =
-            in_bulk ? post(call, number, offset, {}, piece) : post(call, number, offset, piece)) {
+    const Bytes packed = packs ? pack(call, piece, room) : Bytes();
+    if (const CUresult result = !packed.empty() ? post(call, kSendPackedContent, offset, {}, packed)
+                                : in_bulk       ? post(call, number, offset, {}, piece)
+                                                : post(call, number, offset, piece)) {
       return result;
     }
     offset += piece.size();
@@ -72,7 +89,7 @@ std::string describe(Bytes content, std::string_view what) {
 
 }  // namespace
 
-CUresult stage_content(Call& call, Bytes content, std::string_view what) {
+CUresult stage_content(Call& call, Bytes content, std::string_view what, Packing packing) {
   if (client::HostWork::in_function()) return CUDA_ERROR_NOT_PERMITTED;
   const Uncancellable uncancellable;
   if (content.size() <= kSmallContent) return send(call, kStageImage, content, what);
@@ -104,7 +121,10 @@ CUresult stage_content(Call& call, Bytes content, std::string_view what) {
   }
   if (answer != CUDA_SUCCESS) return answer;
   if (found != 0) return CUDA_SUCCESS;
-  if (const CUresult result = send(call, kSendContent, content, what)) return result;
+  // The other links are faster than LZ4.
+  const bool packs = packing == Packing::kLikely &&
+                     call.session().client.connection().transport() == client::Transport::kTcp;
+  if (const CUresult result = send(call, kSendContent, content, what, packs)) return result;
   return hashed ? post(call, kKeepContent, std::nullopt, bytes_of(digest)) : CUDA_SUCCESS;
 }
 

@@ -5,8 +5,12 @@
 
 namespace rgpu::shim {
 
+// Whether the content is of a kind that compression makes smaller.
+enum class Packing { kUnlikely, kLikely };
+
 // After success, the content is in the `image` of the worker's lane for this thread's next command.
 // Needs no current context. `what` names it in messages: "a module", say.
-CUresult stage_content(Call& call, Bytes content, std::string_view what);
+CUresult stage_content(Call& call, Bytes content, std::string_view what,
+                       Packing packing = Packing::kUnlikely);
 
 }  // namespace rgpu::shim

@@ -10,5 +10,8 @@ CUresult rgpuOfferContent(size_t size, rgpuBytes digest, int* found, size_t* lar
 /* The pieces come in order. */
 CUresult rgpuSendContent(size_t offset, rgpuBulk piece);
 
+/* The same for a piece that is one LZ4 block. */
+CUresult rgpuSendPackedContent(size_t offset, rgpuBulk piece);
+
 /* Caches what has been sent, if it can. The content stays for the next call either way. */
 CUresult rgpuKeepContent(rgpuBytes digest);

@@ -1,5 +1,6 @@
 // Engines and large module images, from the link or from the cache.
 
+#include <lz4.h>
 #include <sys/mman.h>
 
 #include <fstream>
@@ -76,6 +77,14 @@ CUresult by_hand::rgpuSendContent(Request& request, size_t offset, rgpuBulk piec
   image.append(bytes_at(piece.data, piece.size));
   request.worker().link.copies() += piece.size;
   return CUDA_SUCCESS;
+}
+
+CUresult by_hand::rgpuSendPackedContent(Request& request, size_t offset, rgpuBulk piece) {
+  std::vector<char> plain(kMaxBulk);
+  const int size = LZ4_decompress_safe(static_cast<const char*>(piece.data), plain.data(),
+                                       static_cast<int>(piece.size), kMaxBulk);
+  if (size < 0) throw ProtocolError("a piece of content does not decompress");
+  return rgpuSendContent(request, offset, {plain.data(), static_cast<std::size_t>(size)});
 }
 
 CUresult by_hand::rgpuKeepContent(Request& request, rgpuBytes digest) {

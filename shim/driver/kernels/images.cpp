@@ -1,14 +1,35 @@
 #include "shim/driver/kernels/images.hpp"
 
 #include "generated/kernels/shim_calls.hpp"
+#include "generated/shim_calls.hpp"
 #include "proto/fd.hpp"
 #include "proto/image.hpp"
 #include "proto/say.hpp"
 #include "proto/text.hpp"
 #include "shim/driver/content.hpp"
 #include "shim/driver/entry.hpp"
+#include "shim/driver/kernels/narrow_fatbin.hpp"
 
 namespace rgpu::shim {
+namespace {
+
+// Empty if a device's rules are not those that narrow_fatbin() knows.
+std::vector<Target> targets_of(Call& call) {
+  std::vector<Target> targets;
+  for (CUdevice device = 0; call.session().device(device) != nullptr; ++device) {
+    std::array<char, 256> name{};
+    if (remote::cuDeviceGetName(call, name.data(), name.size(), device) != CUDA_SUCCESS) return {};
+    const auto& attributes = call.session().device(device)->attributes;
+    if (attributes.at(CU_DEVICE_ATTRIBUTE_INTEGRATED).value != 0) return {};
+    const int major = attributes.at(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR).value;
+    const int minor = attributes.at(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR).value;
+    targets.push_back({static_cast<unsigned>(10 * major + minor),
+                       name.data() == std::string_view(kCpuDeviceName)});
+  }
+  return targets;
+}
+
+}  // namespace
 
 CUresult read_image(Call& call, const char* path, Buffer& contents) {
   const Uncancellable uncancellable;
@@ -28,11 +49,20 @@ CUresult read_image(Call& call, const char* path, Buffer& contents) {
 
 CUresult stage_image(Call& call, Bytes image, LastPiece& last) {
   if (image.size() > kImagePiece) {
-    last = {image.size(), {}};
-    return stage_content(call, image, "a module");
+    last.offset = image.size();
+    return stage_content(call, image, "a module", Packing::kLikely);
   }
-  last = {0, {image.data(), image.size()}};
+  last.bytes = {image.data(), image.size()};
   return CUDA_SUCCESS;
+}
+
+// Options may tell the driver to choose otherwise.
+CUresult stage_module(Call& call, Bytes image, const JitOptions& options, LastPiece& last) {
+  if (call.shortcuts() && options.encoded().size == 0 && image.size() > kImagePiece &&
+      image_kind(image.data()) == ImageKind::kFatbin) {
+    last.narrowed = narrow_fatbin(image, targets_of(call));
+  }
+  return stage_image(call, last.narrowed.empty() ? image : last.narrowed.bytes(), last);
 }
 
 CUresult fetch(Call& call, std::size_t size, Buffer& contents) {

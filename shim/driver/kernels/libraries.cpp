@@ -24,7 +24,7 @@ CUresult check_options(const Call& call, const CUlibraryOption* names, void** va
 
 CUresult load(Call& call, CUlibrary* library, Bytes image, JitOptions& options) {
   LastPiece last;
-  if (const CUresult result = stage_image(call, image, last)) return result;
+  if (const CUresult result = stage_module(call, image, options, last)) return result;
   rgpuBytes report{};
   const CUresult result =
       remote::rgpuLoadLibrary(call, library, last.offset, last.bytes, options.encoded(), &report);

@@ -9,7 +9,7 @@ namespace {
 
 CUresult load(Call& call, CUmodule* module, Bytes image, JitOptions options) {
   LastPiece last;
-  if (const CUresult result = stage_image(call, image, last)) return result;
+  if (const CUresult result = stage_module(call, image, options, last)) return result;
   rgpuBytes results{};
   rgpuBytes info_log{};
   rgpuBytes error_log{};
