@@ -199,6 +199,10 @@ TEST_F(CpuInstruction, MatricesOfAWarp) {
       stmatrix.sync.aligned.m8n8.x1.shared.b16 [r3], {r2};
       ldmatrix.sync.aligned.m8n8.x1.trans.shared.b16 {r0}, [r3])",
                          32);
+  const auto transposed = run(R"(mov.u32 r1, %tid.x; mad.lo.u32 r0, r1, 0x20002, 0x10000;
+      movmatrix.sync.aligned.m8n8.trans.b16 r0, r0)",
+                              32);
+  EXPECT_EQ(transposed, moved);
   // Each row of A is 1, 2, 3, 4, and B(k, column) is 4 * column + k.
   const auto product = run(R"(mov.u32 r1, %tid.x; cvt.rn.f32.u32 f1, r1; and.b32 r1, r1, 3;
       add.u32 r1, r1, 1; cvt.rn.f32.u32 f0, r1; mov.f32 f2, 100.0;

@@ -1,6 +1,7 @@
 #include "server/cpu_device/ptx/narrow.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <limits>
 
@@ -23,6 +24,10 @@ struct Layout {
   std::uint32_t beyond;  // the first that is not finite
 };
 
+// These two do what ldexp and ilogb do, for normal numbers, in a fraction of the time.
+double power_of_two(int exponent) { return std::bit_cast<double>(std::uint64_t{1023U + exponent} << 52); }
+int exponent_of(double value) { return static_cast<int>(std::bit_cast<std::uint64_t>(value) >> 52 & 0x7FF) - 1023; }
+
 }  // namespace
 
 double Narrow::read(std::uint64_t bits, int lane) const {
@@ -32,11 +37,11 @@ double Narrow::read(std::uint64_t bits, int lane) const {
   if (magnitude > layout.beyond || magnitude == layout.nan) return std::nan("");
   const int exponent = static_cast<int>(magnitude >> fraction_bits);
   const std::uint32_t digits =
-      exponent != 0 ? magnitude % layout.one + layout.one : (flushes ? 0 : magnitude);
+      exponent != 0 ? (magnitude & (layout.one - 1)) + layout.one : (flushes ? 0 : magnitude);
   const double value =
       magnitude == layout.beyond
           ? std::numeric_limits<double>::infinity()
-          : std::ldexp(digits, std::max(exponent - 1, 0) + layout.lowest_exponent - fraction_bits);
+          : digits * power_of_two(std::max(exponent - 1, 0) + layout.lowest_exponent - fraction_bits);
   return (bits & (layout.nan + 1)) != 0 ? -value : value;
 }
 
@@ -52,14 +57,14 @@ std::uint32_t Narrow::write(double value, int lane) const {
   const bool goes_in = rounding == kTowardZero || rounding == (is_negative ? kUp : kDown);
   double magnitude = layout.beyond;
   if (std::isfinite(value)) {
-    const int exponent = std::max(std::ilogb(value), layout.lowest_exponent);
-    const double digits = std::ldexp(std::fabs(value), fraction_bits - exponent);
+    const int exponent = std::max(exponent_of(value), layout.lowest_exponent);
+    const double digits = std::fabs(value) * power_of_two(fraction_bits - exponent);
     magnitude = goes_out                   ? std::ceil(digits)
                 : goes_in                  ? std::floor(digits)
                 : rounding == kNearestAway ? std::round(digits)
-                                           : std::nearbyint(digits);
+                                           : std::rint(digits);
     // A carry out of the fraction raises the exponent by itself.
-    magnitude += std::ldexp(exponent - layout.lowest_exponent, fraction_bits);
+    magnitude += (exponent - layout.lowest_exponent) * power_of_two(fraction_bits);
   }
   const bool is_capped = stays_finite || (goes_in && std::isfinite(value));
   auto bits = static_cast<std::uint32_t>(std::min<double>(magnitude, layout.beyond - is_capped));

@@ -64,6 +64,26 @@ void decode_move(Builder& b) {
          transposes ? 1 : 0);
 }
 
+// Each lane offers its two elements of a row.
+void transpose(Thread& thread, const Instruction& instruction) {
+  require_whole_warp(thread);
+  const U32 row = thread.lane() / 4;
+  U32 value = 0;
+  for (U32 half = 0; half < 2; ++half) {
+    const U32 column = thread.lane() % 4 * 2 + half;
+    const std::uint64_t pair = thread.in_lane(column * 4 + row / 2).offered;
+    value |= (pair >> row % 2 * 16 & 0xFFFF) << half * 16;
+  }
+  thread.set(instruction.operands[0], value);
+}
+
+void decode_transpose(Builder& b) {
+  for (const char* word : {"sync", "aligned", "m8n8", "trans", "b16"}) b.take_one({word});
+  b.expect_count(2);
+  emit_warp_meeting(b, b.source(b.argument(1), kTypeOf<U32>));
+  b.emit(transpose, {b.target(b.argument(0))});
+}
+
 // An element's type: a narrow float, or else a plain type.
 struct Element {
   std::optional<Narrow> narrow;
@@ -103,21 +123,27 @@ void multiply(Thread& thread, const Instruction& instruction) {
   const auto& [depth, d, a, b, c] = *static_cast<const Product*>(
       thread.function->details[instruction.operands[0].constant].get());
   const U32 packed = a.element.per_register();
-  std::array<U32, 4> results{};
-  for (U32 i = 0; i < 4; ++i) {
-    const U32 column = thread.lane() % 4 * 2 + i % 2;
-    const U32 in_c = c.element.per_register();
-    double sum = c.element.read(thread.get<U32>(c.registers[i / in_c]), i % in_c);
-    for (U32 k = 0; k < depth; ++k) {
-      const U32 neighbour = k / packed % 4;
-      const U32 part = k / packed / 4;
-      const Thread& has_a = thread.in_lane(thread.lane() / 4 * 4 + neighbour);
-      const Thread& has_b = thread.in_lane(column * 4 + neighbour);
-      sum += a.element.read(has_a.get<U32>(a.registers[part * 2 + i / 2]), k % packed) *
-             b.element.read(has_b.get<U32>(b.registers[part]), k % packed);
+  const U32 in_c = c.element.per_register();
+  std::array<double, 4> sums{};
+  for (U32 i = 0; i < 4; ++i) sums[i] = c.element.read(thread.get<U32>(c.registers[i / in_c]), i % in_c);
+  for (U32 word = 0; word < depth / packed; ++word) {
+    const U32 neighbour = word % 4;
+    const U32 part = word / 4;
+    const Thread& has_a = thread.in_lane(thread.lane() / 4 * 4 + neighbour);
+    for (U32 index = 0; index < packed; ++index) {
+      std::array<double, 2> of_rows{};
+      std::array<double, 2> of_columns{};
+      for (U32 i = 0; i < 2; ++i) {
+        const Thread& has_b = thread.in_lane((thread.lane() % 4 * 2 + i) * 4 + neighbour);
+        of_rows[i] = a.element.read(has_a.get<U32>(a.registers[part * 2 + i]), index);
+        of_columns[i] = b.element.read(has_b.get<U32>(b.registers[part]), index);
+      }
+      for (U32 i = 0; i < 4; ++i) sums[i] += of_rows[i / 2] * of_columns[i % 2];
     }
-    results[i / d.element.per_register()] |= d.element.write(sum, i % d.element.per_register());
   }
+  std::array<U32, 4> results{};
+  const U32 in_d = d.element.per_register();
+  for (U32 i = 0; i < 4; ++i) results[i / in_d] |= d.element.write(sums[i], i % in_d);
   for (std::size_t i = 0; i < d.registers.size(); ++i) thread.set(d.registers[i], results[i]);
 }
 
@@ -163,6 +189,7 @@ void decode_mma(Builder& b) {
 void add_matrix_ops(Decoders& decoders) {
   decoders.any["ldmatrix"] = decode_move<false>;
   decoders.any["stmatrix"] = decode_move<true>;
+  decoders.any["movmatrix"] = decode_transpose;
   decoders.any["mma"] = decode_mma;
 }
 
