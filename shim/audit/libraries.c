@@ -59,7 +59,10 @@ static const char* const kSystemFolders[] = {
 /* The loader calls under its own lock. */
 static char paths[COUNT(kReplacements)][kPathBytes];
 static bool is_loaded[COUNT(kReplacements)];
-static struct rgpuLibraryFile last_choice;
+
+/* Of the loader's latest question, if the answer was one of rgpu's libraries. */
+static const struct Replacement* chosen;
+static char replaced[sizeof((struct rgpuLibraryFile*)NULL)->replaced];
 
 /* For STEM[.TAG|-TAG].so[.NUMBERS], the part from ".so" on; otherwise null. Wheels add the tag.
  * Only a library whose file can be told by its contents may have one. */
@@ -145,6 +148,7 @@ void find_replacements_in(const char* folder) {
  * already, and the loader then aborts when it checks that name's symbol versions. A name whose
  * file is changed during the search is kept, so renamed copies are replaced there. */
 const char* choose_file(const char* name, unsigned step, const struct link_map* asker) {
+  chosen = NULL;
   for (size_t i = 0; i < COUNT(kReplacements); ++i) {
     const struct Replacement* row = &kReplacements[i];
     if (!replaces(row, name, step) || !file_exists(paths[i])) continue;
@@ -152,21 +156,26 @@ const char* choose_file(const char* name, unsigned step, const struct link_map* 
                              base_name(name) != name && is_linked_with(asker, name);
     if (would_abort) return name;
     if (step != LA_SER_ORIG) is_loaded[i] = true;
-    last_choice.replaced[0] = '\0';
-    append(last_choice.replaced, sizeof last_choice.replaced, name);
+    replaced[0] = '\0';
+    if (append(replaced, sizeof replaced, name)) chosen = row;
     return paths[i];
   }
   return name;
 }
 
-/* The library's first segment starts with its ELF header, at its base. */
+/* A file that was changed during the search may keep the path of the one that it replaces. Our
+ * libraries have their ELF header at their base. */
+static void tell_replaced_path(const struct link_map* map) {
+  if (chosen == NULL || chosen->when == kAlways) return;
+  if (!is_same(map->l_name, replaced) && !is_same(map->l_name, paths[chosen - kReplacements])) return;
+  const Elf64_Addr entry = ((const Elf64_Ehdr*)map->l_addr)->e_entry;
+  memcpy(((struct rgpuLibraryFile*)(map->l_addr + entry))->replaced, replaced, sizeof replaced);
+}
+
 void note_loaded(const struct link_map* map) {
+  tell_replaced_path(map);
+  chosen = NULL;
   for (size_t i = 0; i < COUNT(kReplacements); ++i) {
-    if (paths[i][0] == '\0' || !is_same(map->l_name, paths[i])) continue;
-    is_loaded[i] = true;
-    if (kReplacements[i].when == kAlways) continue;
-    const Elf64_Addr entry = ((const Elf64_Ehdr*)map->l_addr)->e_entry;
-    struct rgpuLibraryFile* file = (struct rgpuLibraryFile*)(map->l_addr + entry);
-    memcpy(file->replaced, last_choice.replaced, sizeof file->replaced);
+    if (paths[i][0] != '\0' && is_same(map->l_name, paths[i])) is_loaded[i] = true;
   }
 }

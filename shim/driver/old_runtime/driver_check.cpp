@@ -5,6 +5,7 @@
 #include <unistd.h>
 #include <unwind.h>
 
+#include <algorithm>
 #include <climits>
 
 #include "proto/say.hpp"
@@ -32,10 +33,26 @@ constexpr std::array kKnownFiles{
     Remedy{"/cupy", "Use CuPy 12 (pip install 'cupy-cuda12x<13')"},
 };
 
-// The starts of the names of NVIDIA's own files, which their users cannot rebuild.
-constexpr std::array kNvidiaFiles{
-    "libcublas",   "libcudnn",    "libcudss", "libcufft", "libcufile", "libcurand", "libcusolver",
-    "libcusparse", "libcutensor", "libnccl",  "libnpp",   "libnvjpeg", "libnvshmem"};
+// NVIDIA's own files, which their users cannot rebuild, by the starts of their names. The first
+// that matches counts.
+constexpr std::array kUnservedLibraries{
+    Remedy{"libnccl",
+           "rgpu does not serve NCCL. Use gloo instead: in PyTorch, init_process_group(\"gloo\")"},
+    Remedy{"libnvshmem", "rgpu does not serve NVSHMEM. Exchange data through gloo or MPI"},
+    Remedy{"libcufile", "rgpu does not serve cuFile. Read into pinned memory, and copy from there"},
+    Remedy{"libcudss", "rgpu does not serve cuDSS. Use cuSOLVER's dense solvers, or the CPU"},
+    Remedy{"libcusparseLt", "rgpu does not serve cuSPARSELt. Use cuSPARSE, or dense matrices"},
+    Remedy{"libcupti", "rgpu does not serve CUPTI. Time the GPU's work with events"}};
+constexpr std::array kForwardedFiles{"libcublas", "libcudnn",    "libcufft",
+                                     "libcurand", "libcusolver", "libcusparse"};
+constexpr std::array kOtherFiles{"libcutensor", "libnpp", "libnvjpeg"};
+
+const Remedy* unserved_library(std::string_view name) {
+  for (const Remedy& library : kUnservedLibraries) {
+    if (name.starts_with(library.part_of_path)) return &library;
+  }
+  return nullptr;
+}
 
 const link_map* file_at(const void* address) {
   Dl_info unused{};
@@ -79,11 +96,15 @@ bool is_shared_runtime(const link_map* file, const char* soname) {
 }
 
 std::string remedy_for_embedded(std::string_view path, std::string_view name) {
-  for (const char* start : kNvidiaFiles) {
-    if (name.starts_with(start)) {
-      return "rgpu does not run this part of NVIDIA's toolkit on the server yet. Use its release "
-             "for CUDA 11.1 or older";
-    }
+  auto is_start = [&](const char* start) { return name.starts_with(start); };
+  if (const Remedy* library = unserved_library(name)) return std::string(library->words);
+  if (std::any_of(kForwardedFiles.begin(), kForwardedFiles.end(), is_start)) {
+    return "rgpu runs the main libraries of CUDA 12 and 13, and libcudnn.so.9, on the server. Use "
+           "those, without --no-audit, or a release for CUDA 11.1 or older";
+  }
+  if (std::any_of(kOtherFiles.begin(), kOtherFiles.end(), is_start)) {
+    return "rgpu does not run this part of NVIDIA's toolkit on the server yet. Use its release "
+           "for CUDA 11.1 or older";
   }
   for (const Remedy& known : kKnownFiles) {
     if (path.find(known.part_of_path) != path.npos) return std::string(known.words);
@@ -118,6 +139,14 @@ std::string explanation(const link_map* file) {
 void explain_driver_check(const void* id) {
   const link_map* file = file_at(id);
   say_once(explanation(file != nullptr ? file : calling_file()));
+}
+
+void explain_unknown_table(const void* id) {
+  const link_map* file = file_at(id);
+  const std::string path = path_of(file != nullptr ? file : calling_file());
+  if (const Remedy* library = unserved_library(std::string_view(path).substr(path.rfind('/') + 1))) {
+    say_once(text(path, " needs private parts of NVIDIA's own driver. ", library->words));
+  }
 }
 
 }  // namespace rgpu::shim::old_runtime

@@ -7,4 +7,7 @@ namespace rgpu::shim::old_runtime {
 // caller passed it.
 void explain_driver_check(const void* id);
 
+// The same for another table that rgpu lacks, if the library that asks for it cannot do without.
+void explain_unknown_table(const void* id);
+
 }  // namespace rgpu::shim::old_runtime

@@ -138,6 +138,7 @@ CUresult by_hand::cuGetExportTable(const void** ppExportTable, const CUuuid* pEx
   for (const Table& table : tables()) {
     if (table.id == id) return answer(ppExportTable, table.slots.data());
   }
+  explain_unknown_table(pExportTableId);
   return CUDA_ERROR_INVALID_VALUE;
 }
 
