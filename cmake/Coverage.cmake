@@ -10,8 +10,9 @@ add_custom_command(
   COMMAND ${RGPU_PYTHON} -B -m generator.coverage --cuda-include ${RGPU_CUDA_INCLUDE}
           --cuda12-include ${RGPU_CUDA12}/cuda_runtime/include
           --compiler-include ${compiler_include} --out ${folder}
+          --libraries ${RGPU_GENERATED}/libraries/functions.json
   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/proto
-  DEPENDS ${inputs}
+  DEPENDS ${inputs} rgpu_generate_libraries
   COMMENT "Counting what is served"
   VERBATIM)
 add_custom_target(rgpu_coverage ALL DEPENDS ${reports})

@@ -10,6 +10,7 @@ from pathlib import Path
 from clang.cindex import CursorKind, Diagnostic, Index
 
 from . import areas, table
+from .libraries.table import tables
 from .nvml import table as nvml_table
 from .runtime import table as runtime_table
 
@@ -93,6 +94,29 @@ def api(
     return Api(name, library, sum(f.served for f in functions), len(functions), header, functions)
 
 
+def library_apis(described: Path) -> list[Api]:
+    """From the functions.json of generator.libraries. A header's functions are those of all its
+    releases."""
+    by_file: dict[str, list[Function]] = {}
+    for one in json.loads(described.read_text()):
+        function = Function(one["name"], not one["refusal"], one["refusal"] or None, one["counted"])
+        by_file.setdefault(one["file"], []).append(function)
+    apis = []
+    for described_table, (file, functions) in zip(tables(), by_file.items(), strict=True):
+        counted = [function.served for function in functions if function.counted]
+        header = Header(
+            described_table.directives["headers"][0],
+            " and ".join(map(str, sorted(set(described_table.sonames.values())))),
+            sum(counted),
+            len(counted),
+            0,
+        )
+        functions.sort(key=lambda function: function.name)
+        served = sum(function.served for function in functions)
+        apis.append(Api(described_table.name, file, served, len(functions), header, functions))
+    return apis
+
+
 def all_apis(cuda: Path, cuda12: Path, compiler: Path) -> list[Api]:
     driver = [entry for entry in areas.entries().values() if entry.exported]
     runtime = (areas.TABLES / "runtime.txt").read_text()
@@ -117,8 +141,9 @@ def totals(one: Api) -> str:
         percent = 1000 * header.served // header.total / 10
         line += (
             f", and {header.served} of the {header.total} functions in {header.name}"
-            f" {header.version} ({percent}%), leaving out {header.interop} for interop"
+            f" {header.version} ({percent}%)"
         )
+        line += f", leaving out {header.interop} for interop" if header.interop else ""
     return line
 
 
@@ -134,11 +159,12 @@ def report(apis: list[Api]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="generator.coverage", description=__doc__)
-    for folder in ("cuda-include", "cuda12-include", "compiler-include", "out"):
+    for folder in ("cuda-include", "cuda12-include", "compiler-include", "libraries", "out"):
         parser.add_argument(f"--{folder}", type=Path, required=True)
     options = parser.parse_args()
     try:
         apis = all_apis(options.cuda_include, options.cuda12_include, options.compiler_include)
+        apis += library_apis(options.libraries)
     except table.TableError as error:
         parser.exit(1, f"{error}\n")
     (options.out / "coverage.txt").write_text(report(apis))

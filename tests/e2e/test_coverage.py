@@ -22,6 +22,14 @@ def test_95_percent_of_each_header_is_served(apis, name):
     assert header["total"] > 250 and header["served"] >= 0.95 * header["total"], refused
 
 
+@pytest.mark.parametrize(
+    "name", ["cublas", "cublaslt", "cudnn", "cufft", "curand", "cusparse", "cusolver"]
+)
+def test_90_percent_of_each_librarys_header_is_served(apis, name):
+    header = apis[name]["header"]
+    assert header["total"] > 25 and header["served"] >= 0.9 * header["total"]
+
+
 def test_a_case_calls_every_function_that_the_driver_serves(tree):
     """The forms that the generator derives from another (`as`, per-thread streams) aside."""
     programs = [tree.program("portable_cases"), tree.program("remote_cases")]
@@ -39,15 +47,17 @@ def test_a_function_counts_once_and_interop_not_at_all(apis):
 
 def test_the_names_are_those_that_the_libraries_export(tree, apis):
     for api in apis.values():
-        [library] = tree.root.glob(f"lib/rgpu/[sr]*/{api['library']}")
-        symbols = run(["nm", "-D", "--defined-only", "-j", library], check=True).stdout.split()
-        exported = {symbol.partition("@")[0] for symbol in symbols} - {api["library"]}
+        files = list(tree.root.glob(f"lib/rgpu/[sr]*/{api['library']}"))
+        files += tree.root.glob(f"lib/rgpu/libraries/{api['library']}.*")
+        symbols = run(["nm", "-D", "--defined-only", "-j", *files], check=True).stdout.split()
+        exported = {symbol.partition("@")[0] for symbol in symbols if ".so" not in symbol.partition("@")[0]}
         assert {function["name"] for function in api["functions"]} == exported
         assert api["served"] == sum(function["served"] for function in api["functions"])
 
 
 def test_the_text_has_each_function_with_its_reason_and_ends_with_the_totals(tree, apis):
-    *rows, _, driver, _, _, _ = run([tree.rgpu, "coverage"], check=True).stdout.splitlines()
+    text = run([tree.rgpu, "coverage"], check=True).stdout
+    rows, (driver, *_) = (part.splitlines() for part in text.split("\n\n"))
     assert [row.split(None, 2) for row in rows] == [
         [name, "served", f["name"]]
         if f["served"]

@@ -92,7 +92,7 @@ def as_json(row: Row) -> dict[str, object]:
         "file": f"lib{row.library.table.stem}.so",
         "sonames": sorted(function.sonames),
         "header": function.signature.header,
-        "counted": not function.is_outside,
+        "counted": not function.is_outside and "Xt" not in function.signature.header,
         "mode": function.mode,
         "refusal": function.refusal,
         "result": row.result,
