@@ -5,6 +5,7 @@ import contextlib
 import json
 import os
 import pathlib
+import re
 import signal
 import subprocess
 import sys
@@ -30,6 +31,7 @@ class Place:
         self.pattern = pattern
         self.log = self.folder / "log.txt"
         self.log.write_text("")
+        self.stats = self.folder / "stats.json"
 
     @contextlib.contextmanager
     def _step(self, name: str, wanted: Sequence[str]) -> Iterator[bool]:
@@ -57,8 +59,9 @@ class Place:
         """Installs packages from conda-forge into the subfolder `name`."""
 
         async def install() -> None:
+            driver = rattler.VirtualPackageOverrides(cuda=rattler.Override("13.0"))
             records = await rattler.solve(
-                ["conda-forge"], packages, virtual_packages=rattler.VirtualPackage.detect()
+                ["conda-forge"], packages, virtual_packages=rattler.VirtualPackage.detect(driver)
             )
             await rattler.install(records, self.folder / name, show_progress=False)
 
@@ -78,7 +81,8 @@ class Place:
         return python or own
 
     def on_device(self, command: Command, environment: Mapping[str, str]) -> int:
-        """Runs a command on two CPU devices, and returns its status. Its output goes to the log."""
+        """Runs a command on two CPU devices, and returns its status. Its output goes to the log,
+        and the figures of `rgpu run --stats` to `self.stats`."""
         settings = os.environ | dict(environment)
         if self.native:
             settings["LD_LIBRARY_PATH"] = str(ROOT / "build/lib/rgpu/cpu")
@@ -90,6 +94,8 @@ class Place:
                 "--local",
                 "--device",
                 "cpu:2",
+                "--stats",
+                self.stats,
                 "--",
                 *command,
             ]
@@ -112,6 +118,16 @@ class Place:
             if process.poll() is None:
                 os.killpg(process.pid, signal.SIGKILL)
         return process.wait()
+
+    def imports_are_served(self, folder: pathlib.Path, files: str) -> tuple[str, str]:
+        """Whether rgpu serves all that these files under a folder take from NVIDIA's libraries."""
+        listing = ["nm", "-D", "--undefined-only", "-j", *folder.rglob(files)]
+        forwarded = r"^(\w+)@+libcu(?:blas|blasLt|dnn|fft|rand|sparse|solver)\.so"
+        names = set(re.findall(forwarded, subprocess.check_output(listing, text=True), re.M))
+        report = json.loads((ROOT / "build/lib/rgpu/coverage.json").read_text())
+        served = {f["name"] for api in report["apis"] for f in api["functions"] if f["served"]}
+        print(f"{files} imports {len(names)} functions, of which {len(names & served)} are served")
+        return (PASSED, "") if names and names <= served else (FAILED, " ".join(names - served))
 
     def run_pytest(
         self, python: pathlib.Path, arguments: Command, environment: Mapping[str, str]

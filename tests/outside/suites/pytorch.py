@@ -1,0 +1,59 @@
+"""Programs of our own on PyTorch as conda-forge and PyPI have it, and what they cost on the wire."""
+
+import json
+import pathlib
+import re
+import subprocess
+
+from place import FAILED, PASSED, ROOT, SKIPPED, Place, Results
+
+MARK = 100
+
+PROGRAMS = ROOT / "tests/outside/inside/pytorch_programs.py"
+
+
+def verdict(holds: bool, figure: str) -> tuple[str, str]:
+    print(figure)
+    return (PASSED, "") if holds else (FAILED, figure)
+
+
+def stats_of(place: Place, *command: str | pathlib.Path) -> dict[str, int]:
+    if status := place.on_device(command, {}):
+        raise subprocess.CalledProcessError(status, str(command[0]))
+    return json.loads(place.stats.read_text())
+
+
+def steady_step(place: Place, python: pathlib.Path) -> tuple[str, str]:
+    few, many = (stats_of(place, python, PROGRAMS, "steps", steps) for steps in ("3", "13"))
+    trips = (many["round_trips"] - few["round_trips"]) / 10
+    return verdict(trips <= 2, f"a training step that waits once takes {trips} round trips")
+
+
+def second_start(place: Place, python: pathlib.Path) -> tuple[str, str]:
+    sent = [stats_of(place, python, PROGRAMS, "start")["bytes_sent"] for _ in range(2)][1]
+    return verdict(sent < 5e6, f"a second start sends {sent} bytes up to its first tensor")
+
+
+def run_package(place: Place, name: str, python: pathlib.Path, tests: str) -> Results:
+    """A test's name is the package's, two colons and its own."""
+    wanted = re.sub(rf"\^?{name}(::)?", "", place.pattern)
+    results = place.run_recorder([python, "-m", "recorder", tests], {"OUTSIDE_PATTERN": wanted})
+    for check in (steady_step, second_start) if name == "conda" else ():
+        if re.search(wanted, check.__name__):
+            unmeasured = (SKIPPED, "there is no wire")
+            results[check.__name__] = unmeasured if place.native else check(place, python)
+    if re.search(wanted, "imports"):
+        results["imports"] = place.imports_are_served(python.parents[1], "libtorch*.so")
+    return {f"{name}::{test}": result for test, result in results.items()}
+
+
+def run(place: Place) -> Results:
+    results: Results = {}
+    if "pypi" not in place.pattern:
+        python = place.conda("conda", "pytorch=2.10.0=cuda129_mkl_py313*") / "bin/python3"
+        results |= run_package(place, "conda", python, "pytorch_programs")
+    if "conda" not in place.pattern:
+        # Its kernels have no PTX, which is all that the CPU device runs.
+        python = place.pip("torch==2.10.0", "numpy==2.2.6")
+        results |= run_package(place, "pypi", python, "pytorch_programs.Copies")
+    return results
