@@ -59,7 +59,7 @@ class Place:
         """Installs packages from conda-forge into the subfolder `name`."""
 
         async def install() -> None:
-            driver = rattler.VirtualPackageOverrides(cuda=rattler.Override("13.0"))
+            driver = rattler.VirtualPackageOverrides(cuda=rattler.Override.string("13.0"))
             records = await rattler.solve(
                 ["conda-forge"], packages, virtual_packages=rattler.VirtualPackage.detect(driver)
             )

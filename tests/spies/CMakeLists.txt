@@ -9,3 +9,11 @@ foreach(spy spy_driver spy_verbs)
 endforeach()
 target_link_libraries(spy_driver PRIVATE rgpu_cpu_device)
 target_link_libraries(spy_verbs PRIVATE ${RGPU_VERBS_LIBRARY})
+
+# One file stands for cuBLAS and all the other libraries.
+add_library(spy_library MODULE spy_library.c)
+list(TRANSFORM RGPU_LIBRARY_FILES REPLACE "^lib(.+)\\.so.+" "rgpu_exports_\\1" OUTPUT_VARIABLE exports)
+list(REMOVE_DUPLICATES exports)
+target_link_libraries(spy_library PRIVATE ${exports})
+target_link_options(spy_library PRIVATE -Wl,-Bsymbolic)
+set_target_properties(spy_library PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/programs)
