@@ -43,7 +43,7 @@ std::optional<Version> parse_version(std::string_view words) {
 }
 
 std::string version_text(const Version& version) {
-  return text(version[0], ".", version[1], ".", version[2]);
+  return version[1] < 0 ? text(version[0]) : text(version[0], ".", version[1], ".", version[2]);
 }
 
 std::optional<Version> version_of_package(int major, std::string_view folder,

@@ -16,6 +16,8 @@ std::optional<int> take_number(std::string_view& words);
 
 // From "10.8.0", whatever follows it.
 std::optional<Version> parse_version(std::string_view words);
+
+// A minor version of -1 is one that is not known.
 std::string version_text(const Version& version);
 
 // The release of a library in a Python package, by the names of wheels and of .dist-info folders.

@@ -10,7 +10,7 @@ namespace rgpu {
 
 struct LibraryRelease {
   int major = 0;
-  int minor = 0;
+  int minor = 0;  // -1 if no name tells it, which will not do for TensorRT
   int patch = 0;
   std::filesystem::path folder;  // holds NAME.so.MAJOR or NAME.so.MAJOR.MINOR.PATCH
 };

@@ -59,7 +59,8 @@ std::vector<Version> releases_in(const fs::path& folder, const Family& family) {
     std::error_code error;
     const fs::path real = fs::canonical(folder / name, error);
     if (!fs::is_regular_file(real, error)) continue;
-    const auto version = version_of_file(*library, real);
+    auto version = version_of_file(*library, real);
+    if (!version && !family.has_tables) version = Version{library->major, -1, -1};
     if (version && std::count(versions.begin(), versions.end(), *version) == 0) {
       versions.push_back(*version);
     }

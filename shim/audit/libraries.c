@@ -167,7 +167,8 @@ const char* choose_file(const char* name, unsigned step, const struct link_map* 
  * libraries have their ELF header at their base. */
 static void tell_replaced_path(const struct link_map* map) {
   if (chosen == NULL || chosen->when == kAlways) return;
-  if (!is_same(map->l_name, replaced) && !is_same(map->l_name, paths[chosen - kReplacements])) return;
+  if (!is_same(map->l_name, replaced) && !is_same(map->l_name, paths[chosen - kReplacements]))
+    return;
   const Elf64_Addr entry = ((const Elf64_Ehdr*)map->l_addr)->e_entry;
   memcpy(((struct rgpuLibraryFile*)(map->l_addr + entry))->replaced, replaced, sizeof replaced);
 }

@@ -6,4 +6,4 @@ import sys
 
 module, name, *arguments = sys.argv[1:]
 program = getattr(importlib.import_module(module), name)
-print(json.dumps(getattr(program, "body", program)(*map(json.loads, arguments))))
+print(json.dumps(program(*map(json.loads, arguments))))

@@ -25,8 +25,12 @@ struct Layout {
 };
 
 // These two do what ldexp and ilogb do, for normal numbers, in a fraction of the time.
-double power_of_two(int exponent) { return std::bit_cast<double>(std::uint64_t{1023U + exponent} << 52); }
-int exponent_of(double value) { return static_cast<int>(std::bit_cast<std::uint64_t>(value) >> 52 & 0x7FF) - 1023; }
+double power_of_two(int exponent) {
+  return std::bit_cast<double>(std::uint64_t{1023U + exponent} << 52);
+}
+int exponent_of(double value) {
+  return static_cast<int>(std::bit_cast<std::uint64_t>(value) >> 52 & 0x7FF) - 1023;
+}
 
 }  // namespace
 
@@ -38,10 +42,10 @@ double Narrow::read(std::uint64_t bits, int lane) const {
   const int exponent = static_cast<int>(magnitude >> fraction_bits);
   const std::uint32_t digits =
       exponent != 0 ? (magnitude & (layout.one - 1)) + layout.one : (flushes ? 0 : magnitude);
-  const double value =
-      magnitude == layout.beyond
-          ? std::numeric_limits<double>::infinity()
-          : digits * power_of_two(std::max(exponent - 1, 0) + layout.lowest_exponent - fraction_bits);
+  const double value = magnitude == layout.beyond
+                           ? std::numeric_limits<double>::infinity()
+                           : digits * power_of_two(std::max(exponent - 1, 0) +
+                                                   layout.lowest_exponent - fraction_bits);
   return (bits & (layout.nan + 1)) != 0 ? -value : value;
 }
 

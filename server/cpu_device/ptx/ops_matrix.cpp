@@ -125,7 +125,8 @@ void multiply(Thread& thread, const Instruction& instruction) {
   const U32 packed = a.element.per_register();
   const U32 in_c = c.element.per_register();
   std::array<double, 4> sums{};
-  for (U32 i = 0; i < 4; ++i) sums[i] = c.element.read(thread.get<U32>(c.registers[i / in_c]), i % in_c);
+  for (U32 i = 0; i < 4; ++i)
+    sums[i] = c.element.read(thread.get<U32>(c.registers[i / in_c]), i % in_c);
   for (U32 word = 0; word < depth / packed; ++word) {
     const U32 neighbour = word % 4;
     const U32 part = word / 4;

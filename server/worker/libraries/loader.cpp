@@ -1,6 +1,7 @@
 #include "server/worker/libraries/loader.hpp"
 
 #include <dlfcn.h>
+#include <library_types.h>
 #include <link.h>
 #include <unistd.h>
 
@@ -26,17 +27,13 @@ Version version_of(const LibraryRelease& release) {
   return {release.major, release.minor, release.patch};
 }
 
-std::string spell(const Version& version) {
-  return version[1] < 0 ? text(version[0]) : version_text(version);
-}
-
 // Patch releases have the same interface.
 bool suits(const Version& found, const Version& wanted) {
   return found[0] == wanted[0] && found[1] >= wanted[1];
 }
 
 // The program's own release gives its own results. The next one after it is the most likely to,
-// and to run on the same driver.
+// and to run on the same driver. One that has to be loaded to tell its release comes last.
 std::optional<LibraryRelease> choose(const std::vector<LibraryRelease>& releases,
                                      const Version& wanted) {
   std::optional<LibraryRelease> best;
@@ -44,6 +41,9 @@ std::optional<LibraryRelease> choose(const std::vector<LibraryRelease>& releases
     if (!suits(version_of(release), wanted)) continue;
     if (wanted[1] < 0 || version_of(release) == wanted) return release;
     if (!best || release.minor < best->minor) best = release;
+  }
+  for (const LibraryRelease& release : releases) {
+    if (!best && release.major == wanted[0] && release.minor < 0) best = release;
   }
   return best;
 }
@@ -83,8 +83,9 @@ fs::path cpu_blas(const Driver& driver, int major) {
 }
 
 [[noreturn]] void lack(const lib::Library& library, const Version& wanted, const std::string& has) {
-  throw Refusal(Failure::kMissing, text("the program needs ", library.title, " ", spell(wanted),
-                                        ", and the server has ", has, ". ", kRemedy));
+  throw Refusal(Failure::kMissing,
+                text("the program needs ", library.title, " ", version_text(wanted),
+                     ", and the server has ", has, ". ", kRemedy));
 }
 
 // Libraries find each other by soname, so a process has room for only one release of each.
@@ -96,9 +97,19 @@ void* find_loaded(const lib::Library& library, const Version& wanted) {
   const auto version = version_of_toolkit_file(library.family, wanted[0],
                                                fs::canonical(file->l_name, error).native());
   if (version && !suits(*version, wanted)) {
-    lack(library, wanted, text("loaded ", spell(*version), " for another library's sake"));
+    lack(library, wanted, text("loaded ", version_text(*version), " for another library's sake"));
   }
   return handle;
+}
+
+// Each of the libraries answers this without a GPU.
+void check_stated_release(const lib::Library& library, void* handle, const Version& wanted) {
+  using GetProperty = int (*)(libraryPropertyType, int*);
+  const auto get =
+      reinterpret_cast<GetProperty>(dlsym(handle, text(library.prefix, "GetProperty").c_str()));
+  Version stated = {wanted[0], -1, -1};
+  if (get != nullptr && get(PATCH_LEVEL, &stated[2]) == 0) get(MINOR_VERSION, &stated[1]);
+  if (!suits(stated, wanted)) lack(library, wanted, version_text(stated));
 }
 
 }  // namespace
@@ -118,17 +129,19 @@ LoadedLibrary::LoadedLibrary(const lib::Library& library, const Version& wanted,
   if (!release) {
     std::string list;
     for (const LibraryRelease& other : releases) {
-      list += text(list.empty() ? "" : ", ", spell(version_of(other)));
+      list += text(list.empty() ? "" : ", ", version_text(version_of(other)));
     }
     lack(library, wanted, list.empty() ? "none" : list);
   }
-  const std::string title = text(library.title, " ", spell(version_of(*release)));
+  const std::string title = text(library.title, " ", version_text(version_of(*release)));
   lacking_ = text("the server's ", title, " lacks it. ", kRemedy);
-  if ((handle_ = find_loaded(library, wanted)) != nullptr) return;
-  // cuBLAS must not get the system's cuBLASLt, of another release.
-  dlopen(file_in(*release, text(library.file, "Lt")).c_str(), RTLD_LAZY | RTLD_LOCAL);
-  handle_ = open_with_needs(file_in(*release, library.file), title);
-  log::info("loaded ", title, " from ", release->folder.string());
+  if ((handle_ = find_loaded(library, wanted)) == nullptr) {
+    // cuBLAS must not get the system's cuBLASLt, of another release.
+    dlopen(file_in(*release, text(library.file, "Lt")).c_str(), RTLD_LAZY | RTLD_LOCAL);
+    handle_ = open_with_needs(file_in(*release, library.file), title);
+    log::info("loaded ", title, " from ", release->folder.string());
+  }
+  if (release->minor < 0 && wanted[1] >= 0) check_stated_release(library, handle_, wanted);
 }
 
 void* LoadedLibrary::address_of(const lib::Function& function) {

@@ -144,7 +144,8 @@ void explain_driver_check(const void* id) {
 void explain_unknown_table(const void* id) {
   const link_map* file = file_at(id);
   const std::string path = path_of(file != nullptr ? file : calling_file());
-  if (const Remedy* library = unserved_library(std::string_view(path).substr(path.rfind('/') + 1))) {
+  if (const Remedy* library =
+          unserved_library(std::string_view(path).substr(path.rfind('/') + 1))) {
     say_once(text(path, " needs private parts of NVIDIA's own driver. ", library->words));
   }
 }
