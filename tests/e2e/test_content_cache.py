@@ -20,7 +20,7 @@ from support import wire
 from support.tree import Listener, run
 
 MIB = 1 << 20
-OFFER, SEND, KEEP, UNKNOWN = 650, 651, 652, 669
+OFFER, SEND, KEEP, SEND_PACKED, UNKNOWN = 650, 651, 652, 653, 669
 OUT_OF_MEMORY = 2
 
 
@@ -127,6 +127,12 @@ def test_every_link_and_mode_shares_the_cache(caching, travels, transport, mode)
     server = caching()
     assert travels(server, 1500, link=transport[1], env=mode)
     assert not travels(server, 1500, link=transport[1], env=mode)
+
+
+def test_a_module_is_packed_on_tcp_and_kept_unpacked(caching, load, cache):
+    assert load(caching(), 5000, "repetitive_module")["bytes_sent"] < 200_000
+    [entry] = entries(cache)
+    assert entry.stat().st_size > 5000 << 10
 
 
 def test_an_entry_is_the_content_under_its_digest(caching, load, cache):
@@ -283,6 +289,18 @@ def test_content_is_not_kept_under_another_contents_hash(caching, cache):
         with pytest.raises(wire.Refused, match="out of place"):
             client.call(SEND, struct.pack("<Q", 1) + wire.sized(b"x"))
     assert "does not match the hash" in server.log()
+
+
+def test_a_packed_piece_is_an_lz4_block(caching, cache):
+    content, packed = b"a" * 20 + b"bcdef", b"\x1fa\1\0\0\x50bcdef"
+    with wire.Client(caching()) as client:
+        client.open_context()
+        assert offer(client, len(content), digest_of(content)) == "wanted"
+        assert client.call(SEND_PACKED, struct.pack("<Q", 0) + wire.sized(b""), bulk=packed)[0] == 0
+        assert client.call(KEEP, wire.sized(digest_of(content)))[0] == 0
+        assert [entry.read_bytes() for entry in entries(cache)] == [content]
+        with pytest.raises(wire.Refused, match="does not decompress"):
+            client.call(SEND_PACKED, struct.pack("<Q", 0) + wire.sized(b""), bulk=packed[:-1])
 
 
 def test_content_beyond_the_servers_memory_is_an_error(caching):

@@ -5,6 +5,7 @@ import json
 import os
 import sys
 from dataclasses import dataclass
+from pathlib import Path
 
 import pytest
 from support.tree import TOP, run
@@ -59,3 +60,16 @@ def spied(serve, spy_folder, inside):
     names = [f"{file}.{major}.1.0" for file, majors in api.files().items() for major in majors]
     server = serve("--device", "cpu", "--library-path", spy_folder("all", *names))
     return lambda *arguments, **options: inside(server, *arguments, **options)
+
+
+@pytest.fixture(scope="session")
+def genuine():
+    """The toolkit's folder that has this library of NVIDIA's."""
+    home = Path(run([TOP / "deploy/find-cuda"], check=True).stdout.strip())
+
+    def find(name):
+        for path in home.glob(f"lib*/{name}"):
+            return path.parent
+        pytest.skip(f"NVIDIA's {name} is not in {home}; install it there")
+
+    return find

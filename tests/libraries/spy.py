@@ -22,7 +22,7 @@ class Argument(ctypes.Structure):
 
 class Script(ctypes.Structure):
     _fields_ = (
-        *((name, c_uint64) for name in ("calls", "result")),
+        *((name, c_uint64) for name in ("calls", "result", "watched", "watched_word")),
         *((name, c_uint32) for name in ("function", "count", "gives_text", "gives_variable")),
         ("text", c_char * 64),
         ("arguments", Argument * 40),

@@ -25,6 +25,8 @@ struct Argument {
 struct Script {
   uint64_t calls;
   uint64_t result;
+  const uint64_t* watched; /* read at each call, as an address that a library has kept is */
+  uint64_t watched_word;
   uint32_t function;
   uint32_t count;
   uint32_t gives_text;
@@ -61,6 +63,7 @@ uint64_t rgpu_forward(unsigned function, const uint64_t* words, uint64_t fallbac
   (void)fallback;
   script->function = function;
   for (size_t i = 0; i < script->count; ++i) take(&script->arguments[i], words[i]);
+  if (script->watched != NULL) script->watched_word = *script->watched;
   ++script->calls;
   if (!script->gives_text) return script->result;
   return (uint64_t)(script->gives_variable ? getenv(script->text) : script->text);

@@ -9,9 +9,9 @@ def compile_to(path, source, *flags):
     return path
 
 
-def versioned_as(folder, release, soname=None):
-    """The flags that name and version a library as NVIDIA's runtime of this release is."""
-    original = f"libcudart.so.{release}"
+def versioned_as(folder, release, soname=None, stem="libcudart"):
+    """The flags that name and version a library as NVIDIA's of this release is."""
+    original = f"{stem}.so.{release}"
     script = folder / "versions"
     script.write_text(f"{original} {{ global: *; }};")
     return [f"-Wl,-soname,{soname or original}", f"-Wl,--version-script={script}"]

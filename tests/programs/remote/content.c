@@ -2,16 +2,18 @@
 
 #include "../harness.h"
 
-/* The code comes last, so it runs only if everything before it has arrived in place. */
-static char* padded_ptx(void) {
+/* The code comes last, so it runs only if everything before it has arrived in place. With many
+ * letters the comments before it cannot be compressed. */
+static char* padded_ptx(unsigned letters) {
   size_t size = 0;
   char* code = read_file(beside_program("kernels.ptx"), &size);
   const size_t padding = (size_t)number << 10;
   char* image = malloc(padding + size + 1);
-  memset(image, '/', padding);
-  for (size_t end = 1023; end < padding; end += 1024) {
-    image[end - 1] = (char)('a' + end / 1024 % 23);
-    image[end] = '\n';
+  unsigned state = 1;
+  for (size_t at = 0; at < padding; ++at) {
+    state = state * 1664525 + 1013904223;
+    image[at] = (char)(at % 1024 < 2 ? '/' : 'a' + (state >> 24) % letters);
+    if (at % 1024 == 1023) image[at] = '\n';
   }
   memcpy(image + padding, code, size + 1);
   free(code);
@@ -26,10 +28,9 @@ static void check_fold(CUfunction fold) {
   CHECK(read_word(word) == value);
 }
 
-CASE(padded_module) {
+static void check_module(char* image) {
   CUmodule padded = NULL;
   CUfunction fold = NULL;
-  char* image = padded_ptx();
   start();
   CU(cuModuleLoadData(&padded, image));
   CU(cuModuleGetFunction(&fold, padded, "fold"));
@@ -37,10 +38,14 @@ CASE(padded_module) {
   free(image);
 }
 
+CASE(padded_module) { check_module(padded_ptx(26)); }
+
+CASE(repetitive_module) { check_module(padded_ptx(1)); }
+
 CASE(padded_library_without_a_context) {
   CUlibrary library = NULL;
   CUkernel fold = NULL;
-  char* image = padded_ptx();
+  char* image = padded_ptx(26);
   CU(cuInit(0));
   CU(cuLibraryLoadData(&library, image, NULL, NULL, 0, NULL, NULL, 0));
   start();
@@ -55,7 +60,7 @@ CASE(padded_link) {
   CUfunction fold = NULL;
   void* output = NULL;
   size_t size = 0;
-  char* image = padded_ptx();
+  char* image = padded_ptx(26);
   start();
   CU(cuLinkCreate(0, NULL, NULL, &link));
   CU(cuLinkAddData(link, CU_JIT_INPUT_PTX, image, strlen(image), "padded", 0, NULL, NULL));

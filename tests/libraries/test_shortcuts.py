@@ -1,0 +1,163 @@
+"""Which calls wait, and that the others still fail and answer as they would locally."""
+
+import ctypes
+import struct
+
+import pytest
+
+from . import api
+from .spy import Spy
+
+INVALID_VALUE, EXECUTION_FAILED, UNKNOWN = 7, 13, 999
+SYNC = "cuCtxSynchronize"
+
+
+def gemm(spy, handle, alpha=1.0, m=4, offset=0):
+    """Without the wait of Spy.call."""
+    factor, matrix = ctypes.c_float(alpha), spy.memory + offset
+    operands = (factor, matrix, 4, matrix, 4, factor, matrix, 4)
+    return api.call("cublasSgemm_v2", handle, 0, 0, m, 4, 4, *operands)
+
+
+def lt_step(spy, handles, step):
+    """As PyTorch's linear layer: all descriptors are new each time."""
+    handle, stream = handles["lt"], handles["stream"]
+    operation = api.make("cublasLtMatmulDescCreate", api.constant("CUBLAS_COMPUTE_32F"), 0)
+    bias = api.constant("CUBLASLT_MATMUL_DESC_BIAS_POINTER")
+    api.do("cublasLtMatmulDescSetAttribute", operation, bias, api.words(spy.memory + step), 8)
+    layout = api.make("cublasLtMatrixLayoutCreate", 0, 4, 4, 4)
+    preference = api.make("cublasLtMatmulPreferenceCreate")
+    found, count, one = api.words(*[0] * 12), api.ints(0), ctypes.c_float(step)
+    question = (handle, operation, *[layout] * 4, preference, 1)
+    api.do("cublasLtMatmulAlgoGetHeuristic", *question, found, count)
+    matrix = (spy.memory + step, layout)
+    operands = (one, *matrix, *matrix, one, *matrix, *matrix)
+    api.do("cublasLtMatmul", handle, operation, *operands, found, 0, 0, stream)
+    api.do("cublasLtMatmulPreferenceDestroy", preference)
+    api.do("cublasLtMatrixLayoutDestroy", layout)
+    api.do("cublasLtMatmulDescDestroy", operation)
+
+
+def blas_step(spy, handles, step):
+    handle = handles["blas"]
+    api.do("cublasSetStream_v2", handle, handles["stream"])
+    api.do("cublasSetMathMode", handle, 3)
+    api.do("cublasGetMathMode", handle, api.ints(0))
+    assert gemm(spy, handle, step, offset=step) == 0
+    api.do("cublasSetMathMode", handle, 0)
+
+
+def cudnn_step(spy, handles, step):
+    def set_attribute(descriptor, name, kind, *elements):
+        names = (api.constant(f"CUDNN_ATTR_{name}"), api.constant(f"CUDNN_TYPE_{kind}"))
+        api.do("cudnnBackendSetAttribute", descriptor, *names, len(elements), api.words(*elements))
+
+    pack = ctypes.c_uint64()
+    kind = api.constant("CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR")
+    api.do("cudnnBackendCreateDescriptor", kind, pack)
+    set_attribute(pack.value, "VARIANT_PACK_DATA_POINTERS", "VOID_PTR", spy.memory + step)
+    set_attribute(pack.value, "VARIANT_PACK_UNIQUE_IDS", "INT64", 120)
+    api.do("cudnnBackendFinalize", pack.value)
+    api.do("cudnnSetStream", handles["cudnn"], handles["stream"])
+    api.do("cudnnBackendExecute", handles["cudnn"], handles["plan"], pack.value)
+    api.do("cudnnBackendDestroyDescriptor", pack.value)
+
+
+def fft_and_random_step(spy, handles, step):
+    api.do("cufftSetStream", handles["fft"], handles["stream"])
+    api.do("cufftExecC2C", handles["fft"], spy.memory + step, spy.memory, -1)
+    api.do("curandSetPseudoRandomGeneratorSeed", handles["random"], step)
+    api.do("curandGenerateUniform", handles["random"], spy.memory + step, 64)
+
+
+STEPS = {step.__name__: step for step in (blas_step, lt_step, cudnn_step, fft_and_random_step)}
+
+
+def take_steps(name, count):
+    """Returns how many calls the library got."""
+    spy = Spy()
+    types = {"blas": "cublasHandle_t", "lt": "cublasLtHandle_t", "cudnn": "cudnnHandle_t"}
+    types |= {"plan": "cudnnBackendDescriptor_t", "random": "curandGenerator_t"}
+    handles = {name: spy.make(kind) for name, kind in (types | {"fft": "cufftHandle"}).items()}
+    handles["stream"] = spy.driver.make("cuStreamCreate", 0)
+    before = spy.script.calls
+    for step in range(count):
+        STEPS[name](spy, handles, 256 * step)
+        spy.driver.do(SYNC)
+    return spy.script.calls - before
+
+
+@pytest.mark.parametrize(
+    ("name", "calls", "questions"),
+    [("blas_step", 5, 1), ("lt_step", 9, 1), ("cudnn_step", 7, 0), ("fft_and_random_step", 4, 0)],
+)
+def test_a_steady_step_waits_only_where_the_program_does(spied, mode, name, calls, questions):
+    few, many = (spied(take_steps, name, count, env=mode) for count in (3, 13))
+    trips = (many.stats["round_trips"] - few.stats["round_trips"]) / 10
+    expected = (1, calls - questions) if mode["RGPU_SYNC"] == "0" else (calls + 1, calls)
+    assert (trips, (many.value - few.value) / 10) == expected
+
+
+def fail_after_success():
+    spy = Spy()
+    handle = spy.make("cublasHandle_t")
+    assert gemm(spy, handle) == 0
+    spy.script.result = INVALID_VALUE
+    misaligned = gemm(spy, handle, offset=2)
+    return [misaligned, *(gemm(spy, handle, m=-1) for _ in range(2)), spy.driver.call(SYNC)]
+
+
+def test_new_values_get_the_librarys_status_at_that_call(spied):
+    outcome = spied(fail_after_success)
+    assert (outcome.value, outcome.stderr) == ([INVALID_VALUE] * 3 + [0], "")
+
+
+def fail_late():
+    spy = Spy()
+    handle = spy.make("cublasHandle_t")
+    assert gemm(spy, handle) == 0
+    spy.script.result = EXECUTION_FAILED
+    return [gemm(spy, handle), spy.driver.call(SYNC), gemm(spy, handle), spy.driver.call(SYNC)]
+
+
+def test_a_deferred_failure_names_its_call_and_the_next_one_waits(spied):
+    outcome = spied(fail_late)
+    assert outcome.value == [0, UNKNOWN, EXECUTION_FAILED, 0]
+    assert outcome.stderr == (
+        "rgpu: cublasSgemm_v2 failed on the server with CUBLAS_STATUS_EXECUTION_FAILED after it had "
+        "returned, so cuCtxSynchronize fails. With RGPU_SYNC=1 each call returns its own status\n"
+    )
+    assert spied(fail_late, env={"RGPU_SYNC": "1"}).value == [EXECUTION_FAILED, 0] * 2
+
+
+def ask_about_changing_descriptors():
+    """The library's answer is another each time that it is asked."""
+    spy = Spy()
+    first, second = (spy.make("cudnnTensorDescriptor_t") for _ in range(2))
+    sizes = []
+    for answer, (tensor, width) in enumerate([(first, 3), (first, 5), (second, 3), (second, 5)]):
+        spy.do("cudnnSetTensor4dDescriptor", tensorDesc=tensor, w=width)
+        size, answers = ctypes.c_size_t(), {"size": struct.pack("Q", 100 + answer)}
+        spy.do("cudnnGetTensorSizeInBytes", tensorDesc=tensor, size=size, answers=answers)
+        sizes.append(size.value)
+    return sizes
+
+
+def test_an_answer_is_remembered_by_what_the_descriptors_say(spied):
+    assert spied(ask_about_changing_descriptors).value == [100, 101, 100, 101]
+    waiting = spied(ask_about_changing_descriptors, env={"RGPU_SYNC": "1"})
+    assert waiting.value == [100, 101, 102, 103]
+
+
+def take_results():
+    spy = Spy()
+    handle, result, results = spy.make("cublasHandle_t"), ctypes.c_float(), []
+    for answer in (1.5, 2.5, 3.5):
+        answers = {"result": struct.pack("f", answer)}
+        spy.do("cublasSdot_v2", handle=handle, n=4, result=result, answers=answers)
+        results.append(result.value)
+    return results
+
+
+def test_a_computed_result_is_never_remembered(spied):
+    assert spied(take_results).value == [1.5, 2.5, 3.5]

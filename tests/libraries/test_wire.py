@@ -1,0 +1,69 @@
+"""A library's calls as a client of wire version 1 writes them. No later server may refuse these."""
+
+import struct
+import zlib
+
+import pytest
+from support import wire
+
+OPEN, CALL, CUBLAS, NOT_SUPPORTED = 750, 751, 0, 801
+DONE, REFUSED = 0, 1
+HANDLE = 7 << 32 | 5
+
+
+def word(value):
+    return struct.pack("<BQ", 0, value)
+
+
+def name(value):
+    return struct.pack("<BQ", 1, value)
+
+
+def block(contents):
+    return b"\2" + wire.sized(contents)
+
+
+@pytest.fixture
+def ask(server):
+    with wire.Client(server) as client:
+        context = client.open_context()
+        opening = struct.pack("<4i", CUBLAS, 12, 4, 0) + wire.sized(b"") + b"\1"
+        assert client.call(OPEN, opening, context)[:2] == (0, wire.sized(b""))
+
+        def call(function, *arguments, major=12):
+            question = struct.pack("<II", zlib.crc32(function.encode()), major) + b"".join(arguments)
+            result, outputs, _ = client.call(CALL, wire.sized(question) + b"\1\1", context)
+            return result or outputs[4:-4]
+
+        yield call
+
+
+def done(status, results=b""):
+    return struct.pack("<BQ", DONE, status) + results
+
+
+def test_names_words_and_blocks(ask):
+    assert ask("cublasCreate_v2", name(HANDLE)) == done(0)
+    assert ask("cublasSetSmCountTarget", name(HANDLE), word(3)) == done(0)
+    assert ask("cublasSetSmCountTarget", name(HANDLE), word(2**64 - 1)) == done(7)
+    assert ask("cublasGetSmCountTarget", name(HANDLE), block(bytes(4))) == done(0, b"\3\0\0\0")
+    assert ask("cublasGetStatusName", word(0)) == b"\0" + wire.sized(b"CUBLAS_STATUS_SUCCESS")
+    assert ask("cublasDestroy_v2", name(HANDLE)) == done(0)
+    assert ask("cublasDestroy_v2", name(HANDLE)) == bytes([REFUSED, 1]) + wire.sized(b"")
+    assert ask("cublasOfALaterRelease") == NOT_SUPPORTED
+
+
+def test_no_word_becomes_a_handle_or_a_pointer(ask):
+    assert ask("cublasCreate_v2", name(HANDLE)) == done(0)
+    for arguments in [(word(4096), block(bytes(4))), (name(HANDLE), word(4096))]:
+        reply = ask("cublasGetSmCountTarget", *arguments)
+        assert reply[0] == REFUSED and b"differ about its argument" in reply
+
+
+@pytest.mark.parametrize(
+    ("arguments", "major", "complaint"),
+    [([name(HANDLE)], 13, "before it is opened"), ([name(0)], 12, "not free"), ([b"\1"], 12, "")],
+)
+def test_a_malformed_call_ends_the_connection(ask, arguments, major, complaint):
+    with pytest.raises(wire.Refused, match=complaint or None):
+        ask("cublasCreate_v2", *arguments, major=major)
