@@ -17,7 +17,7 @@ CONVERTER = ("gguf==0.17.1", "huggingface_hub==2.8.0", "safetensors==0.8.0", "nu
 
 
 def run(place: Place) -> Results:
-    home = place.conda("conda", "llama.cpp 7700 cuda130*")
+    home = place.conda("conda", "llama.cpp ==7700 cuda130*")
     results: Results = {}
     if re.search(place.pattern, "imports"):
         results["imports"] = place.imports_are_served(home, "libggml-cuda.so")

@@ -50,7 +50,7 @@ def run_package(place: Place, name: str, python: pathlib.Path, tests: str) -> Re
 def run(place: Place) -> Results:
     results: Results = {}
     if "pypi" not in place.pattern:
-        python = place.conda("conda", "pytorch 2.10.0 cuda129_mkl_py313*") / "bin/python3"
+        python = place.conda("conda", "pytorch ==2.10.0 cuda129_mkl_py313*") / "bin/python3"
         results |= run_package(place, "conda", python, "pytorch_programs")
     if "conda" not in place.pattern:
         # Its kernels have no PTX, which is all that the CPU device runs.
