@@ -8,8 +8,8 @@ from generator.table import TableError
 HEADER = """
 typedef enum { TOY_SUCCESS, TOY_BAD } toyStatus;
 typedef struct toyContext *toyHandle;
-toyStatus toyCreate(toyHandle *handle);
-toyStatus toyScale(toyHandle handle, int n, const void *alpha, float *x);
+extern "C" toyStatus toyCreate(toyHandle *handle);
+extern "C" toyStatus toyScale(toyHandle handle, int n, const void *alpha, float *x);
 """
 START = """
 library 0 Toy toy toy

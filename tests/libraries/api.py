@@ -33,10 +33,14 @@ def files():
 
 
 @functools.cache
-def constant(name):
-    """An enumerator, from the header that gives it its number."""
+def enumerators():
     headers = "".join(map(Path.read_text, (BUILD / "library-headers/13").glob("*.h")))
-    return int(re.search(rf"\b{name}\s*=\s*(\d+)", headers)[1])
+    return dict(re.findall(r"^ *(CU\w+)[ \w]*= *(\d+)", headers, re.MULTILINE))
+
+
+def constant(name):
+    """An enumerator whose header spells its number."""
+    return int(enumerators()[name])
 
 
 def c_type(parameter):

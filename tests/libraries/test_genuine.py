@@ -92,7 +92,6 @@ def cudnn_backend(t):
     def finalized(kind, attributes):
         made = ctypes.c_uint64()
         api.do("cudnnBackendCreateDescriptor", api.constant(f"CUDNN_BACKEND_{kind}_DESCRIPTOR"), made)
-        t.call("cudnnBackendFinalize", made.value)
         for name, (element, *values) in attributes.items():
             names = (made.value, f"CUDNN_ATTR_{kind}_{name}", f"CUDNN_TYPE_{element}")
             array = api.words(*values)
@@ -105,6 +104,7 @@ def cudnn_backend(t):
         rest = {"UNIQUE_ID": ("INT64", number), "BYTE_ALIGNMENT": ("INT64", 16)}
         return finalized("TENSOR", shape | rest | {"DATA_TYPE": ("DATA_TYPE", 0)})
 
+    finalized("TENSOR", {"UNIQUE_ID": ("INT64", 1)})
     relu = ("POINTWISE_MODE", api.constant("CUDNN_POINTWISE_RELU_FWD"))
     parts = {"XDESC": tensor(1), "YDESC": tensor(2)}
     parts["PW_DESCRIPTOR"] = finalized("POINTWISE", {"MODE": relu, "MATH_PREC": ("DATA_TYPE", 0)})

@@ -82,4 +82,4 @@ def make_a_host_generator():
 def test_a_host_generator_needs_the_programs_library(server, inside):
     outcome = inside(server, make_a_host_generator, flags=["--no-audit"])
     assert outcome.value == api.constant("CURAND_STATUS_INITIALIZATION_FAILED")
-    assert "runs in the program's own libcurand.so, which cannot be loaded" in outcome.stderr
+    assert "runs in the program's own libcurand, which cannot be loaded" in outcome.stderr

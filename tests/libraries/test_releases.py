@@ -18,7 +18,7 @@ def programs_copy(path, major, has_check=True):
     """Its GetProperty fails with ITS_OWN."""
     stem = re.match(r"lib[a-zA-Z]+", path.name)[0]
     source = f"int {stem[3:]}GetProperty() {{ return {ITS_OWN}; }}"
-    source += has_check * 'const char name[] = "cuMemAllocAsync";'
+    source += f'const char driver_function[] = "cuMemAlloc{"Async" * has_check}";'
     path.parent.mkdir(parents=True, exist_ok=True)
     return compile_to(path, source, "-shared", *versioned_as(path.parent, major, stem=stem))
 

@@ -36,11 +36,11 @@ def values(spy, given):
 
 
 def lt(kind, scale, **attributes):
-    prefix = {"Matmul": "CUBLASLT_MATMUL_DESC", "MatrixTransform": "CUBLASLT_MATRIX_TRANSFORM_DESC"}
+    numbers = {"SCALE_TYPE": 1, "POINTER_MODE": 2} if kind == "Matmul" else {"POINTER_MODE": 1}
     changes = [
         (
             f"cublasLt{kind}DescSetAttribute",
-            {"attr": f"{prefix[kind]}_{name}", "buf": api.ints(value), "sizeInBytes": 4},
+            {"attr": numbers[name], "buf": api.ints(value), "sizeInBytes": 4},
         )
         for name, value in attributes.items()
     ]

@@ -27,12 +27,12 @@ def block(contents):
 def ask(server):
     with wire.Client(server) as client:
         context = client.open_context()
-        opening = struct.pack("<4i", CUBLAS, 12, 4, 0) + wire.sized(b"") + b"\1"
+        opening = struct.pack("<4i", CUBLAS, 12, 4, 0) + wire.sized(b"")
         assert client.call(OPEN, opening, context)[:2] == (0, wire.sized(b""))
 
         def call(function, *arguments, major=12):
             question = struct.pack("<II", zlib.crc32(function.encode()), major) + b"".join(arguments)
-            result, outputs, _ = client.call(CALL, wire.sized(question) + b"\1\1", context)
+            result, outputs, _ = client.call(CALL, wire.sized(question) + b"\1", context)
             return result or outputs[4:-4]
 
         yield call
