@@ -50,7 +50,9 @@ def test_the_names_are_those_that_the_libraries_export(tree, apis):
         files = list(tree.root.glob(f"lib/rgpu/[sr]*/{api['library']}"))
         files += tree.root.glob(f"lib/rgpu/libraries/{api['library']}.*")
         symbols = run(["nm", "-D", "--defined-only", "-j", *files], check=True).stdout.split()
-        exported = {symbol.partition("@")[0] for symbol in symbols if ".so" not in symbol.partition("@")[0]}
+        exported = {
+            symbol.partition("@")[0] for symbol in symbols if ".so" not in symbol.partition("@")[0]
+        }
         assert {function["name"] for function in api["functions"]} == exported
         assert api["served"] == sum(function["served"] for function in api["functions"])
 

@@ -25,7 +25,9 @@ Create make handle=new
 def describe(tmp_path):
     (tmp_path / "13").mkdir()
     (tmp_path / "13/toy.h").write_text(HEADER)
-    return lambda rules: Interface([model.describe(table.parse(START + rules, "toy"), tmp_path, [])])
+    return lambda rules: Interface(
+        [model.describe(table.parse(START + rules, "toy"), tmp_path, [])]
+    )
 
 
 def test_a_later_word_replaces_an_earlier_one(describe):

@@ -21,6 +21,7 @@ from support.tree import TOP, Tree, figures, put_nvcc_on_path, run
 
 LINKS = ("tcp", "shm")
 MAJORS = (12, 13)
+INSIDE = TOP / "tests/outside/inside"
 STEP_TIME = re.compile(r"time per step: *([\d.]+).*\n")
 
 
@@ -31,6 +32,8 @@ class Program:
     modules: tuple = ()
     tools: tuple = ()
     runtime: int = 0  # the major version of the CUDA runtime that it needs
+    variables: tuple = ()
+    seconds: int = 60
 
     def missing(self):
         def lacks(module):
@@ -40,7 +43,15 @@ class Program:
             except ModuleNotFoundError:
                 return True
 
-        return [*filter(lacks, self.modules), *(t for t in self.tools if not shutil.which(t))]
+        return [
+            *filter(lacks, self.modules),
+            *(tool for tool in self.tools if not shutil.which(tool)),
+            *(f"${name}" for name in self.variables if name not in os.environ),
+        ]
+
+
+def llama_folder():
+    return Path(shutil.which("llama-completion") or "").parent
 
 
 def programs(tree):
@@ -67,6 +78,20 @@ def programs(tree):
             ("numpy", "pycuda"),
             ("nvcc",),
         ),
+        Program(
+            "pytorch", [sys.executable, INSIDE / "pytorch_programs.py"], ("torch",), seconds=180
+        ),
+        Program(
+            "pytorch_libraries",
+            [sys.executable, TOP / "tests/programs/pytorch_libraries.py"],
+            ("numpy", "torch"),
+        ),
+        Program(
+            "llama",
+            [sys.executable, INSIDE / "llama_greedy.py", llama_folder(), os.getenv("LLAMA_MODEL")],
+            tools=("llama-completion",),
+            variables=("LLAMA_MODEL",),
+        ),
     ]
 
 
@@ -77,9 +102,9 @@ class Outcome:
     stderr: str = ""
 
     @staticmethod
-    def of(command, env):
+    def of(program, env, through=()):
         try:
-            result = run(command, env, timeout=60)
+            result = run([*through, *program.command], env, timeout=program.seconds)
         except subprocess.TimeoutExpired:
             return Outcome("hung")
         return Outcome(result.returncode, result.stdout, result.stderr)
@@ -121,6 +146,15 @@ def tensorrt_flags():
     ]
 
 
+def toolkit_flags():
+    """Gives it cuBLAS and the rest likewise: the wheels', or a conda environment's."""
+    wheels = importlib.util.find_spec("nvidia")
+    places = [Path(place).parent for place in (wheels.submodule_search_locations if wheels else ())]
+    prefixes = (Path(sys.prefix), llama_folder().parent)
+    places += [prefix for prefix in prefixes if (prefix / "conda-meta").exists()]
+    return [f"--library-path={place}" for place in places]
+
+
 def compare(chosen, native_env, through):
     """Returns the counts, the native transcripts, and the step times: native, then by link."""
     counts = {"passed": 0, "failed": 0, "skipped": 0}
@@ -130,9 +164,9 @@ def compare(chosen, native_env, through):
             print(f"not run  {program.name}: this host lacks {', '.join(missing)}")
             counts["skipped"] += 1
             continue
-        native = Outcome.of(program.command, native_env)
+        native = Outcome.of(program, native_env)
         others = {
-            link + suffix: Outcome.of([*through[link], *program.command], {"RGPU_SYNC": sync})
+            link + suffix: Outcome.of(program, {"RGPU_SYNC": sync}, through[link])
             for link in LINKS
             for suffix, sync in (("", "0"), (" with RGPU_SYNC=1", "1"))
         }
@@ -189,7 +223,7 @@ def main():
     tree = Tree(TOP / "build")
     options, chosen = parse_options(tree)
     try:
-        driver = ["--driver", options.driver] if options.driver else []
+        driver = ["--driver", options.driver] if options.driver else toolkit_flags()
         server = tree.serve(*driver, *tensorrt_flags())
     except RuntimeError as error:
         sys.exit(f"{error}To compare without a GPU, give this script --driver {tree.cpu_device}")

@@ -173,5 +173,9 @@ def read_variables(*names):
 
 
 def test_the_servers_library_gets_the_variables_that_change_results(spied):
-    own = {"NVIDIA_TF32_OVERRIDE": "0", "CUBLAS_WORKSPACE_CONFIG": ":16:8", "CUBLAS_LOGDEST_DBG": "x"}
+    own = {
+        "NVIDIA_TF32_OVERRIDE": "0",
+        "CUBLAS_WORKSPACE_CONFIG": ":16:8",
+        "CUBLAS_LOGDEST_DBG": "x",
+    }
     assert spied(read_variables, *own, env=own).value == ["0", ":16:8", ""]

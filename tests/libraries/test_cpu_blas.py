@@ -106,7 +106,9 @@ def gelu(x):
 def multiply_with_epilogues():
     device = Device()
     a, b, c, d, bias = (device.random(*shape) for shape in [(K, M), (N, K), (N, M), (N, M), (M,)])
-    layouts = [api.make("cublasLtMatrixLayoutCreate", 0, r, s, r) for r, s in [(M, K), (K, N), (M, N)]]
+    layouts = [
+        api.make("cublasLtMatrixLayoutCreate", 0, r, s, r) for r, s in [(M, K), (K, N), (M, N)]
+    ]
     operation = api.make("cublasLtMatmulDescCreate", api.constant("CUBLAS_COMPUTE_32F"), 0)
 
     def set_attribute(name, value):

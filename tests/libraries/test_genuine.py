@@ -91,7 +91,9 @@ def cudnn(t):
 def cudnn_backend(t):
     def finalized(kind, attributes):
         made = ctypes.c_uint64()
-        api.do("cudnnBackendCreateDescriptor", api.constant(f"CUDNN_BACKEND_{kind}_DESCRIPTOR"), made)
+        api.do(
+            "cudnnBackendCreateDescriptor", api.constant(f"CUDNN_BACKEND_{kind}_DESCRIPTOR"), made
+        )
         for name, (element, *values) in attributes.items():
             names = (made.value, f"CUDNN_ATTR_{kind}_{name}", f"CUDNN_TYPE_{element}")
             array = api.words(*values)

@@ -24,7 +24,9 @@ def programs_copy(path, major, has_check=True):
 
 
 def servers_copy(path, minor):
-    source = f"int cublasGetProperty(int which, int *v) {{ *v = which == 1 ? {minor} : 0; return 0; }}"
+    source = (
+        f"int cublasGetProperty(int which, int *v) {{ *v = which == 1 ? {minor} : 0; return 0; }}"
+    )
     return compile_to(path, source, "-shared")
 
 
@@ -38,7 +40,11 @@ def ask_minor_version(path):
 @pytest.mark.parametrize(
     ("name", "major", "has_check", "is_replaced"),
     [
-        *((f"{file}.{major}", major, True, True) for file, all in api.files().items() for major in all),
+        *(
+            (f"{file}.{major}", major, True, True)
+            for file, all in api.files().items()
+            for major in all
+        ),
         ("libcublas-1a2b3c.so.12.4", 12, True, True),
         ("libcublas.so", 13, True, True),
         ("libcublas.so", 11, True, False),
@@ -58,7 +64,9 @@ def test_the_file_decides_and_not_its_soname(spied, tmp_path, name, major, has_c
 
 def test_a_linked_program_gets_ours_with_and_without_auditing(plain, server, tmp_path):
     copy = programs_copy(tmp_path / "libcublas.so.12", 12)
-    source = "int cublasGetProperty(int, int*); int main() { int v; return cublasGetProperty(0, &v); }"
+    source = (
+        "int cublasGetProperty(int, int*); int main() { int v; return cublasGetProperty(0, &v); }"
+    )
     program = compile_to(tmp_path / "program", source, copy, f"-Wl,-rpath,{tmp_path}")
     assert run([program]).returncode == ITS_OWN
     for flags in ([], ["--no-audit"]):
@@ -67,7 +75,7 @@ def test_a_linked_program_gets_ours_with_and_without_auditing(plain, server, tmp
 
 @pytest.fixture
 def choice(serve, inside, tmp_path):
-    """Runs a program with this release of cuBLAS on a server with those, by their files' endings."""
+    """Runs a program with one release of cuBLAS on a server with others, by their endings."""
 
     def try_out(wanted, offered):
         flags = []
@@ -98,8 +106,8 @@ def test_an_older_library_gets_one_message_and_a_status(choice, offered, has):
     assert outcome.value == [NOT_INITIALIZED, -1]
     assert outcome.stderr == (
         f"rgpu: the program needs cuBLAS 12.8.3, and the server has {has}. On the server, run "
-        "`rgpud libraries add PATH` with that release's wheel or image, or give rgpud its folder by "
-        "--library-path\n"
+        "`rgpud libraries add PATH` with that release's wheel or image, or give rgpud its folder "
+        "by --library-path\n"
     )
 
 

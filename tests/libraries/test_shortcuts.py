@@ -124,8 +124,9 @@ def test_a_deferred_failure_names_its_call_and_the_next_one_waits(spied):
     outcome = spied(fail_late)
     assert outcome.value == [0, UNKNOWN, EXECUTION_FAILED, 0]
     assert outcome.stderr == (
-        "rgpu: cublasSgemm_v2 failed on the server with CUBLAS_STATUS_EXECUTION_FAILED after it had "
-        "returned, so cuCtxSynchronize fails. With RGPU_SYNC=1 each call returns its own status\n"
+        "rgpu: cublasSgemm_v2 failed on the server with CUBLAS_STATUS_EXECUTION_FAILED after it "
+        "had returned, so cuCtxSynchronize fails. With RGPU_SYNC=1 each call returns its own "
+        "status\n"
     )
     assert spied(fail_late, env={"RGPU_SYNC": "1"}).value == [EXECUTION_FAILED, 0] * 2
 

@@ -3,7 +3,6 @@
 The sizes here are written from the libraries' manuals, and not from the tables.
 """
 
-
 import pytest
 
 from . import api
@@ -19,7 +18,7 @@ def named(value):
 
 
 def made(maker, *changes, **given):
-    """An object. Each change is a function that takes it first, and that function's other arguments."""
+    """An object. Each change is a function that takes it first, and its other arguments."""
 
     def make(spy):
         handle = spy.create(maker, **values(spy, given))

@@ -31,7 +31,9 @@ def ask(server):
         assert client.call(OPEN, opening, context)[:2] == (0, wire.sized(b""))
 
         def call(function, *arguments, major=12):
-            question = struct.pack("<II", zlib.crc32(function.encode()), major) + b"".join(arguments)
+            question = struct.pack("<II", zlib.crc32(function.encode()), major) + b"".join(
+                arguments
+            )
             result, outputs, _ = client.call(CALL, wire.sized(question) + b"\1", context)
             return result or outputs[4:-4]
 

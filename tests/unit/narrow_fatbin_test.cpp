@@ -63,8 +63,9 @@ TEST(NarrowFatbin, InDoubtTheDriverGetsEverything) {
   const Buffer fatbin = fatbin_of({{kElf, 80}, {kElf, 90}});
   EXPECT_EQ(kept(fatbin, {{75, false}}), "");
   EXPECT_EQ(kept(fatbin, {}), "");
-  EXPECT_EQ(kept(fatbin_of({{kElf, 80}, {kElf, 90}, {FatbinEntryHeader::Kind{8}, 90}}), {{90, false}}),
-            "");
+  EXPECT_EQ(
+      kept(fatbin_of({{kElf, 80}, {kElf, 90}, {FatbinEntryHeader::Kind{8}, 90}}), {{90, false}}),
+      "");
   const std::array<Target, 1> targets{{{80, false}}};
   EXPECT_TRUE(narrow_fatbin(fatbin.bytes().first(fatbin.size() - 1), targets).empty());
 }

@@ -34,7 +34,7 @@ def name_of(row):
 
 
 def sample():
-    """Each operation's cases, in the program's order. All give one in turn until there are enough."""
+    """Each operation's cases, in the program's order. Each gives as many as it takes."""
     supported = {}
     for row in csv.DictReader(start("support").communicate()[0].splitlines()):
         if row["supported"] == "1":
@@ -65,7 +65,9 @@ def run_some(cases):
             if name_of(row) in left:
                 left.remove(name_of(row))
                 passed = row["supported"] == "1" and not row["error_message"]
-                recorder.record(name_of(row), "passed" if passed else "failed", row["error_message"])
+                recorder.record(
+                    name_of(row), "passed" if passed else "failed", row["error_message"]
+                )
         reason = "its process died"
     except queue.Empty:
         reason = f"it took over {PATIENCE_SECONDS} s"

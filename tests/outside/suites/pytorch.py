@@ -1,4 +1,4 @@
-"""Programs of our own on PyTorch as conda-forge and PyPI have it, and what they cost on the wire."""
+"""Programs of our own on PyTorch as conda-forge and PyPI have it, and their cost on the wire."""
 
 import json
 import pathlib
