@@ -28,8 +28,8 @@ inline constexpr const char* kLinkerPart = "lib/rgpu/link";
 inline constexpr const char* kPythonPart = "lib/rgpu/python";
 inline constexpr std::array kRuntimeParts{"lib/rgpu/runtime/libcudart.so.13",
                                           "lib/rgpu/runtime/libcudart.so.12"};
-// Those of the forwarded libraries whose sonames CUDA 11.1 and older do not have.
 inline constexpr const char* kLibrariesPart = "lib/rgpu/libraries";
+// Those of the forwarded libraries whose sonames CUDA 11.1 and older do not have.
 inline constexpr std::array kNewLibraries{
     "libcublas.so.13", "libcublas.so.12", "libcublasLt.so.13", "libcublasLt.so.12", "libcudnn.so.9",
     "libcufft.so.12",  "libcufft.so.11",  "libcusolver.so.12", "libcusparse.so.12"};

@@ -128,6 +128,7 @@ void leave_shim_environment() {
   };
   drop_library(kShimPart);
   for (const char* runtime : kRuntimeParts) drop_library(runtime);
+  for (const char* file : kNewLibraries) drop_ending("LD_PRELOAD", text(kLibrariesPart, "/", file));
   drop_ending("LD_AUDIT", kAuditPart);
   drop_ending("LIBRARY_PATH", kLinkerPart);
   drop_ending("GLIBC_TUNABLES", kStaticTlsTunable);

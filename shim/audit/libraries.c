@@ -24,6 +24,7 @@ struct Replacement {
 static const struct Replacement kReplacements[] = {
     {"libcuda", NULL, "shim/libcuda.so.1", kAlways},
     {"libnvidia-ml", NULL, "shim/libnvidia-ml.so.1", kAlways},
+    {"libcufile", NULL, "libraries/libcufile.so.0", kAlways},
     {"libcudart", "libcudart.so.13", "runtime/libcudart.so.13", kAlways},
     {"libcudart", "libcudart.so.12", "runtime/libcudart.so.12", kAlways},
     {"libnvinfer", "libnvinfer.so.11", "shim/libnvinfer.so.11", kAlways},
@@ -105,8 +106,7 @@ static bool replaces_file(const struct Replacement* row, const char* path, unsig
   }
   char original[kNameBytes];
   read_original_name(&elf, original, sizeof original);
-  /* The runtime inside it names each driver function that it knows. This one came with the check.
-   */
+  /* The runtime inside it names the driver's functions. This one came with the check. */
   const bool is_one = is_same(original, row->version) &&
                       (row->when != kIfChecking || has_constant(&elf, "cuMemAllocAsync"));
   close_file(elf.file);

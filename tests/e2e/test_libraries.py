@@ -171,11 +171,13 @@ def test_releases_stay_side_by_side_and_are_listed_in_search_order(libraries, li
         ("10.8.0", f"{tmp_path}/store/tensorrt/10.8.0", True),
     ]
     assert listed(env={"RGPU_LIBRARY_PATH": f"{site}:{tmp_path}/trt"}) == rows
-    assert libraries("list").stdout.splitlines()[:3] == [
-        "FAMILY    RELEASE  TABLE  FOLDER",
-        f"tensorrt  10.99.1  no     {tmp_path}/store/tensorrt/10.99.1",
-        f"tensorrt  10.8.0   yes    {tmp_path}/store/tensorrt/10.8.0",
+    lines = libraries("list").stdout.splitlines()[:3]
+    assert list(map(str.split, lines)) == [
+        ["FAMILY", "RELEASE", "TABLE", "FOLDER"],
+        ["tensorrt", "10.99.1", "no", f"{tmp_path}/store/tensorrt/10.99.1"],
+        ["tensorrt", "10.8.0", "yes", f"{tmp_path}/store/tensorrt/10.8.0"],
     ]
+    assert len({line.rindex(" ") for line in lines}) == 1
 
 
 def test_adding_again_keeps_plugins_and_other_wheels_parts(libraries, store, tmp_path):
@@ -225,7 +227,7 @@ def test_a_bad_wheel_or_a_full_disk_changes_nothing(libraries, store, tmp_path, 
     [
         (["add", "absent"], {}, "cannot read absent: No such file"),
         (["add", "pipe"], {}, "neither a file nor a folder"),
-        (["add", "d"], {"d/libcudnn.so.9": ""}, "d holds no libnvinfer.so.*"),
+        (["add", "d"], {"d/libnccl.so.2": ""}, "d holds no libnvinfer.so.*"),
         (["add", "d"], {"d/libnvinfer.so.10": ""}, "cannot tell the release"),
         (["add", "."], PACKAGE | {"tensorrt_libs-10.9.0.dist-info/x": ""}, "cannot tell the"),
         (["add", "libnvinfer.so.10"], {"libnvinfer.so.10": ""}, "Name its folder"),

@@ -199,3 +199,14 @@ def test_the_audit_module_needs_nothing(plain):
     module = plain.root / "lib/rgpu/librgpu-audit.so"
     assert "NEEDED" not in run(["objdump", "-p", module], check=True).stdout
     assert run(["nm", "-D", "--undefined-only", module], check=True).stdout == ""
+
+
+def test_cufile_loads_in_silence_and_fails_by_name(under, tmp_path):
+    copy = compile_to(tmp_path / "libcufile.so.0", "int cuFileRead() { return 0; }", "-shared")
+    script = f"import ctypes; cufile = ctypes.CDLL('{copy}')\n"
+    assert run([*under, sys.executable, "-c", script], check=True).stderr == ""
+    script += "print(cufile.cuFileDriverOpen(), cufile.cuFileRead())"
+    result = run([*under, sys.executable, "-c", script])
+    assert result.stdout == "5007 -5007\n"
+    [line] = result.stderr.splitlines()
+    assert line.startswith("rgpu: cuFileDriverOpen fails: rgpu does not serve cuFile. Read into")

@@ -24,3 +24,9 @@ foreach(file ${RGPU_LIBRARY_FILES})
   install(TARGETS ${library} LIBRARY DESTINATION ${RGPU_LIB_DIR}/libraries)
   add_dependencies(rgpu ${library})
 endforeach()
+
+add_library(rgpu_cufile SHARED cufile.c)
+set_target_properties(rgpu_cufile PROPERTIES OUTPUT_NAME cufile SUFFIX .so.0 SKIP_BUILD_RPATH ON
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${RGPU_LIB_DIR}/libraries)
+install(TARGETS rgpu_cufile LIBRARY DESTINATION ${RGPU_LIB_DIR}/libraries)
+add_dependencies(rgpu rgpu_cufile)
