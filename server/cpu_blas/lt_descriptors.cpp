@@ -92,9 +92,10 @@ cublasStatus_t start(void* descriptor, std::size_t size, const T& value) {
 
 }  // namespace
 
+// NOLINTBEGIN(bugprone-macro-parentheses): Type is a type
 #define RGPU_DESCRIPTOR(Name, Type)                                                            \
   cublasStatus_t cublasLt##Name##Destroy(cublasLt##Name##_t descriptor) {                      \
-    return api([&] { delete reinterpret_cast<std::add_pointer_t<Type>>(descriptor); });        \
+    return api([&] { delete reinterpret_cast<Type*>(descriptor); });                           \
   }                                                                                            \
   cublasStatus_t cublasLt##Name##SetAttribute(                                                 \
       cublasLt##Name##_t descriptor, Type##Attribute which, const void* value, size_t size) {  \
@@ -105,6 +106,7 @@ cublasStatus_t start(void* descriptor, std::size_t size, const T& value) {
                                               size_t* written) {                               \
     return get(descriptor, k##Type##Fields, which, value, size, written);                      \
   }
+// NOLINTEND(bugprone-macro-parentheses)
 
 using LayoutAttribute = cublasLtMatrixLayoutAttribute_t;
 using OperationAttribute = cublasLtMatmulDescAttributes_t;

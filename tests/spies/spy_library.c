@@ -38,7 +38,8 @@ struct Script {
 static struct Script* script;
 
 __attribute__((constructor)) static void open_script(void) {
-  const int file = open(getenv("SPY_LIBRARY_SCRIPT"), O_RDWR | O_CLOEXEC);
+  const char* path = getenv("SPY_LIBRARY_SCRIPT");
+  const int file = open(path != NULL ? path : "", O_RDWR | O_CLOEXEC);
   script = mmap(NULL, sizeof *script, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
   if (script == MAP_FAILED) {
     perror("SPY_LIBRARY_SCRIPT");
