@@ -154,7 +154,7 @@ class Place:
         while True:
             status = self.on_device(command, settings)
             events = [json.loads(line) for line in record.read_text().splitlines()]
-            if not events:
+            if status and not events:
                 raise subprocess.CalledProcessError(status, str(command[0]))
             results |= {test: (outcome, reason) for test, outcome, reason in events}
             before, finished = finished, sum(result[0] != "due" for result in results.values())
