@@ -60,7 +60,7 @@ def main() -> int:
         place = Place(name, options.native, options.pattern)
         try:
             verdicts.append(judge(name, suite.MARK, suite.run(place)))
-        except (subprocess.CalledProcessError, SolverError, GatewayError) as error:
+        except (subprocess.SubprocessError, SolverError, GatewayError) as error:
             verdicts.append((False, f"{name}: not run: {error} See {place.log}"))
     for _, line in verdicts:
         print(line)

@@ -154,8 +154,8 @@ class Place:
         while True:
             status = self.on_device(command, settings)
             events = [json.loads(line) for line in record.read_text().splitlines()]
-            if status and not events:
-                raise subprocess.CalledProcessError(status, str(command[0]))
+            if not events:
+                raise subprocess.SubprocessError(f"{command[0]} ran no test (status {status}).")
             results |= {test: (outcome, reason) for test, outcome, reason in events}
             before, finished = finished, sum(result[0] != "due" for result in results.values())
             if finished in (before, len(results)):
