@@ -43,6 +43,11 @@ def constant(name):
     return int(enumerators()[name])
 
 
+def named(value):
+    """A string stands for that enumerator."""
+    return constant(value) if isinstance(value, str) else value
+
+
 def c_type(parameter):
     return getattr(ctypes, "c_" + parameter["c_type"].removesuffix("_t"))
 

@@ -11,13 +11,12 @@ from . import api
 class Transcript(list):
     def call(self, name, *arguments):
         """Notes the result, and each array's contents afterwards."""
-        values = [api.constant(one) if isinstance(one, str) else one for one in arguments]
-        result = api.call(name, *values)
+        result = api.call(name, *map(api.named, arguments))
         arrays = [bytes(one).hex() for one in arguments if isinstance(one, ctypes.Array)]
         self.append([name, result.decode() if isinstance(result, bytes) else result, *arrays])
 
     def make(self, name, *arguments):
-        return api.make(name, *(api.constant(a) if isinstance(a, str) else a for a in arguments))
+        return api.make(name, *map(api.named, arguments))
 
     def versions(self, prefix):
         for which in range(4):

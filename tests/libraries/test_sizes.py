@@ -13,10 +13,6 @@ ON_DEVICE = "on the device"
 R_32F, R_64F, R_16F, C_32F, C_64F, R_32I, R_16BF = 0, 1, 2, 4, 5, 10, 14
 
 
-def named(value):
-    return api.constant(value) if isinstance(value, str) else value
-
-
 def made(maker, *changes, **given):
     """An object. Each change is a function that takes it first, and its other arguments."""
 
@@ -31,7 +27,7 @@ def made(maker, *changes, **given):
 
 
 def values(spy, given):
-    return {name: one(spy) if callable(one) else named(one) for name, one in given.items()}
+    return {name: one(spy) if callable(one) else api.named(one) for name, one in given.items()}
 
 
 def lt(kind, scale, **attributes):
