@@ -12,6 +12,7 @@ Connection::Connection(const Lease& lease, Counters* counters)
     : server_(lease.server.str()), counters_(counters) {
   transport_ =
       first_that_works(lease.transports, [&](Transport next) { link_ = dial(lease, next); });
+  is_plain_socket_ = transport_ == Transport::kTcp && lease.tls_module.empty();
   if (counters_ == nullptr) return;
   counters_->transports |= 1U << static_cast<unsigned>(transport_);
   count(counters_, &Counters::bytes_sent,
@@ -20,9 +21,9 @@ Connection::Connection(const Lease& lease, Counters* counters)
   link_.side->count_copies(counters_->bytes_copied_by_cpu);
 }
 
-// A socket refuses memory that is not there. The other links would crash on it.
+// A socket refuses memory that is not there. The other links, and TLS, would crash on it.
 void Connection::check_mapped(Bytes memory) const {
-  if (transport_ != Transport::kTcp && !memory.empty() && !is_mapped(memory)) {
+  if (!is_plain_socket_ && !memory.empty() && !is_mapped(memory)) {
     tcp::throw_link_error(EFAULT);
   }
 }

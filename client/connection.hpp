@@ -67,6 +67,7 @@ class Connection {
   std::mutex side_sender_;  // taken without mutex_
   ClientEnd link_;
   Transport transport_{};
+  bool is_plain_socket_ = false;
   std::string server_;
   Counters* counters_;
   bool failed_ = false;

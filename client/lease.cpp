@@ -1,5 +1,9 @@
 #include "client/lease.hpp"
 
+#include "proto/link/tcp/socket.hpp"
+#include "proto/link/tcp/stream.hpp"
+#include "proto/link/unix_socket.hpp"
+#include "proto/say.hpp"
 #include "proto/settings.hpp"
 #include "proto/text.hpp"
 
@@ -38,16 +42,7 @@ Number take_number_field(std::string_view& rest) {
   return take_number<Number>(digits);
 }
 
-}  // namespace
-
-std::string Lease::str() const {
-  const auto words = std::bit_cast<KeyWords>(key);
-  return pack({server.str(), text(words[0]), text(words[1]), text(driver_version), counters,
-               names_of(transports), socket, rdma_port});
-}
-
-std::optional<Lease> Lease::from_environment() {
-  std::string_view rest = setting(kLeaseVariable);
+std::optional<Lease> parse(std::string_view rest) {
   try {
     Lease lease;
     lease.server = Address::parse(take_field(rest));
@@ -58,9 +53,49 @@ std::optional<Lease> Lease::from_environment() {
     lease.transports = parse_transports(take_field(rest));
     lease.socket = take_field(rest);
     lease.rdma_port = take_field(rest);
+    const std::string secret = from_hex(take_field(rest)).value_or("");
+    if (secret.size() == sizeof(Secret)) lease.secret = value_in<Secret>(secret);
+    lease.tls_module = take_field(rest);
+    lease.is_durable = take_number_field<int>(rest) != 0;
+    lease.is_promise = take_number_field<int>(rest) != 0;
     return lease;
   } catch (const std::logic_error&) {
     return std::nullopt;
+  }
+}
+
+std::optional<Lease> redeem(const Lease& promise) {
+  Fd socket = unix_socket::connect_to(promise.server.path);
+  tcp::send_all(socket, {bytes_of(promise.key)});
+  for (const auto stream = std::make_unique<tcp::Stream>(std::move(socket));;) {
+    std::array<std::uint32_t, 2> header{};
+    stream->read(std::as_writable_bytes(std::span(header)));
+    std::string words(std::min<std::size_t>(header[1], kMaxBody), '\0');
+    stream->read(std::as_writable_bytes(std::span(words)));
+    const auto word = static_cast<PromiseWord>(header[0]);
+    if (word == PromiseWord::kLease) return parse(words);
+    say(words);
+    if (word != PromiseWord::kNews) throw NoLease(words);
+  }
+}
+
+}  // namespace
+
+std::string Lease::str() const {
+  const auto words = std::bit_cast<KeyWords>(key);
+  return pack({server.str(), text(words[0]), text(words[1]), text(driver_version), counters,
+               names_of(transports), socket, rdma_port, secret ? to_hex(bytes_of(*secret)) : "",
+               tls_module, text(is_durable), text(is_promise)});
+}
+
+std::optional<Lease> Lease::from_environment() {
+  const std::optional<Lease> lease = parse(setting(kLeaseVariable));
+  try {
+    return lease && lease->is_promise ? redeem(*lease) : lease;
+  } catch (const LinkError& error) {
+    say(text("cannot ask `rgpu run` for a lease: ", error.what(),
+             ". It must still run, in this network namespace"));
+    throw NoLease(error.what());
   }
 }
 

@@ -7,9 +7,13 @@
 #include "client/transport.hpp"
 #include "proto/address.hpp"
 #include "proto/process.hpp"
-#include "proto/wire.hpp"
+#include "proto/trust/secrets.hpp"
 
 namespace rgpu::client {
+
+// With --lazy, a process sends the key to `rgpu run`'s socket. It gets these, each with a sized
+// text.
+enum class PromiseWord : std::uint32_t { kNews = 1, kLease = 2, kFailure = 3 };
 
 struct Lease {
   Address server;  // numeric, so that no process has to resolve a name
@@ -21,10 +25,20 @@ struct Lease {
   std::string socket;                 // the server's, for shared memory
   std::string rdma_port;              // --rdma-device
 
+  std::optional<Secret> secret;  // with a token
+  std::string tls_module;        // its path, if TCP channels are encrypted
+  bool is_durable = false;       // the server may restart, and be back in a moment
+  bool is_promise = false;       // `server` is the socket of `rgpu run --lazy`
+
   std::string str() const;
 
-  // Empty outside `rgpu run`.
+  // Empty outside `rgpu run`. With --lazy it waits for a lease, and throws NoLease if none comes.
   static std::optional<Lease> from_environment();
+};
+
+// Its cause has been said on stderr. Asking again may succeed.
+class NoLease : public std::runtime_error {
+  using runtime_error::runtime_error;
 };
 
 }  // namespace rgpu::client

@@ -55,18 +55,7 @@ target_link_libraries(rgpu_stand_in_exports PUBLIC rgpu_proto
   INTERFACE $<TARGET_OBJECTS:rgpu_common_exports>)
 add_dependencies(rgpu_stand_in_exports rgpu_common_exports)
 
-# Linked statically: the programs then start sooner, and run where protobuf is not installed.
-set(Protobuf_USE_STATIC_LIBS ON)
-find_package(Protobuf REQUIRED)
-add_custom_command(
-  OUTPUT ${RGPU_GENERATED}/control.pb.cc ${RGPU_GENERATED}/control.pb.h
-  COMMAND ${CMAKE_COMMAND} -E make_directory ${RGPU_GENERATED}
-  COMMAND protobuf::protoc --cpp_out ${RGPU_GENERATED} -I ${CMAKE_CURRENT_SOURCE_DIR} control.proto
-  DEPENDS control.proto
-  VERBATIM)
-add_library(rgpu_control STATIC ${RGPU_GENERATED}/control.pb.cc)
-target_compile_definitions(rgpu_control PUBLIC RGPU_RELEASE="${PROJECT_VERSION}")
-target_link_libraries(rgpu_control PUBLIC rgpu_proto protobuf::libprotobuf-lite)
-
+add_subdirectory(control)
 add_subdirectory(libraries)
 add_subdirectory(tensorrt)
+add_subdirectory(trust)

@@ -56,6 +56,16 @@ struct ProcessSample {
   std::uint32_t decoder_percent = 0;
 };
 
+// nvmlEventData_t.
+struct Event {
+  void* device = nullptr;
+  std::uint64_t type = 0;
+  std::uint64_t data = 0;
+  std::uint32_t gpu_instance = 0;
+  std::uint32_t compute_instance = 0;
+};
+inline constexpr std::uint64_t kXidEvent = 8;
+
 static_assert(sizeof(PciInfo) == 68 && sizeof(Process) == 24 && sizeof(ProcessSample) == 32);
 
 }  // namespace rgpu::nvml

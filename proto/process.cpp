@@ -111,6 +111,12 @@ std::string describe_exit(int wait_status) {
   return text("was killed by signal ", signal, " (", strsignal(signal), ")");
 }
 
+void fill_closed_streams() {
+  for (Fd null;
+       (null = Fd(open("/dev/null", O_RDONLY | O_CLOEXEC))) && null.get() <= STDERR_FILENO;)
+    null.release();
+}
+
 void close_from(int first) {
   if (syscall(SYS_close_range, first, ~0U, 0) == 0) return;
   const long limit = std::min(sysconf(_SC_OPEN_MAX), 1L << 16);

@@ -37,6 +37,10 @@ std::string read_text(const Fd& source, char last = '\0');
 // "exited with status 3", or "was killed by signal 9 (Killed)".
 std::string describe_exit(int wait_status);
 
+// Keeps the numbers of stdin, stdout and stderr from other files, if the caller has closed them.
+// They are closed again in a program that this process becomes.
+void fill_closed_streams();
+
 // Closes every descriptor from `first` on.
 void close_from(int first);
 

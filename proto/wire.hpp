@@ -39,13 +39,17 @@ class ProtocolError : public std::runtime_error {
 using Key = std::array<std::uint8_t, 16>;
 
 enum class Purpose : std::uint16_t {
-  kControl = 1,   // rgpu run and rgpud
-  kCommands = 2,  // a process and its worker: calls, in order
-  kSide = 3,      // the same two: whatever must not queue behind calls
-  kShm = 4,       // the same two: sets up both channels in shared memory (link/shm/layout.hpp)
-  kVerbs = 5,     // the same two: sets up both channels on queue pairs (link/verbs/layout.hpp)
-  kMonitor = 6,   // a process's NVML and a worker of its own (monitor.hpp)
+  kControl = 1,        // rgpu run and rgpud
+  kCommands = 2,       // a process and its worker: calls, in order
+  kSide = 3,           // the same two: whatever must not queue behind calls
+  kShm = 4,            // the same two: sets up both channels in shared memory (link/shm/layout.hpp)
+  kVerbs = 5,          // the same two: sets up both channels on queue pairs (link/verbs/layout.hpp)
+  kMonitor = 6,        // a process's NVML and a worker of its own (monitor.hpp)
+  kSecureControl = 7,  // as kControl, with all that follows the preamble inside TLS
 };
+
+// How a Goodbye from rgpud starts when it is about the connection, and not the end of a lease.
+inline constexpr const char* kRefusalOfConnection = "rgpud refused the connection: ";
 
 struct Greeting {
   std::array<char, 4> magic{'R', 'G', 'P', 'U'};
@@ -65,7 +69,7 @@ static_assert(sizeof(Preamble) == 48);
 
 enum class FrameType : std::uint16_t {
   kGoodbye = 0,  // text: why the sender ends the connection
-  kControl = 1,  // a message of control.proto
+  kControl = 1,  // a message of control/control.proto
 
   // On the command channel.
   kCommands = 2,  // to the worker: commands; bulk belongs to the last

@@ -1,4 +1,3 @@
-find_package(Boost 1.74 CONFIG REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(spdlog REQUIRED)
 
@@ -21,21 +20,23 @@ rgpu_sources(sources worker)
 list(FILTER sources EXCLUDE REGEX "/main.cpp$")
 add_library(rgpu_worker_parts STATIC ${sources} ${RGPU_GENERATED}/worker_calls.cpp)
 target_link_libraries(rgpu_worker_parts PUBLIC rgpu_tensorrt rgpu_links rgpu_log rgpu_file_exchange ${CMAKE_DL_LIBS})
-target_link_libraries(rgpu_worker_parts PUBLIC rgpu_libraries rgpu_server_files ${RGPU_LZ4})
+target_link_libraries(rgpu_worker_parts PUBLIC rgpu_libraries rgpu_server_files rgpu_trust ${RGPU_LZ4})
 add_dependencies(rgpu_worker_parts rgpu_generate_nvml)
 
 add_executable(rgpu-worker worker/main.cpp)
 target_link_libraries(rgpu-worker PRIVATE rgpu_worker_parts)
 rgpu_program(rgpu-worker ${RGPU_LIB_DIR})
 
-add_executable(rgpud
-  daemon/backend.cpp daemon/leases.cpp daemon/listeners.cpp daemon/main.cpp daemon/options.cpp
-  daemon/peer.cpp daemon/server.cpp
+rgpu_messages(state state)
+rgpu_sources(state_sources state)
+rgpu_sources(sources pool)
+add_library(rgpu_pool STATIC ${state_sources} ${sources} ${RGPU_GENERATED}/state.pb.cc)
+target_link_libraries(rgpu_pool PUBLIC rgpu_control rgpu_log rgpu_server_files)
+
+rgpu_sources(sources daemon)
+add_executable(rgpud ${sources}
   libraries/commands.cpp libraries/source.cpp libraries/store_writer.cpp libraries/wheel.cpp)
 # For wheels. The archive, so that a server need not have it installed.
 find_library(RGPU_ZLIB libz.a REQUIRED)
-target_link_libraries(rgpud PRIVATE ${RGPU_ZLIB})
-target_link_libraries(rgpud PRIVATE rgpu_control rgpu_links rgpu_log rgpu_server_files Boost::headers CLI11::CLI11)
-# The daemon has one thread, and ThreadSanitizer cannot compile fences.
-target_compile_definitions(rgpud PRIVATE BOOST_ASIO_DISABLE_FENCED_BLOCK)
+target_link_libraries(rgpud PRIVATE ${RGPU_ZLIB} rgpu_pool rgpu_links CLI11::CLI11)
 rgpu_program(rgpud bin)

@@ -26,7 +26,7 @@ Key new_key() { return random_value<Key>(); }
 struct Counter {
   const Key name = new_key();
   std::mutex mutex;
-  std::map<Key, Fd> files;
+  std::map<Key, std::pair<Fd, std::uint64_t>> files;
   Fd listener;
 };
 
@@ -40,12 +40,7 @@ std::string address_of(const Key& process) {
   return text("@rgpu-files-", hex(process[0]), "-", hex(process[1]));
 }
 
-bool is_same_user(const Fd& socket) {
-  ucred peer{};
-  socklen_t size = sizeof peer;
-  return getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
-         peer.uid == geteuid();
-}
+bool is_same_user(const Fd& socket) { return unix_socket::peer_of(socket.get()).uid == geteuid(); }
 
 void answer(const Fd& socket) try {
   if (!is_same_user(socket)) return;
@@ -54,7 +49,9 @@ void answer(const Fd& socket) try {
   if (recv(socket.get(), &secret, sizeof secret, MSG_WAITALL) != sizeof secret) return;
   const std::lock_guard lock(counter().mutex);
   const auto found = counter().files.find(secret);
-  if (found != counter().files.end()) unix_socket::send_descriptors(socket, {found->second.get()});
+  if (found == counter().files.end()) return;
+  unix_socket::send_descriptors(socket, {found->second.first.get()});
+  tcp::send_all(socket, {bytes_of(found->second.second)});
 } catch (const LinkError&) {  // whoever asked has gone
 }
 
@@ -86,10 +83,10 @@ void open_counter() {
 
 }  // namespace
 
-FileOffer::FileOffer(Fd file) : ticket_{counter().name, new_key()} {
+FileOffer::FileOffer(Fd file, std::uint64_t bytes) : ticket_{counter().name, new_key()} {
   const std::lock_guard lock(counter().mutex);
   if (!counter().listener) open_counter();
-  counter().files[ticket_.secret] = std::move(file);
+  counter().files[ticket_.secret] = {std::move(file), bytes};
 }
 
 FileOffer::~FileOffer() {
@@ -99,12 +96,14 @@ FileOffer::~FileOffer() {
 
 bool is_own(const FileTicket& ticket) { return ticket.process == counter().name; }
 
-Fd fetch_file(const FileTicket& ticket) try {
+Fd fetch_file(const FileTicket& ticket, std::uint64_t* bytes) try {
   const Fd socket = unix_socket::connect_to(address_of(ticket.process));
   if (!is_same_user(socket)) return Fd();
   tcp::limit_read_time(socket.get(), kPatience);
   tcp::send_all(socket, {bytes_at(&ticket.secret, sizeof ticket.secret)});
   auto files = unix_socket::receive_descriptors(socket);
+  if (bytes != nullptr && recv(socket.get(), bytes, sizeof *bytes, MSG_WAITALL) != sizeof *bytes)
+    return Fd();
   return files.empty() ? Fd() : std::move(files.front());
 } catch (const LinkError&) {
   return Fd();

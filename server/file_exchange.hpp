@@ -19,9 +19,10 @@ struct FileTicket {
 };
 
 // While it lasts, whoever shows its ticket gets the file. Throws std::runtime_error.
+// `bytes` goes with it, for a file whose size does not tell how much memory it holds.
 class FileOffer {
  public:
-  explicit FileOffer(Fd file);
+  explicit FileOffer(Fd file, std::uint64_t bytes = 0);
   FileOffer(const FileOffer&) = delete;
   ~FileOffer();
 
@@ -34,6 +35,6 @@ class FileOffer {
 bool is_own(const FileTicket& ticket);
 
 // Empty if the ticket is not one, or its offer or its process has ended.
-Fd fetch_file(const FileTicket& ticket);
+Fd fetch_file(const FileTicket& ticket, std::uint64_t* bytes = nullptr);
 
 }  // namespace rgpu

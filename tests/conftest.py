@@ -27,8 +27,8 @@ def pytest_generate_tests(metafunc):
 
 @pytest.fixture(scope="session", autouse=True)
 def servers_keep_out_of_home(tmp_path_factory):
-    os.environ.pop("RGPU_LIBRARY_PATH", None)
-    os.environ.pop("RGPU_CACHE_SIZE", None)
+    for name in ("RGPU_LIBRARY_PATH", "RGPU_CACHE_SIZE", "RGPU_SERVERS", "RGPU_TOKEN"):
+        os.environ.pop(name, None)
     os.environ["RGPU_STORE"] = str(tmp_path_factory.mktemp("store"))
     os.environ["RGPU_CACHE"] = str(tmp_path_factory.mktemp("cache"))
 

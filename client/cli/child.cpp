@@ -45,7 +45,7 @@ void let_go_of_streams() {
   dup2(null.get(), STDOUT_FILENO);
 }
 
-int supervise(pid_t child, const Witness& witness, const sigset_t& all) {
+int supervise(pid_t child, const Witness& witness, const sigset_t& all, const ChildHooks& hooks) {
   for (;;) {
     siginfo_t info{};
     const int signal = sigwaitinfo(&all, &info);
@@ -60,6 +60,7 @@ int supervise(pid_t child, const Witness& witness, const sigset_t& all) {
       const bool has_it = witness.also_got(signal) && getpgid(child) == getpgrp();
       const bool sent_it = info.si_code <= 0 && info.si_pid == child;
       if (!has_it && !sent_it) kill(child, signal);
+      if (signal == SIGINT) hooks.on_interrupt();
     }
   }
 }
@@ -67,7 +68,7 @@ int supervise(pid_t child, const Witness& witness, const sigset_t& all) {
 }  // namespace
 
 int run_child(const std::vector<std::string>& command, std::span<char*> own_arguments,
-              bool ignore_children) {
+              bool ignore_children, const ChildHooks& hooks) {
   sigset_t all;
   sigset_t original;
   sigfillset(&all);
@@ -84,7 +85,8 @@ int run_child(const std::vector<std::string>& command, std::span<char*> own_argu
   // After the command, so that it never vouches for a signal that came before the command did.
   const Witness witness(own_arguments);
   let_go_of_streams();
-  return supervise(child, witness, all);
+  hooks.on_start();
+  return supervise(child, witness, all, hooks);
 }
 
 void exit_like(int wait_status) {

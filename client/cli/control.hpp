@@ -1,11 +1,8 @@
-// The control connection, which holds the lease for as long as it is open.
+// A lease, and the control connection that holds it for as long as it is open.
 #pragma once
 
-#include <memory>
-#include <vector>
-
+#include "client/cli/line.hpp"
 #include "client/lease.hpp"
-#include "proto/link/channel.hpp"
 
 namespace rgpu::cli {
 
@@ -17,13 +14,29 @@ struct LinkOffer {
 };
 
 struct Control {
-  // Gives up within 3 s, whatever the server or the name service does.
-  static Control take_lease(const Address& server);
+  static Control from(std::unique_ptr<Line> line, const control::Lease& granted);
 
-  std::unique_ptr<Channel> channel;
+  std::unique_ptr<Line> line;
+  std::string id;  // empty from a server without a queue
   client::Lease lease;
   LinkOffer offer;
   std::vector<std::string> device_names;
 };
+
+// Holds a lease through restarts of its server, and says on stderr why the server has ended it.
+class Keeper {
+ public:
+  Keeper(
+      control::Loop& loop, Control& control, control::Callback on_end = [] {});
+  Keeper(const Keeper&) = delete;
+  ~Keeper() { line_.close(); }
+
+ private:
+  Line& line_;
+  control::Timer pause_;
+};
+
+// USER@HOST.
+std::string own_name();
 
 }  // namespace rgpu::cli

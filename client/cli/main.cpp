@@ -1,71 +1,57 @@
-// rgpu: takes a lease, runs a command with the shim, and gives the lease back.
+// rgpu: the client's commands.
 
-#include <csignal>
 #include <fstream>
 #include <iostream>
 
 #include "client/cli/child.hpp"
-#include "client/cli/control.hpp"
-#include "client/cli/environment.hpp"
-#include "client/cli/link_choice.hpp"
-#include "client/cli/local_server.hpp"
-#include "client/cli/stats_file.hpp"
-#include "proto/process.hpp"
+#include "client/cli/kept_leases.hpp"
+#include "client/cli/reports.hpp"
+#include "client/cli/run.hpp"
+#include "proto/install_tree.hpp"
 #include "proto/say.hpp"
-#include "proto/text.hpp"
 
 namespace rgpu::cli {
 namespace {
 
-void announce(const LocalServer& server, const std::vector<std::string>& devices) {
-  std::string names;
-  for (const std::string& name : devices) names += text(names.empty() ? "" : ", ", name);
-  say(text(server.found_no_gpu() ? "no GPU found; " : "", "using a private server on: ", names));
-}
-
-int print(const std::string& report) {
+void print_file(const std::string& report) {
   if (!(std::cout << std::ifstream(report).rdbuf() << std::flush)) {
     throw std::runtime_error(text("cannot copy ", report, " to stdout: ", errno_text(errno)));
   }
-  return 0;
 }
 
-int run(const Options& options, std::span<char*> own_arguments) {
-  if (!options.report.empty()) return print(options.report);
-  const bool ignore_children = std::signal(SIGCHLD, SIG_DFL) == SIG_IGN;
-  std::optional<ShimEnvironment> environment;
-  if (!options.net_perf) environment.emplace(!options.no_audit);
-  leave_shim_environment();
-
-  std::optional<LocalServer> local;
-  Control control =
-      Control::take_lease(options.server ? *options.server : local.emplace(options).address());
-  if (local) announce(*local, control.device_names);
-  if (options.net_perf && !control.offer.exists) {
-    throw std::runtime_error("the server's release cannot serve net-perf. Upgrade rgpud");
+// Returns the exit status.
+int act(const Options& options, std::span<char*> own_arguments) {
+  fill_closed_streams();
+  control::Loop loop;
+  switch (options.action) {
+    case Action::kCoverage:
+      print_file(installed(options.as_json ? kCoverageJsonPart : kCoveragePart));
+      return 0;
+    case Action::kRequest:
+      request_lease(loop, options);
+      return 0;
+    case Action::kRelease:
+      release_lease(loop, options);
+      return 0;
+    case Action::kList:
+    case Action::kSmi:
+    case Action::kHealth:
+      return report(loop, options, options.servers());
+    default:
+      exit_like(run_command(loop, options, own_arguments));
   }
-  control.lease.transports = options.transports;
-  control.lease.rdma_port = options.rdma_port;
-  choose_link(control);
-  std::optional<StatsFile> stats;
-  if (!options.stats.empty()) control.lease.counters = stats.emplace(options.stats).counters_path();
-
-  setenv(kLeaseVariable, control.lease.str().c_str(), 1);
-  if (environment) environment->enter();
-  const int status = run_child(options.command, own_arguments, ignore_children);
-  if (stats) stats->write(control.lease.transports.front());
-  return status;
 }
 
 }  // namespace
 }  // namespace rgpu::cli
 
+// No exit handler runs, since a thread may still be waiting for the name service.
 int main(int argc, char** argv) {
   using namespace rgpu::cli;
   try {
-    exit_like(run(Options::parse(argc, argv), {argv, argv + argc}));
+    _exit(act(Options::parse(argc, argv), {argv, argv + argc}));
   } catch (const std::exception& error) {
     rgpu::say(error.what());
-    _exit(kExitFailure);  // a thread may still be waiting for a server
+    _exit(kExitFailure);
   }
 }

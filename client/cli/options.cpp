@@ -1,88 +1,15 @@
 #include "client/cli/options.hpp"
 
-#include <CLI/CLI.hpp>
-
+#include "client/cli/flags.hpp"
+#include "client/cli/servers.hpp"
 #include "client/command_stream.hpp"
 #include "proto/install_tree.hpp"
 #include "proto/link/verbs/options.hpp"
-#include "proto/wire.hpp"
 
 namespace rgpu::cli {
 namespace {
 
-// The flags that say where the server is and how to reach it.
-class ServerFlags {
- public:
-  explicit ServerFlags(Options& options) : options_(options) {}
-
-  void add_to(CLI::App& command) {
-    auto* remote = command.add_option("--server", server_, "Use the rgpud at this address")
-                       ->type_name("HOST:PORT|unix:PATH");
-    auto* local = command.add_flag("--local")
-                      ->description("Start a private server, on the GPU or else the CPU device")
-                      ->excludes(remote);
-    command
-        .add_option("--transport", transport_,
-                    "The link: auto, or any of shm, rdma and tcp in the order to try")
-        ->type_name("auto|LIST")
-        ->capture_default_str();
-    command
-        .add_option("--rdma-device", options_.rdma_port,
-                    "The RDMA port, or its network interface (default: by the route)")
-        ->type_name("DEVICE[:PORT]");
-
-    auto pass_on = [&](const std::string& flag, const char* type) {
-      auto take = [this, flag](const std::string& value) { add_server_flag(flag, value); };
-      command.add_option_function<std::string>(flag, take, "As in rgpud --help")
-          ->type_name(type)
-          ->needs(local);
-    };
-    pass_on("--device", "cpu[:COUNT]");
-    pass_on("--driver", "PATH");
-    pass_on("--listen", "HOST:PORT");
-    pass_on("--socket", "PATH");
-    pass_on("--log-level", "LEVEL");
-    pass_on("--store", "DIR");
-    pass_on("--cache", "DIR");
-    pass_on("--cache-size", "MIB");
-    command.add_option("--library-path", "As in rgpud --help")
-        ->type_name("DIR")
-        ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
-        ->each([this](const std::string& folder) { add_server_flag("--library-path", folder); })
-        ->needs(local);
-    command.add_flag("--insecure-listen")->description("As in rgpud --help")->needs(local);
-  }
-
-  // `otherwise` is the server if the command line names none.
-  void finish(const CLI::App& command, const std::optional<Address>& otherwise) {
-    options_.transports = client::parse_transports(transport_);
-    if (command.count("--local") == 0) {
-      options_.server = command.count("--server") != 0 ? Address::parse(server_) : otherwise;
-      if (!options_.server) {
-        throw std::invalid_argument(
-            "no server is named. Give --server HOST:PORT, or --local to start one on this machine");
-      }
-      // The command may change its directory.
-      if (std::string& path = options_.server->path; !path.empty() && !path.starts_with('@')) {
-        path = std::filesystem::absolute(path);
-      }
-    }
-    options_.names_device = command.count("--device") + command.count("--driver") != 0;
-    if (command.count("--insecure-listen") != 0)
-      options_.server_flags.emplace_back("--insecure-listen");
-    if (command.count("--listen") == 0) add_server_flag("--listen", "127.0.0.1:0");
-    if (!options_.rdma_port.empty()) add_server_flag("--rdma-device", options_.rdma_port);
-  }
-
- private:
-  void add_server_flag(const std::string& flag, const std::string& value) {
-    options_.server_flags.insert(options_.server_flags.end(), {flag, value});
-  }
-
-  Options& options_;
-  std::string server_;
-  std::string transport_ = "auto";
-};
+constexpr const char* kCommandFooter = "COMMAND and its arguments follow --.";
 
 // A mistake in these is reported before the command starts, and not by its first CUDA call.
 void check_settings() {
@@ -90,70 +17,161 @@ void check_settings() {
   client::CommandStream::flush_delay();
 }
 
+void add_commands(CLI::App& app, Options& options) {
+  auto add = [&](Action action, const char* name, const char* description) -> CLI::App& {
+    return *app.add_subcommand(name, description)
+                ->preparse_callback([&options, action](std::size_t) { options.action = action; });
+  };
+  CLI::App& run = *add(Action::kRun, "run", "Run a command: rgpu run [OPTIONS] -- COMMAND")
+                       .footer(kCommandFooter);
+  add_want_flags(run, options);
+  run.add_flag("--lazy", options.is_lazy,
+               "Start the command at once, and ask for GPUs at its first CUDA call");
+  add_pool_flags(run, options);
+  add_link_flags(run, options);
+  add_command_flags(run, options);
+  add_local_flags(run, options);
+
+  CLI::App& request =
+      *add(Action::kRequest, "request", "Take GPUs for several commands, and print the lease's id")
+           .alias("request_gpus");
+  add_want_flags(request, options);
+  control::add_flag_with_value(
+      request, "--idle-timeout", "DURATION",
+      "Release them when no command has run for this long (default: 1h)",
+      [&](const std::string& words) {
+        options.idle_timeout = control::parse_duration("--idle-timeout", words);
+        if (options.idle_timeout.count() == 0)
+          throw std::invalid_argument("--idle-timeout is 0. Give at least 1s");
+      });
+  add_pool_flags(request, options);
+
+  CLI::App& client = *add(Action::kClient, "client",
+                          "Run a command on requested GPUs: rgpu client [OPTIONS] -- COMMAND")
+                          .footer(kCommandFooter);
+  add_lease_flag(client, options);
+  add_pool_flags(client, options);
+  add_link_flags(client, options);
+  add_command_flags(client, options);
+
+  CLI::App& release =
+      *add(Action::kRelease, "release", "Give back requested GPUs, and end what uses them")
+           .alias("release_gpus");
+  add_lease_flag(release, options);
+  add_pool_flags(release, options);
+
+  constexpr const char* kReportFooter = "It exits with 0 if any server answers.";
+  for (CLI::App* report :
+       {add(Action::kList, "list", "Show the pool's GPUs, and what is free")
+            .alias("list_gpus")
+            ->footer(kReportFooter),
+        add(Action::kSmi, "smi", "Show how the pool's GPUs are used, and your tenant's leases")
+            .footer(kReportFooter),
+        add(Action::kHealth, "health", "Check every server and GPU")
+            .footer("It exits with 0 if all are ready, 1 if only some are, and 2 if none is.")}) {
+    add_pool_flags(*report, options);
+    control::add_json_flag(*report);
+  }
+
+  CLI::App& net_perf =
+      *add(Action::kNetPerf, "net-perf", "Measure the link to a server").alias("net_perf");
+  net_perf.footer(
+      "If no server is named or configured, it is the one on this machine's default port.");
+  add_pool_flags(net_perf, options);
+  add_link_flags(net_perf, options);
+  add_local_flags(net_perf, options);
+  net_perf.add_flag("--verify")
+      ->description("Also send numbered blocks, and check each on the device");
+  control::add_json_flag(net_perf);
+
+  control::add_json_flag(add(Action::kCoverage, "coverage", "List the functions that are served"));
+}
+
+bool was_given(const CLI::App& command, const char* flag) {
+  const CLI::Option* option = command.get_option_no_throw(flag);
+  return option != nullptr && option->count() != 0;
+}
+
+void finish_server_flags(const CLI::App& command, Options& options) {
+  auto add = [&](const char* flag, const std::string& value) {
+    options.server_flags.insert(options.server_flags.end(), {flag, value});
+  };
+  options.names_device = was_given(command, "--device") || was_given(command, "--driver");
+  if (was_given(command, "--insecure-listen"))
+    options.server_flags.emplace_back("--insecure-listen");
+  if (!was_given(command, "--listen")) add("--listen", "127.0.0.1:0");
+  if (!options.rdma_port.empty()) add("--rdma-device", options.rdma_port);
+}
+
 }  // namespace
 
 Options Options::parse(int argc, char** argv) {
   Options options;
-  ServerFlags server(options);
-
   CLI::App app("Runs CUDA programs on another machine's GPU.", "rgpu");
   app.set_version_flag("--version", "rgpu " RGPU_RELEASE);
   app.require_subcommand(1);
-  CLI::App& run = *app.add_subcommand("run", "Run a command: rgpu run [OPTIONS] -- COMMAND");
-  run.footer("COMMAND and its arguments follow --.");
-  server.add_to(run);
-  run.add_option("--stats", options.stats, "Write counts of calls and bytes to this file, as JSON")
-      ->type_name("FILE");
-  run.add_flag("--no-audit", options.no_audit,
-               "Preload rgpu's CUDA runtime, in place of selecting it through LD_AUDIT");
-
-  CLI::App& net_perf = *app.add_subcommand("net-perf", "Measure the link to a server");
-  net_perf.footer(
-      "Without --server or --local, the server is the one on this machine's default port.");
-  server.add_to(net_perf);
-  net_perf.add_flag("--verify")
-      ->description("Also send numbered blocks, and check each on the device");
-  net_perf.add_flag("--json")->description("Print one JSON object");
-
-  CLI::App& coverage = *app.add_subcommand("coverage", "List the functions that are served");
-  coverage.add_flag("--json")->description("Print one JSON object");
+  add_commands(app, options);
+  control::answer_tools(app, 1, {argv, argv + argc});
 
   // What follows the separator is never parsed.
   char** const end = argv + argc;
   char** const separator = std::find(argv, end, std::string_view("--"));
+  auto takes_command = [&] {
+    return options.action == Action::kRun || options.action == Action::kClient;
+  };
   try {
     app.parse(static_cast<int>(separator - argv), argv);
   } catch (const CLI::ExtrasError& error) {
-    throw std::invalid_argument(
-        text(error.what(), coverage   ? ". See rgpu coverage --help"
-                           : net_perf ? ". See rgpu net-perf --help"
-                                      : ". See rgpu run --help; the command to run goes after --"));
+    const auto chosen = app.get_subcommands();
+    throw std::invalid_argument(text(error.what(), ". See rgpu ",
+                                     chosen.empty() ? "run" : chosen.front()->get_name(), " --help",
+                                     takes_command() ? "; the command to run goes after --" : ""));
   } catch (const CLI::ParseError& error) {
     std::exit(app.exit(error) == 0 ? 0 : kExitFailure);
   }
-  if (coverage) {
-    if (separator != end) throw std::invalid_argument("coverage runs no command. Use rgpu run");
-    options.report = installed(coverage.count("--json") != 0 ? kCoverageJsonPart : kCoveragePart);
-    return options;
+  const CLI::App& command = *app.get_subcommands().front();
+  options.as_json = was_given(command, "--json");
+  if (options.want.count() == 0 && (options.action == Action::kRequest ||
+                                    options.want.fraction() != 0 || options.want.mib() != 0)) {
+    options.want.set_count(1);
   }
-  check_settings();
+  if (options.is_local) finish_server_flags(command, options);
 
-  if (net_perf) {
-    if (separator != end) throw std::invalid_argument("net-perf runs no command. Use rgpu run");
-    options.net_perf = true;
+  if (takes_command()) {
+    if (end - separator < 2) {
+      throw std::invalid_argument(text("no command is given. Put it last: rgpu ",
+                                       options.action == Action::kRun ? "run --local" : "client",
+                                       " -- COMMAND"));
+    }
+    options.command.assign(separator + 1, end);
+  } else if (separator != end) {
+    throw std::invalid_argument(command.get_name() + " runs no command. Use rgpu run");
+  }
+  if (options.action == Action::kNetPerf) {
     options.command = {installed(kNetPerfPart)};
     for (const char* flag : {"--verify", "--json"}) {
-      if (net_perf.count(flag) != 0) options.command.emplace_back(flag);
+      if (was_given(command, flag)) options.command.emplace_back(flag);
     }
-    server.finish(net_perf, Address{"127.0.0.1", kDefaultPort});
-    return options;
   }
-  if (end - separator < 2) {
-    throw std::invalid_argument("no command is given. Put it last: rgpu run --local -- COMMAND");
-  }
-  options.command.assign(separator + 1, end);
-  server.finish(run, std::nullopt);
+  if (!options.command.empty()) check_settings();
   return options;
+}
+
+std::vector<Address> Options::servers() const {
+  if (server) return {*server};
+  if (server_list) return parse_server_list(*server_list, "--server_list");
+  if (config) return read_server_file(*config);
+  if (std::vector<Address> usual = usual_servers(); !usual.empty()) return usual;
+  if (action == Action::kNetPerf) return {{"127.0.0.1", kDefaultPort}};
+  throw std::invalid_argument(
+      text("no server is named. Give --server HOST:PORT, set RGPU_SERVERS, or write "
+           "~/.config/rgpu/servers.conf",
+           action == Action::kRun ? "; or give --local to start one on this machine" : ""));
+}
+
+std::optional<Token> Options::token() const {
+  if (!is_local && !token_) token_ = find_token(token_file);
+  return token_;
 }
 
 }  // namespace rgpu::cli

@@ -1,35 +1,60 @@
 // The command line of `rgpu`.
 #pragma once
 
-#include <optional>
-#include <string>
-#include <vector>
+#include <chrono>
 
 #include "client/transport.hpp"
+#include "generated/control.pb.h"
 #include "proto/address.hpp"
+#include "proto/control/filter.hpp"
+#include "proto/trust/token.hpp"
 
 namespace rgpu::cli {
 
 // rgpu's own failure, as env and timeout report theirs. 126 and 127 are as in a shell.
 inline constexpr int kExitFailure = 125;
 
+enum class Action { kRun, kClient, kNetPerf, kRequest, kRelease, kList, kSmi, kHealth, kCoverage };
+
 struct Options {
-  std::optional<Address> server;  // empty for --local
+  // Exits after --help, --version or a mistake of form; throws for other mistakes.
+  static Options parse(int argc, char** argv);
+
+  bool names_servers() const { return server || server_list || config; }
+
+  // These two read files, and throw std::invalid_argument. With --local there is no token.
+  std::vector<Address> servers() const;
+  std::optional<Token> token() const;
+
+  Action action{};
+  bool as_json = false;
+
+  std::optional<Address> server;
+  std::optional<std::string> server_list;
+  std::optional<std::string> config;
+  std::optional<std::string> token_file;
+  bool is_local = false;
   std::vector<std::string> server_flags;
   bool names_device = false;  // among the server's flags
-  std::vector<client::Transport> transports;
+
+  control::Want want;
+  std::vector<control::Filter> address_filters;  // which servers are not sent
+  std::optional<std::chrono::milliseconds> timeout;
+  std::chrono::seconds idle_timeout = std::chrono::hours(1);
+  std::string lease;  // empty unless one is named
+  bool is_lazy = false;
+
+  std::vector<client::Transport> transports = client::parse_transports("auto");
   std::string rdma_port;
+  bool insecure_data = false;
   std::string stats;
   bool no_audit = false;
 
   // For net-perf the command is a program of ours, which has the shim built in.
   std::vector<std::string> command;
-  bool net_perf = false;
 
-  std::string report;  // for coverage: the file to print
-
-  // Exits after --help, --version or a mistake of form; throws for other mistakes.
-  static Options parse(int argc, char** argv);
+ private:
+  mutable std::optional<Token> token_;  // its file may be a pipe, which can be read only once
 };
 
 }  // namespace rgpu::cli

@@ -15,6 +15,7 @@ FrameHeader Channel::next_header(const Frame& frame) {
                      .bulk_size = static_cast<std::uint32_t>(frame.bulk.size()),
                      .sequence = ++sent_,
                      .acknowledged = received_.load(std::memory_order_relaxed)};
+  if (traffic_ != nullptr) traffic_->sent += sizeof header + header.body_size + header.bulk_size;
   if (reports_ && copies_->load(std::memory_order_relaxed) != 0) {
     const std::uint64_t untold = copies_->exchange(0, std::memory_order_relaxed);
     header.copied = static_cast<std::uint32_t>(std::min<std::uint64_t>(untold, UINT32_MAX));
@@ -49,6 +50,8 @@ FrameHeader Channel::receive(Buffer& body) {
                              header.acknowledged, ", is out of sequence"));
   }
   add_copies(std::uint64_t{header.bulk_size} + header.copied);
+  if (traffic_ != nullptr)
+    traffic_->received += sizeof header + header.body_size + header.bulk_size;
   bulk_left_ = header.bulk_size;
   if (bulk_left_ == 0) ++received_;
   return header;

@@ -24,6 +24,12 @@ struct Frame {
 // Payload bytes that a CPU has copied.
 using CopyCount = std::atomic<std::uint64_t>;
 
+// The bytes of frames, and of loans that were read or written.
+struct Traffic {
+  std::atomic<std::uint64_t> received{};
+  std::atomic<std::uint64_t> sent{};
+};
+
 // One thread at a time may send, and one may receive. Both throw LinkError or ProtocolError.
 class Channel {
  public:
@@ -51,6 +57,8 @@ class Channel {
     reports_ = true;
   }
 
+  void count_traffic(Traffic& traffic) { traffic_ = &traffic; }
+
   void shut_down() { stream_->shut_down(); }
   void abandon() { stream_->abandon(); }
 
@@ -65,6 +73,7 @@ class Channel {
   std::size_t bulk_left_ = 0;
   CopyCount* copies_ = nullptr;
   bool reports_ = false;
+  Traffic* traffic_ = nullptr;
 };
 
 // Throws unless this release can read a frame with this header.

@@ -14,6 +14,8 @@ class LinkError : public std::runtime_error {
   using runtime_error::runtime_error;
 };
 
+inline constexpr const char* kConnectionClosed = "the connection was closed";
+
 // One thread at a time may write, and one may read. Both throw LinkError or ProtocolError.
 class Stream {
  public:

@@ -75,6 +75,13 @@ std::pair<Fd, Fd> pair() {
   return {Fd::out_of_the_way(ends[0]), Fd::out_of_the_way(ends[1])};
 }
 
+ucred peer_of(int socket) {
+  ucred peer{0, static_cast<uid_t>(-1), static_cast<gid_t>(-1)};
+  socklen_t size = sizeof peer;
+  getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size);
+  return peer;
+}
+
 void send_descriptors(const Fd& socket, const std::vector<int>& descriptors) {
   const std::size_t bytes = std::min(descriptors.size(), kMaxDescriptors) * sizeof(int);
   Envelope envelope;
@@ -93,7 +100,7 @@ std::vector<Fd> receive_descriptors(const Fd& socket) {
   Envelope envelope;
   for (ssize_t count = 0;
        (count = recvmsg(socket.get(), &envelope.message, MSG_CMSG_CLOEXEC)) != 1;) {
-    if (count == 0) throw LinkError("the connection was closed");
+    if (count == 0) throw LinkError(kConnectionClosed);
     if (errno != EINTR) throw_link_error(errno);
   }
   std::vector<Fd> descriptors;

@@ -1,6 +1,8 @@
 // Unix stream sockets, and descriptors that travel on them. Failures throw LinkError.
 #pragma once
 
+#include <sys/socket.h>
+
 #include <string>
 #include <vector>
 
@@ -13,6 +15,9 @@ Fd connect_to(const std::string& path);
 Fd listen_at(const std::string& path);
 
 std::pair<Fd, Fd> pair();
+
+// Who made the other end. Its uid is -1 if that is not known.
+ucred peer_of(int socket);
 
 // They travel with one byte. At most eight.
 void send_descriptors(const Fd& socket, const std::vector<int>& descriptors);

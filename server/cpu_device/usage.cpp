@@ -16,6 +16,10 @@ constexpr off_t kRecordBytes = sizeof(ProcessUsage);
 std::mutex running_mutex;
 std::array<unsigned, kMaxDevices> running;
 
+// Under the driver's lock.
+std::array<std::size_t, kMaxDevices> charged;
+std::array<std::size_t, kMaxDevices> unbacked;
+
 // The descriptor holds the lock, so it stays open. Null if there is no board.
 ProcessUsage* claim_record() {
   const char* path = std::getenv(kUsageVariable);
@@ -51,7 +55,14 @@ void publish_contexts(CUdevice device, int change) {
 }
 
 void publish_memory(CUdevice device, std::size_t bytes_in_use) {
-  if (DeviceUsage* usage = usage_of(board_of(device))) usage->bytes = bytes_in_use;
+  charged[device] = bytes_in_use;
+  if (DeviceUsage* usage = usage_of(board_of(device)))
+    usage->bytes = bytes_in_use - std::min(bytes_in_use, unbacked[device]);
+}
+
+void publish_unbacked(CUdevice device, std::ptrdiff_t change) {
+  unbacked[device] += change;
+  publish_memory(device, charged[device]);
 }
 
 Busy::Busy(CUdevice device) : board_(board_of(device)) {

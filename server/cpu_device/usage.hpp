@@ -10,6 +10,9 @@ namespace rgpu::cpu {
 void publish_contexts(CUdevice device, int change);
 void publish_memory(CUdevice device, std::size_t bytes_in_use);
 
+// Of that, a graph's memory is not on a GPU until the graph is uploaded.
+void publish_unbacked(CUdevice device, std::ptrdiff_t change);
+
 // Lives while a kernel runs.
 class Busy {
  public:

@@ -1,11 +1,11 @@
 #include "server/daemon/listeners.hpp"
 
+#include <netdb.h>
 #include <sys/stat.h>
 
 #include "proto/link/stream.hpp"
+#include "proto/link/tcp/socket.hpp"
 #include "proto/link/unix_socket.hpp"
-#include "proto/random.hpp"
-#include "proto/text.hpp"
 #include "server/log.hpp"
 
 namespace rgpu::daemon {
@@ -18,86 +18,99 @@ ino_t socket_file(const std::string& path) {
 }
 
 // A server that was killed leaves its socket behind.
-void remove_if_stale(const std::string& path) {
+Fd listen_in_place_of_stale(const std::string& path) {
   try {
-    if (socket_file(path) != 0) unix_socket::connect_to(path);
+    if (!path.starts_with('@') && socket_file(path) != 0) unix_socket::connect_to(path);
   } catch (const LinkError& error) {
     if (error.what() == errno_text(ECONNREFUSED)) unlink(path.c_str());
   }
+  return unix_socket::listen_at(path);
 }
 
-// Like a loopback port, the socket is open to every user. Its folder can keep them out.
-void add_unix(asio::io_context& io, std::list<Listener>& listeners, const std::string& path) {
-  const bool abstract = path.starts_with('@');
-  if (!abstract) remove_if_stale(path);
-  Fd socket = unix_socket::listen_at(path);
-  Listener& listener = listeners.emplace_back(io, Address{.host = {}, .path = path});
-  listener.acceptor.assign(Protocol(AF_UNIX, 0), socket.release());
-  if (abstract) return;
-  listener.file = socket_file(path);
-  chmod(path.c_str(), 0666);
-}
-
-void add_tcp(asio::io_context& io, std::list<Listener>& listeners, const Tcp::endpoint& endpoint) {
-  Tcp::acceptor acceptor(io, endpoint);
-  const Address address{endpoint.address().to_string(), acceptor.local_endpoint().port()};
-  listeners.emplace_back(io, address)
-      .acceptor.assign(Protocol(endpoint.protocol()), acceptor.release());
+Fd listen_or_refuse(const Endpoint& endpoint) try {
+  return endpoint.listen();
+} catch (const std::system_error& error) {
+  throw endpoint.refusal(error);
 }
 
 }  // namespace
 
+Endpoint::Endpoint(const Address& address, const char* flag) : named_(address), flag_(flag) {
+  addrinfo wanted{};
+  wanted.ai_socktype = SOCK_STREAM;
+  wanted.ai_flags = AI_NUMERICSERV;
+  addrinfo* found = nullptr;
+  if (const int error =
+          getaddrinfo(address.host.c_str(), text(address.port).c_str(), &wanted, &found)) {
+    throw std::runtime_error(text("cannot listen on ", address.str(), ": ", gai_strerror(error),
+                                  ". Give ", flag, " one of this machine's addresses"));
+  }
+  size_ = found->ai_addrlen;
+  std::memcpy(&address_, found->ai_addr, size_);
+  freeaddrinfo(found);
+}
+
+bool Endpoint::is_loopback() const {
+  if (address_.ss_family == AF_INET6)
+    return IN6_IS_ADDR_LOOPBACK(&reinterpret_cast<const sockaddr_in6*>(&address_)->sin6_addr);
+  return ntohl(reinterpret_cast<const sockaddr_in*>(&address_)->sin_addr.s_addr) >> 24 ==
+         IN_LOOPBACKNET;
+}
+
+Fd Endpoint::listen() const {
+  Fd made = Fd::out_of_the_way(socket(address_.ss_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  const int yes = 1;
+  if (!made || setsockopt(made.get(), SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes) != 0 ||
+      bind(made.get(), reinterpret_cast<const sockaddr*>(&address_), size_) != 0 ||
+      ::listen(made.get(), SOMAXCONN) != 0) {
+    throw std::system_error(errno, std::generic_category());
+  }
+  return made;
+}
+
+std::runtime_error Endpoint::refusal(const std::system_error& error) const {
+  return std::runtime_error(text("cannot listen on ", named_.str(), ": ", error.code().message(),
+                                 ". Choose another address with ", flag_));
+}
+
+Listener::Listener(control::Loop& loop, const Endpoint& endpoint)
+    : socket_(listen_or_refuse(endpoint)),
+      watch_(loop, socket_.get()),
+      pause_(loop),
+      address_(tcp::own_address_of(socket_.get())) {}
+
+Listener::Listener(control::Loop& loop, const std::string& path, mode_t mode)
+    : socket_(listen_in_place_of_stale(path)),
+      watch_(loop, socket_.get()),
+      pause_(loop),
+      address_{.host = {}, .path = path} {
+  if (path.starts_with('@')) return;
+  file_ = socket_file(path);
+  chmod(path.c_str(), mode);
+}
+
 Listener::~Listener() {
-  if (file != 0 && socket_file(address.path) == file) unlink(address.path.c_str());
+  if (file_ != 0 && socket_file(address_.path) == file_) unlink(address_.path.c_str());
 }
 
-std::optional<Tcp::endpoint> choose_endpoint(asio::io_context& io, const Options& options) {
-  if (!options.listen) return std::nullopt;
-  const Address& wanted = *options.listen;
-  ErrorCode error;
-  const auto found = Tcp::resolver(io).resolve(wanted.host, text(wanted.port),
-                                               Tcp::resolver::numeric_service, error);
-  if (error || found.empty()) {
-    throw std::runtime_error(text("cannot listen on ", wanted.str(), ": ", error.message(),
-                                  ". Give --listen one of this machine's addresses"));
-  }
-  const Tcp::endpoint endpoint = *found.begin();
-  if (!endpoint.address().is_loopback() && !options.insecure_listen) {
-    throw std::runtime_error(text(wanted.str(),
-                                  " is not a loopback address, and rgpud has no authentication: ",
-                                  "whoever reaches it can run code here. On a network that you "
-                                  "trust, add --insecure-listen"));
-  }
-  return endpoint;
+void Listener::accept(std::function<void(Fd)> on_connection) {
+  on_connection_ = std::move(on_connection);
+  watch_.when_readable([this] { take_connections(); });
 }
 
-std::list<Listener> listen(asio::io_context& io, const std::optional<Tcp::endpoint>& endpoint,
-                           const Options& options) {
-  std::list<Listener> listeners;
-  try {
-    if (endpoint) add_tcp(io, listeners, *endpoint);
-  } catch (const boost::system::system_error& error) {
-    throw std::runtime_error(text("cannot listen on ", options.listen.value_or(Address{}).str(),
-                                  ": ", error.code().message(),
-                                  ". Choose another address with --listen"));
-  }
-  try {
-    if (!options.socket.empty()) add_unix(io, listeners, options.socket);
-  } catch (const LinkError& error) {
-    throw std::runtime_error(
-        text("cannot listen on unix:", options.socket, ": ", error.what(),
-             ". Give --socket an unused path in a folder that you may write to"));
-  }
-  try {
-    if (endpoint) {
-      add_unix(io, listeners, "@rgpud-" + hex(random_value<std::uint64_t>()));
-      listeners.back().named_by_user = false;
+// One at a time, so that a flood of them does not keep the others waiting.
+void Listener::take_connections() {
+  if (Fd socket{accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC)}) {
+    try {
+      on_connection_(std::move(socket));
+    } catch (const std::exception& error) {
+      log::warn("a connection is dropped: ", error.what());
     }
-  } catch (const LinkError& error) {
-    log::warn("cannot make an abstract socket (", error.what(),
-              "), so shared memory needs --socket");
+  } else if (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS) {
+    log::warn("not accepting for a moment: ", errno_text(errno));
+    return pause_.after(std::chrono::milliseconds(500), [this] { take_connections(); });
   }
-  return listeners;
+  watch_.when_readable([this] { take_connections(); });
 }
 
 }  // namespace rgpu::daemon

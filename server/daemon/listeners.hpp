@@ -1,34 +1,60 @@
 // The sockets that rgpud listens on.
 #pragma once
 
-#include <list>
+#include <sys/socket.h>
 
-#include "server/daemon/asio.hpp"
-#include "server/daemon/options.hpp"
+#include "proto/address.hpp"
+#include "proto/control/loop.hpp"
+#include "proto/fd.hpp"
 
 namespace rgpu::daemon {
 
-struct Listener {
-  Listener(asio::io_context& io, Address where)
-      : acceptor(io), pause(io), address(std::move(where)) {}
+// An address of this machine. `flag` is the one that named it. Throws, with the remedy.
+class Endpoint {
+ public:
+  Endpoint(const Address& address, const char* flag);
+
+  bool is_loopback() const;
+
+  // Throws std::system_error.
+  Fd listen() const;
+
+  std::runtime_error refusal(const std::system_error& error) const;
+
+ private:
+  Address named_;
+  const char* flag_;
+  sockaddr_storage address_{};
+  socklen_t size_ = 0;
+};
+
+class Listener {
+ public:
+  // Throws, with the remedy.
+  Listener(control::Loop& loop, const Endpoint& endpoint);
+
+  // A path, or "@NAME". Throws LinkError.
+  Listener(control::Loop& loop, const std::string& path, mode_t mode);
+
   Listener(const Listener&) = delete;
 
   // Removes a socket's file, unless another server has put its own there.
   ~Listener();
 
-  Acceptor acceptor;
-  asio::steady_timer pause;
-  Address address;
-  bool named_by_user = true;
-  ino_t file = 0;
+  const Address& address() const { return address_; }
+
+  // For each connection from now on.
+  void accept(std::function<void(Fd)> on_connection);
+
+ private:
+  void take_connections();
+
+  Fd socket_;
+  control::Watch watch_;
+  control::Timer pause_;
+  Address address_;
+  ino_t file_ = 0;
+  std::function<void(Fd)> on_connection_;
 };
-
-// Throws if the TCP address is not one that may be listened on.
-std::optional<Tcp::endpoint> choose_endpoint(asio::io_context& io, const Options& options);
-
-// Beside a TCP address goes an abstract socket, by which clients in the same network namespace get
-// shared memory. Throws, with the remedy.
-std::list<Listener> listen(asio::io_context& io, const std::optional<Tcp::endpoint>& endpoint,
-                           const Options& options);
 
 }  // namespace rgpu::daemon

@@ -16,8 +16,12 @@
 namespace {
 
 void prepare_process() {
+  rgpu::fill_closed_streams();
   rgpu::leave_shim_environment();
   std::signal(SIGCHLD, SIG_DFL);
+  // Root needs no such limit, but its workers do once they are their tenants'.
+  const rlimit unlimited{RLIM_INFINITY, RLIM_INFINITY};
+  setrlimit(RLIMIT_MEMLOCK, &unlimited);
   for (const auto resource : {RLIMIT_NOFILE, RLIMIT_MEMLOCK}) {
     rlimit limit{};
     if (getrlimit(resource, &limit) != 0) continue;
@@ -29,11 +33,12 @@ void prepare_process() {
 // A port that is down may come up; one that is not there is a mistake. A private server leaves that
 // to its client, which has the same port to find.
 void check_rdma(const rgpu::daemon::Options& options) {
-  rgpu::verbs::Options::from_environment(options.rdma_port);
+  rgpu::verbs::Options::from_environment(options.backend.rdma_port);
   rgpu::allows_gpu_direct();
   rgpu::allows_host_code();
-  if (options.rdma_port.empty() || options.is_private) return;
-  const auto named = rgpu::verbs::ports_called(rgpu::verbs::find_ports(), options.rdma_port);
+  if (options.backend.rdma_port.empty() || options.is_private) return;
+  const auto named =
+      rgpu::verbs::ports_called(rgpu::verbs::find_ports(), options.backend.rdma_port);
   try {
     rgpu::verbs::choose_port(named, {});
   } catch (const std::runtime_error& error) {
@@ -48,17 +53,15 @@ int main(int argc, char** argv) {
   Options options;
   try {
     options = Options::parse(argc, argv);
-    if (options.task) {
-      options.task();
-      return 0;
-    }
     prepare_process();
-    rgpu::log::start("rgpud", options.log_level);
+    if (options.task) return options.task(options);
+    rgpu::log::start("rgpud", options.backend.log_level);
     check_rdma(options);
     Server(options).run();
     return 0;
-  } catch (const NoDevice& error) {
-    if (!options.is_private || !options.driver.empty() || options.cpu_devices != 0) {
+  } catch (const rgpu::pool::NoDevice& error) {
+    if (!options.is_private || !options.backend.driver.empty() ||
+        options.backend.cpu_devices != 0) {
       std::fprintf(stderr, "rgpud: %s\n", error.what());
     }
     return rgpu::kExitNoDevice;

@@ -1,31 +1,41 @@
-// rgpud's command line.
+// rgpud's command line and configuration file.
 #pragma once
 
-#include <functional>
-#include <optional>
-#include <string>
-
 #include "proto/address.hpp"
+#include "server/pool/backend.hpp"
+#include "server/pool/isolation.hpp"
 
 namespace rgpu::daemon {
 
 struct Options {
+  // Exits after --help, --version or a mistake of form; throws for other mistakes.
+  static Options parse(int argc, char** argv);
+
+  // Empty if there is none.
+  std::filesystem::path audit_path() const;
+
+  bool runs_self_test() const;
+
   std::optional<Address> listen;
   std::string socket;  // empty unless one is named
-  std::string rdma_port;
+  std::optional<Address> metrics;
   bool insecure_listen = false;
-  int cpu_devices = 0;  // 0 unless the CPU device is served
-  std::string driver;   // empty unless one is named
-  std::string log_level;
+  bool insecure_data = false;
+  pool::BackendOptions backend;
+  bool no_self_test = false;
+
+  std::string state;  // empty unless one is named
+  std::string audit_log;
+  std::chrono::seconds idle_limit{};
+  std::optional<std::uint64_t> max_workers;
+  std::optional<std::uint64_t> max_pinned_bytes;
+  pool::UserRange tenant_users;
 
   // For `rgpu run --local`: one lease, and no word about a missing GPU.
   bool is_private = false;
 
-  // What to do in place of serving, if anything.
-  std::function<void()> task;
-
-  // Exits after --help, --version or a mistake.
-  static Options parse(int argc, char** argv);
+  // What to do in place of serving, if anything. It returns the exit status.
+  std::function<int(const Options&)> task;
 };
 
 }  // namespace rgpu::daemon

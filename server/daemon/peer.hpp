@@ -1,58 +1,85 @@
-// A connection that the daemon holds. Each pending operation keeps it alive.
+// The connections that rgpud holds, and the limits on them.
 #pragma once
 
-#include <functional>
-#include <memory>
-#include <string>
+#include <map>
 
-#include "proto/codec.hpp"
-#include "server/daemon/asio.hpp"
+#include "proto/control/connection.hpp"
+#include "server/state/audit.hpp"
 
 namespace rgpu::daemon {
 
-class Peer : public std::enable_shared_from_this<Peer> {
+class Peers;
+
+// If one of its connection's handlers throws, it is refused with that reason. It lasts until after
+// the callback in which it is closed.
+class Peer {
  public:
-  // `count` is raised for as long as this peer exists.
-  Peer(Socket socket, std::size_t& count);
+  Peer(Peers& peers, control::Loop& loop, Fd socket);
   Peer(const Peer&) = delete;
-  ~Peer();
+  ~Peer() { connection_->close(); }
 
   const std::string& name() const { return name_; }
-  int socket() { return socket_.native_handle(); }
-
-  // Reads exactly these bytes. If `then` throws, the peer is refused with that reason.
-  void read(void* destination, std::size_t size, std::function<void()> then);
-
-  // Reads one Control frame.
-  void read_message(std::function<void(Bytes)> then);
-  void send_message(const std::string& message);
+  control::Connection& connection() { return *connection_; }
 
   // Refuses the peer unless cancel_deadline() comes first.
-  void set_deadline(std::chrono::seconds limit);
+  void set_deadline(std::chrono::seconds limit, const char* what);
   void cancel_deadline() { timer_.cancel(); }
 
-  // Logs the reason, says it to the peer, and closes.
+  // Its handshake is over. Throws if the server, or the tenant, has too many connections.
+  void establish(const std::string& tenant, bool has_token);
+
+  // Says the words to the peer, and closes. A refusal is logged too.
+  void dismiss(const std::string& words);
   void refuse(const std::string& reason);
 
-  // Closes the daemon's descriptor without ending the connection, which a worker may now hold.
+  // Closes rgpud's descriptor without ending the connection, which a worker may now hold.
   void close();
 
   Preamble preamble;
-  std::function<void()> on_close;  // called once
+  control::Callback on_close;  // called once
 
  private:
-  void send(FrameType type, const std::string& body, std::function<void()> then);
-  void drain();
+  friend class Peers;
 
-  Socket socket_;
-  asio::steady_timer timer_;
-  std::size_t& count_;
+  Peers& peers_;
+  std::shared_ptr<control::Connection> connection_;
+  control::Timer timer_;
   std::string name_;
-  FrameHeader header_;
-  Buffer body_;
-  std::uint64_t sent_ = 0;
-  std::uint64_t received_ = 0;
-  bool refused_ = false;
+  std::string origin_;  // its address without the port, or its user
+  std::optional<std::string> tenant_;
+  std::uint64_t number_ = 0;
+  bool is_leaving_ = false;
+  bool is_closed_ = false;
+};
+
+class Peers {
+ public:
+  Peers(control::Loop& loop, state::Audit& audit) : loop_(loop), audit_(audit), summary_(loop) {}
+
+  // It has 5 s for its handshake. If too many are at that, the oldest from the origin that has the
+  // most is dropped.
+  Peer& add(Fd socket);
+
+  std::uint64_t refusals() const { return refusals_; }
+
+ private:
+  friend class Peer;
+
+  void leave_handshake(const Peer& peer);
+  void remove(Peer& peer);
+  void note_refusal(const Peer& peer, const std::string& reason);
+
+  control::Loop& loop_;
+  state::Audit& audit_;
+  std::map<std::uint64_t, std::unique_ptr<Peer>> all_;
+  std::map<std::string, std::map<std::uint64_t, Peer*>> shaking_;  // by origin
+  std::map<std::string, std::size_t> of_tenant_;
+  std::size_t shaking_count_ = 0;
+  std::size_t established_ = 0;
+  std::uint64_t added_ = 0;
+  std::uint64_t refusals_ = 0;
+  std::uint64_t recent_refusals_ = 0;
+  control::Timer summary_;
 };
 
 }  // namespace rgpu::daemon

@@ -1,19 +1,24 @@
 #include "server/daemon/server.hpp"
 
-#include <csignal>
-#include <cstdio>
+#include <sys/wait.h>
 
-#include "generated/control.pb.h"
-#include "proto/link/tcp/socket.hpp"
+#include <csignal>
+
+#include "proto/control/words.hpp"
+#include "proto/random.hpp"
 #include "proto/system_file.hpp"
-#include "proto/text.hpp"
+#include "server/daemon/metrics.hpp"
 #include "server/log.hpp"
+#include "server/places.hpp"
 
 namespace rgpu::daemon {
 namespace {
 
-constexpr std::chrono::seconds kHandshakeLimit{5};
-constexpr std::size_t kMaxPeers = 4096;
+using control::Clock;
+using std::chrono::milliseconds;
+
+constexpr milliseconds kTick{500};
+constexpr milliseconds kWorkersPatience{2000};
 
 void check_greeting(const Greeting& greeting) {
   if (greeting.magic != Greeting{}.magic) throw ProtocolError("this is not rgpu's protocol");
@@ -21,129 +26,206 @@ void check_greeting(const Greeting& greeting) {
     throw ProtocolError(text("the client speaks wire version ", greeting.version, ", and rgpud ",
                              RGPU_RELEASE, " only version ", kWireVersion, ". Upgrade the server"));
   }
-  if (greeting.purpose < Purpose::kControl || greeting.purpose > Purpose::kMonitor) {
+  if (greeting.purpose < Purpose::kControl || greeting.purpose > Purpose::kSecureControl) {
     throw ProtocolError(text("there is no channel of kind ", greeting.purpose));
   }
 }
 
-// Takes as long wherever the keys differ.
-bool same_secret(const Key& a, const Key& b) {
-  unsigned difference = 0;
-  for (std::size_t i = 0; i < a.size(); ++i) difference |= a[i] ^ b[i];
-  return difference == 0;
+std::unique_ptr<state::Folder> occupy(const std::string& path) {
+  if (path.empty()) return nullptr;
+  tls::load(parts_folder() / tls::kModuleFile);
+  auto folder = std::make_unique<state::Folder>(path, state::Folder::IfAbsent::kMake);
+  folder->occupy();
+  return folder;
+}
+
+// Without tokens there is one tenant, which has no limit unless a flag gives it one.
+std::array<pool::Limits, 2> limits_of(const Options& options) {
+  constexpr std::uint64_t kWorkers = 256;
+  const std::uint64_t memory = std::uint64_t{kPageBytes} * sysconf(_SC_PHYS_PAGES);
+  return {pool::Limits{options.max_workers.value_or(0), options.max_pinned_bytes.value_or(0)},
+          pool::Limits{options.max_workers.value_or(kWorkers),
+                       options.max_pinned_bytes.value_or(memory / 4)}};
 }
 
 }  // namespace
 
+std::optional<Endpoint> choose_endpoint(const Options& options, bool has_tokens) {
+  if (!options.listen) return std::nullopt;
+  Endpoint endpoint(*options.listen, "--listen");
+  if (!endpoint.is_loopback() && !options.insecure_listen && !has_tokens) {
+    throw std::runtime_error(text(options.listen->str(),
+                                  " is not a loopback address, and rgpud has no tokens: whoever "
+                                  "reaches it could run code here. "
+                                  "Make one with `rgpud token create --state DIR`, or on a network "
+                                  "that you trust add --insecure-listen"));
+  }
+  return endpoint;
+}
+
 Server::Server(const Options& options)
     : options_(options),
-      endpoint_(choose_endpoint(io_, options)),
-      backend_(options),
-      signals_(io_, SIGINT, SIGTERM, SIGCHLD),
-      listeners_(listen(io_, endpoint_, options)) {}
-
-void Server::run() {
-  for (const std::string& name : backend_.device_names()) log::info("serving ", name);
-  std::string ready;
-  for (Listener& listener : listeners_) {
-    if (listener.named_by_user) ready += text("listening on ", listener.address.str(), "\n");
-    accept(listener);
+      folder_(occupy(options.state)),
+      tokens_(folder_ ? std::make_unique<state::Tokens>(*folder_) : nullptr),
+      endpoint_(choose_endpoint(options, tokens_ && tokens_->are_needed())),
+      audit_(options.audit_path()),
+      backend_(options.backend, folder_.get()),
+      pool_{.loop = loop_,
+            .folder = folder_.get(),
+            .audit = audit_,
+            .limits = limits_of(options),
+            .devices = backend_.devices(),
+            .cuda_version = backend_.cuda_version(),
+            .changed = [this] { settling_.after({}, [this] { settle(); }); }},
+      health_(pool_, backend_, options.runs_self_test()),
+      isolation_(pool_, options.tenant_users),
+      leases_(pool_, options.idle_limit),
+      http_(loop_, [this](std::string_view path) { return page_at(path); }) {
+  desk_.policy.is_private = options.is_private;
+  desk_.policy.insecure_data = options.insecure_data;
+  watcher_.on_readings = [this] { health_.judge_readings(); };
+  if (tokens_ && tokens_->are_needed()) {
+    isolation_.look_at_host();
+    for (const auto& tenant : folder_->record().tenants()) pool_.counts.try_emplace(tenant.name());
+  } else {
+    pool_.counts.try_emplace(state::kDefaultTenant);
   }
-  std::fputs(ready.c_str(), stdout);
+  loop_.on_signals({SIGINT, SIGTERM, SIGCHLD},
+                   [this](int signal) { signal == SIGCHLD ? backend_.reap() : loop_.stop(); });
+  listen();
+}
+
+// Like a loopback port, --socket is open to every user. Its folder can keep them out. Beside a TCP
+// address goes an abstract socket, by which clients in the same network namespace get shared
+// memory.
+void Server::listen() {
+  if (endpoint_) listeners_.emplace_back(loop_, *endpoint_);
+  try {
+    if (!options_.socket.empty()) listeners_.emplace_back(loop_, options_.socket, 0666);
+  } catch (const LinkError& error) {
+    throw std::runtime_error(
+        text("cannot listen on unix:", options_.socket, ": ", error.what(),
+             ". Give --socket an unused path in a folder that you may write to"));
+  }
+  for (const Listener& listener : listeners_)
+    announcement_ += text("listening on ", listener.address().str(), "\n");
+  try {
+    const std::uint64_t name = folder_ ? folder_->place() : random_value<std::uint64_t>();
+    if (endpoint_) listeners_.emplace_back(loop_, "@rgpud-" + hex(name), 0);
+  } catch (const LinkError& error) {
+    log::warn("cannot make an abstract socket (", error.what(),
+              "), so shared memory needs --socket");
+  }
+  desk_.policy.links.set_boot_id(boot_id());
+  // The abstract one first: in another container the path may lead to another server.
+  for (auto next = listeners_.rbegin(); next != listeners_.rend(); ++next) {
+    if (!next->address().path.empty()) desk_.policy.links.add_sockets(next->address().path);
+  }
+  if (options_.metrics) {
+    metrics_.emplace(loop_, Endpoint(*options_.metrics, "--metrics"));
+    announcement_ += text("metrics on ", metrics_->address().str(), "\n");
+  }
+  if (!folder_) return;
+  try {
+    administrator_.emplace(loop_, folder_->admin_socket(), 0600);
+    rendezvous_.emplace(loop_, workers_.rendezvous(), 0);
+  } catch (const LinkError& error) {
+    throw std::runtime_error(
+        text("cannot listen on ",
+             administrator_ ? workers_.rendezvous() : folder_->admin_socket().string(), ": ",
+             error.what(), ". End the process that has it; `ss -xlp` shows which"));
+  }
+}
+
+// A self-test takes memory, which on a device with leases may be theirs.
+void Server::run() {
+  for (const pool::Device& device : pool_.devices) log::info("serving ", device.name);
+  audit_.note("started", {{"release", RGPU_RELEASE}});
+  if (rendezvous_)
+    rendezvous_->accept([this](Fd socket) { workers_.take_over(std::move(socket)); });
+  workers_due_ = Clock::now() + kWorkersPatience;
+  desk_.enforce_revocations();
+  std::vector<std::uint32_t> unused;
+  for (const pool::Device& device : pool_.devices) {
+    const bool is_leased = std::ranges::any_of(pool_.leases, [&](const auto& entry) {
+      return std::ranges::count(entry.second.shares, device.index, &pool::Share::device) != 0;
+    });
+    if (!is_leased && device.fault.empty()) unused.push_back(device.index);
+  }
+  if (!options_.is_private) watcher_.start();
+  watcher_.measure([this, unused] { health_.test(unused, [this] { open_doors(); }); });
+  loop_.run();
+  if (!folder_) end_all();
+  audit_.note("stopped", {});
+}
+
+void Server::open_doors() {
+  for (Listener& listener : listeners_)
+    listener.accept([this](Fd socket) { greet(std::move(socket), false); });
+  if (administrator_) administrator_->accept([this](Fd socket) { greet(std::move(socket), true); });
+  if (metrics_) metrics_->accept([this](Fd socket) { http_.serve(std::move(socket)); });
+  leases_.await_clients();
+  tick();
+  std::fputs(announcement_.c_str(), stdout);
   std::fflush(stdout);
-  await_signal();
-  io_.run();
-  leases_.end_all();
-}
-
-void Server::await_signal() {
-  signals_.async_wait([this](ErrorCode, int signal) {
-    if (signal != SIGCHLD) return io_.stop();
-    leases_.reap();
-    await_signal();
-  });
-}
-
-void Server::accept(Listener& listener) {
-  listener.acceptor.async_accept([this, &listener](ErrorCode error, Socket socket) {
-    if (!error) greet(std::make_shared<Peer>(std::move(socket), peers_));
-    if (!error && peers_ < 2 * kMaxPeers) return accept(listener);
-    log::warn("not accepting for a moment: ", error ? error.message() : "too many connections");
-    listener.pause.expires_after(std::chrono::milliseconds(500));
-    listener.pause.async_wait([this, &listener](ErrorCode) { accept(listener); });
-  });
 }
 
 // Only the preamble is read: what follows it on a process's channel is for the worker.
-void Server::greet(const PeerPointer& peer) {
-  if (peers_ > kMaxPeers)
-    return peer->refuse(text("it has its limit of ", kMaxPeers, " connections"));
-  peer->set_deadline(kHandshakeLimit);
-  peer->read(&peer->preamble, sizeof(Greeting), [this, peer] {
-    check_greeting(peer->preamble.greeting);
-    peer->read(&peer->preamble.lease, sizeof(Preamble) - sizeof(Greeting), [this, peer] {
-      if (peer->preamble.greeting.purpose != Purpose::kControl) return start_worker(peer);
-      peer->read_message([this, peer](Bytes message) { grant_lease(peer, message); });
-    });
+void Server::greet(Fd socket, bool is_administrator) {
+  Peer& peer = peers_.add(std::move(socket));
+  peer.connection().read(sizeof(Greeting), [this, &peer, is_administrator](Bytes greeting) {
+    peer.preamble.greeting = Reader(greeting).get<Greeting>();
+    check_greeting(peer.preamble.greeting);
+    peer.connection().read(
+        sizeof(Preamble) - sizeof(Greeting), [this, &peer, is_administrator](Bytes rest) {
+          std::memcpy(reinterpret_cast<std::byte*>(&peer.preamble) + sizeof(Greeting), rest.data(),
+                      rest.size());
+          const Purpose purpose = peer.preamble.greeting.purpose;
+          if (is_administrator) return desk_.serve_administrator(peer);
+          purpose == Purpose::kControl || purpose == Purpose::kSecureControl ? desk_.serve(peer)
+                                                                             : door_.admit(peer);
+        });
   });
 }
 
-void Server::grant_lease(const PeerPointer& peer, Bytes message) {
-  control::Request request;
-  if (!request.ParseFromArray(message.data(), static_cast<int>(message.size())) ||
-      !request.has_lease()) {
-    throw ProtocolError("the request is not one that rgpud " RGPU_RELEASE " knows");
+Http::Page Server::page_at(std::string_view path) {
+  if (path == "/metrics") {
+    workers_.look_in();
+    return {"200 OK", metrics_of(pool_, queue_, peers_.refusals())};
   }
-  if (options_.is_private && leases_.granted() != 0) throw ProtocolError("this server is private");
-  const Key key = leases_.grant(peer->name());
-  peer->on_close = [this, key] { leases_.end(key); };
-  peer->cancel_deadline();
-  tcp::keep_alive(peer->socket());
-
-  control::Response response;
-  control::Lease& lease = *response.mutable_lease();
-  lease.set_key(key.data(), key.size());
-  lease.set_driver_version(backend_.driver_version());
-  for (const std::string& name : backend_.device_names()) lease.add_device_names(name);
-  lease.set_server_release(RGPU_RELEASE);
-  lease.mutable_links()->set_boot_id(boot_id());
-  // The abstract one first: in another container the path may lead to another server.
-  for (auto next = listeners_.rbegin(); next != listeners_.rend(); ++next) {
-    if (!next->address.path.empty()) lease.mutable_links()->add_sockets(next->address.path);
-  }
-  peer->send_message(response.SerializeAsString());
-  peer->read_message([](Bytes) { throw ProtocolError("a connection holds one lease"); });
+  if (path != "/healthz") return {"404 Not Found", "there are /metrics and /healthz\n"};
+  if (std::ranges::any_of(pool_.devices,
+                          [this](const pool::Device& device) { return pool_.offers(device); }))
+    return {"200 OK", "ok\n"};
+  return {"503 Service Unavailable",
+          pool_.is_drained ? "drained\n" : "every GPU is drained or faulty\n"};
 }
 
-void Server::start_worker(const PeerPointer& peer) {
-  const Preamble& preamble = peer->preamble;
-  if (!leases_.has(preamble.lease)) {
-    throw ProtocolError("the lease has ended, as it does when `rgpu run` exits or rgpud restarts");
-  }
-  const Purpose purpose = preamble.greeting.purpose;
-  if (purpose == Purpose::kCommands || purpose == Purpose::kSide) return pair_channel(peer);
-  leases_.start_worker(preamble, purpose, {peer->socket()});
-  peer->close();
+void Server::settle() {
+  workers_.look_in();
+  leases_.collect();
+  grants_.is_paused = queue_.is_paused = Clock::now() < workers_due_ && !workers_.are_all_back();
+  grants_.retry();
+  queue_.serve();
 }
 
-void Server::pair_channel(const PeerPointer& peer) {
-  const Preamble& preamble = peer->preamble;
-  const std::pair id(preamble.lease, preamble.connection);
-  const auto [place, first] = unpaired_.try_emplace(id, peer);
-  if (first) {
-    peer->on_close = [this, id] { unpaired_.erase(id); };
-    return;
+// Workers free memory without a word, so the queue is looked at here too.
+void Server::tick() {
+  ticking_.after(kTick, [this] { tick(); });
+  settle();
+  desk_.enforce_revocations();
+  leases_.tick();
+  watcher_.tick();
+}
+
+void Server::end_all() {
+  for (auto& [number, lease] : pool_.leases) leases_.end(lease, {});
+  for (const auto& [number, lease] : pool_.leases) {
+    for (const pool::Worker& worker : lease.workers) {
+      while (waitpid(worker.pid, nullptr, 0) < 0 && errno == EINTR) {
+      }
+    }
   }
-  const PeerPointer other = place->second;
-  if (!same_secret(other->preamble.key, preamble.key) ||
-      other->preamble.greeting.purpose == preamble.greeting.purpose) {
-    throw ProtocolError("the channel does not belong to the connection that it names");
-  }
-  const bool is_side = preamble.greeting.purpose == Purpose::kSide;
-  leases_.start_worker(preamble, Purpose::kCommands,
-                       {(is_side ? other : peer)->socket(), (is_side ? peer : other)->socket()});
-  other->close();
-  peer->close();
 }
 
 }  // namespace rgpu::daemon

@@ -1,41 +1,64 @@
-// Accepts connections, and takes each from its preamble to a lease or to a worker.
+// Puts the parts of rgpud together, and gives each new connection to the one that it is for.
 #pragma once
 
-#include "server/daemon/leases.hpp"
+#include "server/daemon/desk.hpp"
+#include "server/daemon/door.hpp"
+#include "server/daemon/http.hpp"
 #include "server/daemon/listeners.hpp"
-#include "server/daemon/peer.hpp"
+#include "server/daemon/options.hpp"
 
 namespace rgpu::daemon {
 
+// Throws if the TCP address is not one that may be listened on.
+std::optional<Endpoint> choose_endpoint(const Options& options, bool has_tokens);
+
 class Server {
  public:
-  // Throws if the address cannot or may not be listened on.
+  // Throws, with the remedy.
   explicit Server(const Options& options);
 
-  // Says where it listens, and serves until SIGINT or SIGTERM.
+  // Says where it listens, and serves until SIGINT or SIGTERM. With a state folder, leases and
+  // workers are then left for the next rgpud.
   void run();
 
  private:
-  using PeerPointer = std::shared_ptr<Peer>;
+  void listen();
+  void open_doors();
+  void greet(Fd socket, bool is_administrator);
+  Http::Page page_at(std::string_view path);
+  void settle();
+  void tick();
+  void end_all();
 
-  void accept(Listener& listener);
-  void await_signal();
-  void greet(const PeerPointer& peer);
-  void grant_lease(const PeerPointer& peer, Bytes message);
-  void start_worker(const PeerPointer& peer);
-  void pair_channel(const PeerPointer& peer);
-
-  std::size_t peers_ = 0;  // outlives io_, which holds the peers
-  asio::io_context io_{1};
   const Options& options_;
-  std::optional<Tcp::endpoint> endpoint_;
-  Backend backend_;
-  Leases leases_{backend_};
-  asio::signal_set signals_;
-  std::list<Listener> listeners_;
+  control::Loop loop_;
+  std::unique_ptr<state::Folder> folder_;
+  std::unique_ptr<state::Tokens> tokens_;
+  std::optional<Endpoint> endpoint_;
+  state::Audit audit_;
+  pool::Backend backend_;
+  pool::Pool pool_;
+  pool::Health health_;
+  pool::Isolation isolation_;
+  pool::Watcher watcher_{pool_, backend_};
+  pool::Grants grants_{pool_, watcher_};
+  pool::Workers workers_{pool_, backend_, isolation_, grants_};
+  pool::Leases leases_;
+  pool::Queue queue_{pool_};
+  Peers peers_{loop_, audit_};
+  Desk desk_{pool_, leases_, queue_, health_, tokens_.get()};
+  Door door_{leases_, workers_};
+  Http http_;
 
-  // Channels that wait for their process's other one, by lease and connection.
-  std::map<std::pair<Key, std::uint64_t>, PeerPointer> unpaired_;
+  std::list<Listener> listeners_;  // for clients
+  std::string announcement_;
+  std::optional<Listener> rendezvous_;
+  std::optional<Listener> administrator_;
+  std::optional<Listener> metrics_;
+
+  control::Timer settling_{loop_};
+  control::Timer ticking_{loop_};
+  control::Clock::time_point workers_due_;
 };
 
 }  // namespace rgpu::daemon

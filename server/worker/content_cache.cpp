@@ -11,13 +11,13 @@
 #include "proto/content.hpp"
 #include "server/log.hpp"
 #include "server/places.hpp"
+#include "server/worker/briefing.hpp"
 
 namespace rgpu::worker {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* kTenant = "default";
 constexpr std::string_view kDigits = "0123456789abcdef";
 constexpr std::string_view kPartSuffix = ".part";
 constexpr std::size_t kNameLength = 2 * sizeof(Digest);
@@ -72,7 +72,15 @@ bool is_being_written(const fs::path& part) {
 
 }  // namespace
 
-ContentCache::ContentCache() : folder_(cache_folder() / "v1" / kTenant), capacity_(cache_bytes()) {}
+// A tenant's user cannot pass the folders above its own, so it starts from rgpud's descriptor.
+ContentCache::ContentCache()
+    : name_(cache_folder() / "v1" / briefing().tenant.data()),
+      folder_(name_),
+      capacity_(cache_bytes()) {
+  if (briefing().user == 0) return;
+  folder_ = text("/proc/self/fd/", kCacheDescriptor);
+  if (std::error_code none; !fs::is_directory(folder_, none)) capacity_ = 0;
+}
 
 fs::path ContentCache::path_of(const Digest& digest) const {
   std::string name;
@@ -90,7 +98,8 @@ bool ContentCache::load(const Digest& digest, std::span<std::byte> room) const {
     return move_all(pread, file, room.subspan(offset, size), offset) == 0;
   };
   if (content_digest(room, read_chunk) == digest) return true;
-  log::warn("the cache entry ", entry.string(), " is damaged, so its bytes are sent again");
+  log::warn("the cache entry ", (name_ / entry.filename()).string(),
+            " is damaged, so its bytes are sent again");
   unlink(entry.c_str());
   return false;
 }
@@ -162,7 +171,7 @@ void ContentCache::keep(const Digest& digest, Bytes content) const {
     }
     log::warn("content does not match the hash that the client gave it, so it is not cached");
   } catch (const std::system_error& error) {
-    log::warn("cannot cache ", content.size() >> 20, " MiB in ", folder_.string(), ": ",
+    log::warn("cannot cache ", content.size() >> 20, " MiB in ", name_.string(), ": ",
               error.code().message(), ". Make room there, or name another folder with --cache");
   }
   if (file) unlink(part_of(entry).c_str());

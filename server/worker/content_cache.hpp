@@ -31,6 +31,7 @@ class ContentCache {
   Fd claim(const std::filesystem::path& entry, std::size_t size) const;
   bool make_room(std::size_t size) const;
 
+  std::filesystem::path name_;  // for the log
   std::filesystem::path folder_;
   std::size_t capacity_;
 };

@@ -11,6 +11,7 @@ void Inbox::fetch() {
   if (frame.type != FrameType::kCommands) {
     throw ProtocolError(text("a frame of type ", frame.type, " came among the commands"));
   }
+  ++tally().frames;
 
   Reader commands(frame_->bytes());
   CommandHeader last;

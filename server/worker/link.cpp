@@ -1,8 +1,10 @@
 #include "server/worker/link.hpp"
 
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "server/log.hpp"
+#include "server/worker/share/share.hpp"
 
 namespace rgpu::worker {
 namespace {
@@ -15,6 +17,8 @@ Link::Link(Channels channels)
     : commands_(std::move(channels.commands)), side_(std::move(channels.side)) {
   commands_->report_copies(copies_);
   side_->report_copies(copies_);
+  commands_->count_traffic(tally().traffic);
+  side_->count_traffic(tally().traffic);
 }
 
 void Link::send(const Frame& frame, Audience audience) {
@@ -52,8 +56,12 @@ void Link::send_side(const Frame& frame) {
   side_->send(frame);
 }
 
-// No exit handler runs: the driver's would wait for kernels that nobody wants any more.
-void Link::leave() { _exit(0); }
+// No exit handler runs: the driver's would wait for kernels that nobody wants any more. rgpud is
+// told first, since freeing memory takes a while and another worker may be about to ask for it.
+void Link::leave() {
+  shutdown(kDaemonDescriptor, SHUT_WR);
+  _exit(0);
+}
 
 // Both channels are told, because the client reports whichever it sees end first.
 void Link::refuse(const char* reason) {

@@ -1,56 +1,29 @@
-// rgpu-worker: runs one client process's calls on a driver. rgpud starts it, in one of three ways.
+// rgpu-worker: the part of the server that loads a driver. rgpud starts it, in one of these ways.
 //
-//   rgpu-worker probe DRIVER        prints the driver's version, then each device's name; or, with
-//                                   a non-zero status, why there is no device
 //   rgpu-worker serve DRIVER LEVEL TRANSPORT RDMA_PORT LEASE CLIENT_PID
-//                                   serves a link from descriptor 3, and with TCP the side channel
-//                                   on 4, and logs at that level; the last two are for monitors
+//                                   runs one client process's calls, and logs at that level; the
+//                                   last two are for monitors
 //   rgpu-worker monitor DRIVER LEVEL LEASE
-//                                   answers a process's NVML on descriptor 3
+//                                   answers one client process's NVML
+//   rgpu-worker probe|self-test|watch DRIVER
+//                                   see health/
+//
+// Its descriptors are in server/briefing.hpp.
 
 #include <pthread.h>
 
 #include <cstdio>
 
-#include "proto/errors.hpp"
-#include "proto/install_tree.hpp"
 #include "server/log.hpp"
+#include "server/worker/briefing.hpp"
+#include "server/worker/health/probe.hpp"
+#include "server/worker/health/watcher.hpp"
 #include "server/worker/monitor/monitor.hpp"
 #include "server/worker/scheduler.hpp"
+#include "server/worker/share/meter.hpp"
 
 namespace rgpu::worker {
 namespace {
-
-void require(CUresult result, const char* call) {
-  if (result != CUDA_SUCCESS)
-    throw std::runtime_error(text(call, " returned ", error_name(result)));
-}
-
-int probe(const char* path) {
-  std::string report;
-  int status = 0;
-  try {
-    const Driver driver(path);
-    int version = 0;
-    int count = 0;
-    require(driver.cuInit(0), "cuInit");
-    require(driver.cuDriverGetVersion(&version), "cuDriverGetVersion");
-    require(driver.cuDeviceGetCount(&count), "cuDeviceGetCount");
-    if (count <= 0) throw std::runtime_error("the driver has no devices");
-    report = text(version, "\n");
-    for (int ordinal = 0; ordinal < count; ++ordinal) {
-      std::array<char, 256> name{};
-      require(driver.cuDeviceGetName(name.data(), name.size() - 1, ordinal), "cuDeviceGetName");
-      report += text(name.data(), "\n");
-    }
-  } catch (const std::exception& error) {
-    report = error.what();
-    status = kExitNoDevice;
-  }
-  std::fputs(report.c_str(), stdout);
-  std::fflush(stdout);
-  return status;
-}
 
 // Never calls CUDA, so the client is answered however long a kernel runs, and the worker ends as
 // soon as the client does.
@@ -103,8 +76,17 @@ Accepted accept_or_exit(const char* transport, const char* rdma_port) {
   }
 }
 
-void serve_link(const char* path, const char* transport, const char* rdma_port) {
+void begin(const char* path, const char* log_level) try {
+  log::start(text("worker ", getpid()), log_level);
   give_threads_full_stacks();
+  take_briefing(path);
+  open_share();
+} catch (const std::exception& error) {
+  log::warn("cannot start: ", error.what());
+  _exit(1);
+}
+
+void serve_link(const char* path, const char* transport, const char* rdma_port) {
   std::setvbuf(stdout, nullptr, _IOLBF, 0);  // for kernels' printf: a worker exits without a flush
   Worker worker(accept_or_exit(transport, rdma_port));
   Link& link = worker.link;
@@ -112,7 +94,7 @@ void serve_link(const char* path, const char* transport, const char* rdma_port) 
   link.guard([&] {
     link.start_thread("rgpu-side", [&] { read_side_channel(worker, scheduler); });
     link.start_thread("rgpu-courier", [&] { worker.downloads.run_courier(); });
-    worker.driver = std::make_unique<const Driver>(path);
+    worker.driver = metered(Driver(path));
     scheduler.run();
   });
 }
@@ -122,16 +104,22 @@ void serve_link(const char* path, const char* transport, const char* rdma_port) 
 
 // NOLINTNEXTLINE(bugprone-exception-escape): rgpud logs a worker that aborts
 int main(int argc, char** argv) {
+  using namespace rgpu::worker;
   const std::string_view mode = argc > 1 ? argv[1] : "";
-  if (mode == "probe" && argc == 3) _exit(rgpu::worker::probe(argv[2]));
+  if (mode == "probe" && argc == 3) _exit(probe(argv[2]));
+  if (mode == "self-test" && argc == 3) _exit(self_test(argv[2]));
+  if (mode == "watch" && argc == 3) {
+    watch_devices(rgpu::Fd(rgpu::kLinkDescriptor), argv[2]);
+    _exit(0);
+  }
   if (mode == "monitor" && argc == 5) {
-    rgpu::log::start(rgpu::text("worker ", getpid()), argv[3]);
-    rgpu::worker::serve_monitor(rgpu::Fd(3), argv[2], argv[4]);
+    begin(argv[2], argv[3]);
+    serve_monitor(rgpu::Fd(rgpu::kLinkDescriptor), argv[2], argv[4]);
     _exit(0);
   }
   if (mode == "serve" && argc == 8) {
-    rgpu::log::start(rgpu::text("worker ", getpid()), argv[3]);
-    rgpu::worker::serve_link(argv[2], argv[4], argv[5]);
+    begin(argv[2], argv[3]);
+    serve_link(argv[2], argv[4], argv[5]);
   }
   std::fputs("rgpu-worker is a part of rgpud; start that instead\n", stderr);
   return 2;

@@ -8,7 +8,8 @@ namespace rgpu::worker {
 
 bool MappedLoans::map(const Driver& driver, const Loan& loan, Name context) {
   Mapping memory = shm::map_loan(file_, loan);
-  if (!memory) return false;
+  Charge pinned;
+  if (!memory || !pinned.set(memory.size())) return false;
   memory.advise(MADV_HUGEPAGE);
   if (const CUresult result = driver.cuMemHostRegister_v2(
           memory.data(), page_ceiling(memory.size()), CU_MEMHOSTREGISTER_PORTABLE)) {
@@ -17,7 +18,8 @@ bool MappedLoans::map(const Driver& driver, const Loan& loan, Name context) {
     return false;
   }
   const std::lock_guard lock(mutex_);
-  if (!entries_.try_emplace(loan.address, Entry{std::move(memory), context}).second) {
+  if (!entries_.try_emplace(loan.address, Entry{std::move(memory), context, std::move(pinned)})
+           .second) {
     throw ProtocolError("a loan is mapped twice");
   }
   return true;

@@ -10,6 +10,7 @@
 #include "proto/mapping.hpp"
 #include "proto/wire.hpp"
 #include "server/worker/driver.hpp"
+#include "server/worker/share/share.hpp"
 
 namespace rgpu::worker {
 
@@ -17,7 +18,8 @@ class MappedLoans {
  public:
   explicit MappedLoans(Fd file) : file_(std::move(file)) {}
 
-  // The context must be current. False if the memory cannot be mapped or registered.
+  // The context must be current. False if the memory cannot be mapped or registered, or if
+  // the tenant may pin no more.
   bool map(const Driver& driver, const Loan& loan, Name context);
   CUresult unmap(const Driver& driver, const Loan& loan);
 
@@ -34,6 +36,7 @@ class MappedLoans {
   struct Entry {
     Mapping memory;
     Name context = 0;
+    Charge pinned;
     bool used_elsewhere = false;  // by another context, which may still be copying
   };
 

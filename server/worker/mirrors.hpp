@@ -14,6 +14,7 @@
 #include "proto/twin.hpp"
 #include "server/worker/driver.hpp"
 #include "server/worker/link.hpp"
+#include "server/worker/share/share.hpp"
 
 namespace rgpu::worker {
 
@@ -30,6 +31,7 @@ class Mirrors {
     Mapping mapping{};       // empty for managed memory
     bool is_shared = false;  // the client has the same pages
     bool is_ending = false;  // the driver may be freeing it
+    Charge pinned{};
   };
 
   explicit Mirrors(Link& link) : link_(link) {}

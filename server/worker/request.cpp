@@ -64,7 +64,9 @@ void execute(Worker& worker, LaneState& lane, Command& command) {
   lane.settling = false;
   lane.bytes_run += command.size();
   if (command.header.waits != 0) {
+    ++tally().waiting_calls;
     run_and_reply(worker, lane, command);
+    --tally().waiting_calls;
   } else {
     run_deferred(worker, lane, command);
   }

@@ -17,6 +17,7 @@ constexpr std::uint16_t kInitOrigin = 0;  // cuInit is the table's first line
 constexpr const char* kVisibleDevices = "CUDA_VISIBLE_DEVICES";
 
 std::atomic<Session*> current_session;
+std::atomic<int> driver_version;
 thread_local Thread* this_thread;
 
 // Under `opening`.
@@ -106,8 +107,20 @@ CUresult take_snapshot(Session& session) {
   return CUDA_SUCCESS;
 }
 
-CUresult open_session() {
-  const auto lease = client::Lease::from_environment();
+// With --lazy this may wait for long, so no lock is held, and a failure does not stick.
+CUresult find_lease(std::optional<client::Lease>& lease) {
+  return guard(kInitOrigin, [&] {
+    try {
+      lease = client::Lease::from_environment();
+    } catch (const client::NoLease&) {
+      return CUDA_ERROR_DEVICE_UNAVAILABLE;
+    }
+    if (lease) driver_version = lease->driver_version;
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult open_session(const std::optional<client::Lease>& lease) {
   if (!lease) {
     say(text("this process has no server, because ", kLeaseVariable, " is not set. Start ",
              "it with `rgpu run`, and keep that variable in its environment"));
@@ -154,10 +167,12 @@ CUresult by_hand::cuInit(unsigned int Flags) {
   if (Flags != 0) return CUDA_ERROR_INVALID_VALUE;
   if (current_session == nullptr) {
     const Uncancellable uncancellable;
+    std::optional<client::Lease> lease;
+    if (const CUresult result = find_lease(lease)) return result;
     prepare_process();
     const std::lock_guard one_opener(opening);
     if (current_session == nullptr && open_failure == CUDA_SUCCESS) {
-      open_failure = guard(kInitOrigin, open_session);
+      open_failure = guard(kInitOrigin, [&] { return open_session(lease); });
     }
     if (open_failure != CUDA_SUCCESS) return open_failure;
   }
@@ -169,8 +184,12 @@ CUresult by_hand::cuInit(unsigned int Flags) {
 
 // Works before cuInit, as the driver's does. Without a server there is no driver: version 0.
 CUresult by_hand::cuDriverGetVersion(int* driverVersion) {
-  const auto lease = client::Lease::from_environment();
-  return answer(driverVersion, lease ? lease->driver_version : 0);
+  if (driverVersion == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  std::optional<client::Lease> lease;
+  if (driver_version == 0) {
+    if (const CUresult result = find_lease(lease)) return result;
+  }
+  return answer(driverVersion, driver_version.load());
 }
 
 }  // namespace rgpu::shim

@@ -6,7 +6,6 @@
 
 #include "client/dial.hpp"
 #include "proto/link/tcp/socket.hpp"
-#include "proto/link/tcp/stream.hpp"
 #include "proto/monitor.hpp"
 #include "proto/say.hpp"
 #include "proto/text.hpp"
@@ -72,18 +71,16 @@ void Session::connect() {
     throw std::runtime_error(text("this process has no server, because ", kLeaseVariable, " is ",
                                   "not set. Start it with `rgpu run`, and keep that variable"));
   }
-  constexpr std::chrono::seconds kLimit{kLinkTimeoutSeconds};
   try {
-    Fd socket = client::connect_to(lease->server, std::chrono::steady_clock::now() + kLimit);
-    const int number = socket.get();
-    const Preamble preamble{.greeting = {.purpose = Purpose::kMonitor}, .lease = lease->key};
-    tcp::send_all(socket, {bytes_of(preamble)});
-    channel_ = tcp::channel_on(std::move(socket));
-    tcp::limit_read_time(number, kOpenLimit);
-    Reader reply = exchange(bytes_of(monitor::kOpen));
-    if (reply.get<Result>() != kSuccess) throw std::runtime_error(printable(reply.rest()));
-    device_count_ = std::min<std::uint32_t>(reply.get<std::uint32_t>(), handles.size());
-    tcp::limit_read_time(number, kLimit);
+    client::outlasting_restart(*lease, [&] {
+      client::MonitorEnd end = client::dial_monitor(*lease);
+      channel_ = std::move(end.channel);
+      tcp::limit_read_time(end.socket, kOpenLimit);
+      Reader reply = exchange(bytes_of(monitor::kOpen));
+      if (reply.get<Result>() != kSuccess) throw std::runtime_error(printable(reply.rest()));
+      device_count_ = std::min<std::uint32_t>(reply.get<std::uint32_t>(), handles.size());
+      tcp::limit_read_time(end.socket, std::chrono::seconds(kLinkTimeoutSeconds));
+    });
   } catch (const Goodbye& goodbye) {
     throw std::runtime_error(text(goodbye.what(), ". If that is an older release, upgrade rgpud"));
   } catch (const LinkError& error) {
@@ -95,6 +92,8 @@ void Session::connect() {
 Result Session::initialise() {
   try {
     if (!channel_) connect();
+  } catch (const client::NoLease&) {
+    return kDriverNotLoaded;
   } catch (const std::runtime_error& error) {
     channel_.reset();
     say_once(text("NVML cannot start: ", error.what()));

@@ -17,3 +17,8 @@ list(REMOVE_DUPLICATES exports)
 target_link_libraries(spy_library PRIVATE ${exports})
 target_link_options(spy_library PRIVATE -Wl,-Bsymbolic)
 set_target_properties(spy_library PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/programs)
+
+add_library(spy_nvml SHARED spy_nvml.c)
+target_compile_definitions(spy_nvml PRIVATE _GNU_SOURCE)
+target_link_libraries(spy_nvml PRIVATE rgpu_cpu_nvml ${CMAKE_DL_LIBS})
+set_target_properties(spy_nvml PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/programs)

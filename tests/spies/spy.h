@@ -1,4 +1,4 @@
-/* What the two spies share. Each stands before a real library, appends a line for each call of
+/* What the spies share. Each stands before a real library, appends a line for each call of
  * interest to the file $SPY_TRACE, and misbehaves as the words in $SPY say. A line is:
  *
  *   SECONDS PROGRAM PID THREAD EVENT [DETAIL...]

@@ -52,7 +52,7 @@ bool Stream::spin(Ring& ring, std::size_t lead) const {
 }
 
 std::span<std::byte> Stream::await(Ring& ring, std::size_t lead) {
-  if (shut_.load(std::memory_order_relaxed)) throw LinkError("the connection was closed");
+  if (shut_.load(std::memory_order_relaxed)) throw LinkError(kConnectionClosed);
   if (ring.limit == ring.position && !can_advance(ring, lead) && !spin(ring, lead)) {
     for (ring.own->asleep.store(1); !can_advance(ring, lead); ring.own->asleep.store(1)) {
       std::array<char, 64> nudges;
@@ -60,7 +60,7 @@ std::span<std::byte> Stream::await(Ring& ring, std::size_t lead) {
       const int error = count < 0 ? errno : 0;
       if (can_advance(ring, lead)) break;
       // A peer that closes with nudges unread resets the socket.
-      if (count == 0 || error == ECONNRESET) throw LinkError("the connection was closed");
+      if (count == 0 || error == ECONNRESET) throw LinkError(kConnectionClosed);
       if (error != 0 && error != EINTR) tcp::throw_link_error(error);
     }
     ring.own->asleep.store(0);

@@ -18,6 +18,20 @@ void set_option(int socket, int level, int name, int value) {
   setsockopt(socket, level, name, &value, sizeof value);
 }
 
+Address address_by(int (*get_name)(int, sockaddr*, socklen_t*), int socket) {
+  sockaddr_storage storage{};
+  socklen_t size = sizeof storage;
+  auto* end = reinterpret_cast<sockaddr*>(&storage);
+  if (get_name(socket, end, &size) != 0) throw_link_error(errno);
+  std::array<char, NI_MAXHOST> host{};
+  std::array<char, NI_MAXSERV> port{};
+  if (const int error = getnameinfo(end, size, host.data(), host.size(), port.data(), port.size(),
+                                    NI_NUMERICHOST | NI_NUMERICSERV)) {
+    throw LinkError(gai_strerror(error));
+  }
+  return Address::parse(text("[", host.data(), "]:", port.data()));
+}
+
 }  // namespace
 
 void throw_link_error(int error) {
@@ -73,19 +87,13 @@ Fd Dial::finish(std::chrono::steady_clock::time_point deadline) {
   throw_link_error(error_);
 }
 
-Address peer_of(int socket) {
-  sockaddr_storage storage{};
-  socklen_t size = sizeof storage;
-  auto* peer = reinterpret_cast<sockaddr*>(&storage);
-  if (getpeername(socket, peer, &size) != 0) throw_link_error(errno);
-  std::array<char, NI_MAXHOST> host{};
-  std::array<char, NI_MAXSERV> port{};
-  if (const int error = getnameinfo(peer, size, host.data(), host.size(), port.data(), port.size(),
-                                    NI_NUMERICHOST | NI_NUMERICSERV)) {
-    throw LinkError(gai_strerror(error));
-  }
-  return Address::parse(text("[", host.data(), "]:", port.data()));
+Fd Dial::take_unfinished() {
+  if (attempts_.empty()) throw_link_error(error_);
+  return std::move(attempts_.front());
 }
+
+Address peer_of(int socket) { return address_by(getpeername, socket); }
+Address own_address_of(int socket) { return address_by(getsockname, socket); }
 
 void tune(int socket) {
   fcntl(socket, F_SETFL, fcntl(socket, F_GETFL) & ~O_NONBLOCK);
@@ -100,8 +108,8 @@ void keep_alive(int socket) {
   set_option(socket, IPPROTO_TCP, TCP_KEEPCNT, kLinkTimeoutSeconds / 2);
 }
 
-void limit_unacknowledged_time(const Fd& socket) {
-  set_option(socket.get(), IPPROTO_TCP, TCP_USER_TIMEOUT, (kLinkTimeoutSeconds + 2) * 1000);
+void limit_unacknowledged_time(int socket) {
+  set_option(socket, IPPROTO_TCP, TCP_USER_TIMEOUT, (kLinkTimeoutSeconds + 2) * 1000);
 }
 
 void limit_read_time(int socket, std::chrono::seconds limit) {

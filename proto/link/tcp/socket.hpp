@@ -19,13 +19,17 @@ class Dial {
   // The first connection that is made.
   Fd finish(std::chrono::steady_clock::time_point deadline);
 
+  // For a numeric address: its socket, which becomes writable when the attempt ends.
+  Fd take_unfinished();
+
  private:
   std::vector<Fd> attempts_;
   int error_ = 0;
 };
 
-// The peer's numeric address.
+// The numeric addresses of the two ends.
 Address peer_of(int socket);
+Address own_address_of(int socket);
 
 // Has the kernel notice within the link time-out that the peer's host is gone. A peer that is only
 // stopped, as under a debugger, is not dropped.
@@ -37,7 +41,7 @@ void tune(int socket);
 // Fails the connection when sent bytes stay unacknowledged for a little more than the link
 // time-out. Heartbeats should notice first: the kernel gives the cause to only one of a socket's
 // threads, and "Broken pipe" to the others.
-void limit_unacknowledged_time(const Fd& socket);
+void limit_unacknowledged_time(int socket);
 
 // Fails each read that gets no byte for this long; 0 lifts the limit.
 void limit_read_time(int socket, std::chrono::seconds limit);

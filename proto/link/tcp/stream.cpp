@@ -24,7 +24,7 @@ void Stream::read(std::span<std::byte> destination) {
     const bool direct = destination.size() >= ahead_.size();
     const std::span<std::byte> into = direct ? destination : ahead_;
     const ssize_t count = recv(socket_.get(), into.data(), into.size(), 0);
-    if (count == 0) throw LinkError("the connection was closed");
+    if (count == 0) throw LinkError(kConnectionClosed);
     if (count < 0) {
       if (errno != EINTR) throw_link_error(errno);
     } else if (direct) {

@@ -137,7 +137,7 @@ void QueuePair::fail(std::string cause) {
 }
 
 void QueuePair::check() const {
-  if (connection_->shut) throw LinkError("the connection was closed");
+  if (connection_->shut) throw LinkError(kConnectionClosed);
   if (!failure_.empty()) throw LinkError(failure_);
 }
 
@@ -236,7 +236,7 @@ void QueuePair::sleep(Lock& lock, Wake wake) {
   poll();
   if (watched[1].revents == 0) return;
   peer_has_left_ = failure_.empty();
-  fail("the connection was closed");
+  fail(kConnectionClosed);
 }
 
 }  // namespace rgpu::verbs

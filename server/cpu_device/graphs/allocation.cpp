@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "server/cpu_device/usage.hpp"
+
 using namespace rgpu::cpu;
 
 namespace {
@@ -24,12 +26,17 @@ Allocations& allocations() {
   return *instance;
 }
 
+std::ptrdiff_t bytes_of(const Allocation& allocation) {
+  return static_cast<std::ptrdiff_t>(ptx::round_up(allocation.region->size, kAllocationUnit));
+}
+
 void set_backed(Allocation& allocation, bool is_backed) {
   if (allocation.is_backed == is_backed) return;
   allocation.is_backed = is_backed;
   Usage& usage = allocations().usage[allocation.region->device];
-  const std::size_t size = ptx::round_up(allocation.region->size, kAllocationUnit);
-  usage.used = is_backed ? usage.used + size : usage.used - size;
+  const std::ptrdiff_t change = is_backed ? bytes_of(allocation) : -bytes_of(allocation);
+  usage.used += change;
+  publish_unbacked(allocation.region->device, -change);
   usage.reserved = std::max(usage.reserved, usage.used);
   usage.used_high = std::max(usage.used_high, usage.used);
   usage.reserved_high = std::max(usage.reserved_high, usage.reserved);
@@ -57,6 +64,7 @@ Allocation::~Allocation() {
   set_backed(*this, false);
   allocations().by_region_id.erase(region->id);
   release_own(region);
+  publish_unbacked(region->device, -bytes_of(*this));
 }
 
 std::shared_ptr<Allocation> new_allocation(Call& call, std::uint64_t graph_id,
@@ -74,6 +82,7 @@ std::shared_ptr<Allocation> new_allocation(Call& call, std::uint64_t graph_id,
   allocation->context = call.context();
   allocation->graph_id = graph_id;
   allocation->region = call.driver.memory.allocate(std::move(region));
+  publish_unbacked(allocation->region->device, bytes_of(*allocation));
   allocation->region->on_free = [weak = std::weak_ptr(allocation)] {
     free_outside_graph(weak.lock());
   };

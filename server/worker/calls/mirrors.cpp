@@ -35,6 +35,10 @@ CUdeviceptr mirror_host(Request& request, Mirrors::Entry entry, rgpuMirrorKind k
   entry.memory = entry.mapping.data() + offset;
   const CUdeviceptr device = name_of(entry.memory);
   if (kind == RGPU_MIRROR_PINNED && device != address) return 0;
+  const bool is_counted =
+      entry.is_shared && request.mapped_loans().find(loan, entry.context) != nullptr;
+  if (!is_counted && !entry.pinned.set(entry.mapping.size()))
+    throw Rejection{CUDA_ERROR_OUT_OF_MEMORY};
 
   // Entered first, since that clears the pages, which the driver then holds on to.
   std::byte* memory = entry.memory;

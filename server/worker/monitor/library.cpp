@@ -12,13 +12,6 @@
 namespace rgpu::worker {
 namespace {
 
-// The one beside the driver, as the CPU device has; otherwise the system's.
-std::string choose_library(const std::filesystem::path& driver) {
-  constexpr const char* kName = "libnvidia-ml.so.1";
-  const std::filesystem::path beside = driver.parent_path() / kName;
-  return std::filesystem::exists(beside) && driver.has_parent_path() ? beside.string() : kName;
-}
-
 // Makes no context, so it takes no memory from a device.
 std::vector<std::string> served_uuids(const std::string& driver_path) {
   const Driver driver(driver_path);
@@ -40,9 +33,15 @@ std::vector<std::string> served_uuids(const std::string& driver_path) {
 
 }  // namespace
 
+std::string nvml_path(const std::filesystem::path& driver) {
+  constexpr const char* kName = "libnvidia-ml.so.1";
+  const std::filesystem::path beside = driver.parent_path() / kName;
+  return std::filesystem::exists(beside) && driver.has_parent_path() ? beside.string() : kName;
+}
+
 NvmlLibrary::NvmlLibrary(const std::string& driver_path) {
   const std::vector<std::string> uuids = served_uuids(driver_path);
-  library_ = dlopen(choose_library(driver_path).c_str(), RTLD_NOW | RTLD_LOCAL);
+  library_ = dlopen(nvml_path(driver_path).c_str(), RTLD_NOW | RTLD_LOCAL);
   if (library_ == nullptr) {
     throw std::runtime_error(
         text("the server has none (", dlerror(), "). Install the one that belongs to its driver"));

@@ -1,12 +1,16 @@
 // The server's NVML, and its handles for the devices that the driver serves.
 #pragma once
 
+#include <filesystem>
 #include <string>
 #include <vector>
 
 #include "proto/nvml_api.hpp"
 
 namespace rgpu::worker {
+
+// The one beside the driver, as the CPU device has; otherwise the system's.
+std::string nvml_path(const std::filesystem::path& driver);
 
 class NvmlLibrary {
  public:

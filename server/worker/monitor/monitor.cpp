@@ -4,9 +4,11 @@
 #include <optional>
 
 #include "generated/nvml_queries.hpp"
-#include "proto/link/tcp/stream.hpp"
+#include "proto/trust/tls_stream.hpp"
 #include "server/log.hpp"
+#include "server/worker/briefing.hpp"
 #include "server/worker/monitor/library.hpp"
+#include "server/worker/share/share.hpp"
 
 namespace rgpu::worker {
 namespace {
@@ -25,6 +27,16 @@ std::optional<std::uint32_t> client_of(std::uint32_t worker, const std::string& 
   for (std::string word; std::getline(command, word, '\0');) words.push_back(word);
   if (words.size() < 2 || words[words.size() - 2] != lease) return std::nullopt;
   return static_cast<std::uint32_t>(std::strtoul(words.back().c_str(), nullptr, 10));
+}
+
+// With a share, the device's memory is that share.
+void show_share(std::string_view query, const Briefing::Device& device, Scratch& answer) {
+  const bool is_first = query == "nvmlDeviceGetMemoryInfo";
+  if (device.share == 0 || (!is_first && query != "nvmlDeviceGetMemoryInfo_v2")) return;
+  const std::uint64_t free = std::min(room_in(firm_account(device.index)), device.share);
+  const std::uint64_t used = device.share - free;
+  answer = is_first ? Scratch{device.share, free, used}
+                    : Scratch{answer[0], device.share, 0, free, used};
 }
 
 class Monitor {
@@ -96,6 +108,11 @@ class Monitor {
     }
     const Result result =
         library_->call(query.name, words[0], words[1], words[2], words[3], words[4], words[5]);
+    const std::size_t device =
+        std::ranges::find(library_->devices(), reinterpret_cast<void*>(words[0])) -
+        library_->devices().begin();
+    if (result == nvml::kSuccess && device < briefing().device_count)
+      show_share(query.name, briefing().devices[device], scratch[1]);
     for (std::size_t i = 0; result == nvml::kSuccess && i < sizes.size(); ++i) {
       const auto* letters = reinterpret_cast<const char*>(scratch[i].data());
       if (query.parameters[i].kind == Parameter::kText) {
@@ -151,7 +168,8 @@ class Monitor {
 }  // namespace
 
 void serve_monitor(Fd socket, const std::string& driver_path, const std::string& lease) try {
-  const auto channel = tcp::channel_on(std::move(socket));
+  const auto channel =
+      tls::channel_on(std::move(socket), tls::Role::kLinkServer, tls_key(kLinkDescriptor));
   Monitor monitor(driver_path, lease);
   try {
     for (Buffer question;;) {

@@ -124,6 +124,7 @@ CUresult by_hand::rgpuCopyLoanedRows(Request& request, StridedCopy copy, rgpuLoa
     throw ProtocolError("a copy's rows do not fit their loan");
   }
   device = decode_end(request, device, copy);
+  (downloads ? tally().traffic.sent : tally().traffic.received) += loan.size;
   auto start = [&](std::span<std::byte> memory) {
     host.place += name_of(memory.data());
     const CUDA_MEMCPY3D parameters = as_memcpy3d(spelled_out(copy));

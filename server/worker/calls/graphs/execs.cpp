@@ -2,6 +2,7 @@
 
 #include "generated/graphs/worker_calls.hpp"
 #include "server/worker/calls/graphs/nodes.hpp"
+#include "server/worker/share/graphs.hpp"
 
 namespace rgpu::worker {
 namespace {
@@ -25,6 +26,9 @@ class Survey {
         check(driver_.cuGraphMemcpyNodeGetParams(node, &parameters.memcpy.copyParams));
       if (parameters.type == CU_GRAPH_NODE_TYPE_GRAPH)
         check(driver_.cuGraphChildGraphNodeGetGraph(node, &parameters.graph.graph));
+      if (parameters.type == CU_GRAPH_NODE_TYPE_MEM_ALLOC ||
+          parameters.type == CU_GRAPH_NODE_TYPE_MEM_FREE)
+        needs_.add(node, parameters.type);
       add_node(parameters, top != nullptr ? top : node, owner);
     }
   }
@@ -60,6 +64,8 @@ class Survey {
     if (operands_.size() > kMaxArrayBytes) throw Rejection{CUDA_ERROR_NOT_SUPPORTED};
   }
 
+  const meter::GraphNeeds& needs() const { return needs_; }
+
   // With the other outputs of the call, which come first.
   void give(rgpuBytes* facts, rgpuBytes* verdict = nullptr, const rgpuGraphVerdict& given = {},
             rgpuBytes* log = nullptr, std::string_view words = {}) {
@@ -79,6 +85,7 @@ class Survey {
   const Driver& driver_;
   rgpuGraphFacts facts_{};
   Buffer operands_;
+  meter::GraphNeeds needs_;
 };
 
 }  // namespace
@@ -89,14 +96,26 @@ CUresult by_hand::rgpuInstantiate(Request& request, CUgraphExec* exec, CUgraph g
   const Driver& driver = request.driver();
   Survey survey(request);
   survey.add_graph(graph, nullptr, request.subject());
+  // An upload takes the graph's memory, so it must be one that is counted.
+  const bool uploads = form != RGPU_WITH_FLAGS &&
+                       (flags & CUDA_GRAPH_INSTANTIATE_FLAG_UPLOAD) != 0 && !survey.needs().empty();
+  if (uploads) flags &= ~cuuint64_t{CUDA_GRAPH_INSTANTIATE_FLAG_UPLOAD};
   CUDA_GRAPH_INSTANTIATE_PARAMS parameters{flags, upload_stream, nullptr,
                                            CUDA_GRAPH_INSTANTIATE_ERROR};
   std::array<char, kLogBytes + 1> words{};
-  const CUresult result =
-      form == RGPU_WITH_FLAGS ? driver.cuGraphInstantiateWithFlags(exec, graph, flags)
-      : form == RGPU_WITH_LOG ? driver.cuGraphInstantiate_v2(exec, graph, &parameters.hErrNode_out,
-                                                             words.data(), kLogBytes)
-                              : driver.cuGraphInstantiateWithParams(exec, graph, &parameters);
+  CUresult result = form == RGPU_WITH_FLAGS ? driver.cuGraphInstantiateWithFlags(exec, graph, flags)
+                    : form == RGPU_WITH_LOG
+                        ? driver.cuGraphInstantiate_v2(exec, graph, &parameters.hErrNode_out,
+                                                       words.data(), kLogBytes)
+                        : driver.cuGraphInstantiateWithParams(exec, graph, &parameters);
+  if (result == CUDA_SUCCESS && exec != nullptr) {
+    survey.needs().assign_to(*exec);
+    if (uploads) result = driver.cuGraphUpload(*exec, upload_stream);
+    if (result != CUDA_SUCCESS) {
+      driver.cuGraphExecDestroy(std::exchange(*exec, nullptr));
+      parameters.result_out = CUDA_GRAPH_INSTANTIATE_ERROR;
+    }
+  }
   survey.give(facts, verdict,
               {parameters.result_out, request.name(parameters.hErrNode_out, request.subject()), 0},
               log, words.data());
@@ -110,6 +129,7 @@ CUresult by_hand::rgpuUpdateExec(Request& request, CUgraphExec exec, CUgraph gra
   survey.add_graph(graph, nullptr, owner);
   CUgraphExecUpdateResultInfo info{CU_GRAPH_EXEC_UPDATE_ERROR, nullptr, nullptr};
   const CUresult result = request.driver().cuGraphExecUpdate_v2(exec, graph, &info);
+  if (result == CUDA_SUCCESS) survey.needs().assign_to(exec);
   survey.give(
       facts, verdict,
       {info.result, request.name(info.errorNode, owner), request.name(info.errorFromNode, owner)});

@@ -1,0 +1,63 @@
+// A control connection to one address.
+#pragma once
+
+#include "generated/control.pb.h"
+#include "proto/address.hpp"
+#include "proto/control/connection.hpp"
+#include "proto/trust/token.hpp"
+
+namespace rgpu::cli {
+
+struct Trouble {
+  enum Kind { kUnreachable, kRefused, kNotRgpud, kOtherPool };
+
+  // With the server's name and the remedy.
+  std::string sentence(const std::string& server) const;
+
+  Kind kind = kUnreachable;
+  std::string cause;
+};
+
+// Callbacks come from the loop, and may destroy the line or ask again.
+class Line {
+ public:
+  // The address is numeric, or a Unix socket's.
+  Line(control::Loop& loop, Address address, std::optional<Token> token)
+      : loop_(loop), address_(std::move(address)), token_(std::move(token)), patience_(loop) {}
+  Line(const Line&) = delete;
+  ~Line() { close(); }
+
+  // Connects if need be. No answer within 2.5 s is trouble.
+  void ask(control::Request request);
+
+  // The same, and runs the loop until the answer comes. Throws std::runtime_error.
+  control::Response call(const control::Request& request);
+
+  void close();
+
+  const Address& address() const { return address_; }
+  int socket() const { return connection_ ? connection_->socket() : -1; }
+
+  std::function<void(const control::Response&)> on_response;
+  std::function<void(const Trouble&)> on_trouble;  // the line is closed by then
+
+ private:
+  void connect();
+  void greet();
+  void send_request();
+  void fail(const Trouble& trouble);
+
+  control::Loop& loop_;
+  Address address_;
+  std::optional<Token> token_;
+  control::Request request_;
+  Fd connecting_;
+  std::optional<control::Watch> watch_;
+  std::shared_ptr<control::Connection> connection_;
+  control::Timer patience_;
+};
+
+inline constexpr std::chrono::milliseconds kAnswerLimit{2500};
+inline constexpr const char* kNoAnswer = "no answer in 2.5 s";
+
+}  // namespace rgpu::cli

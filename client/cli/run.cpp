@@ -1,0 +1,106 @@
+#include "client/cli/run.hpp"
+
+#include "client/cli/child.hpp"
+#include "client/cli/environment.hpp"
+#include "client/cli/kept_leases.hpp"
+#include "client/cli/lazy_lease.hpp"
+#include "client/cli/link_choice.hpp"
+#include "client/cli/local_server.hpp"
+#include "client/cli/quiet_thread.hpp"
+#include "client/cli/stats_file.hpp"
+#include "proto/control/words.hpp"
+#include "proto/say.hpp"
+#include "proto/text.hpp"
+
+namespace rgpu::cli {
+namespace {
+
+class Run {
+ public:
+  Run(control::Loop& loop, const Options& options)
+      : loop_(loop), options_(options), chosen_(options.transports.front()) {
+    if (options.action != Action::kNetPerf) environment_.emplace(!options.no_audit);
+    leave_shim_environment();
+    if (options.is_local) local_.emplace(options);
+    if (options.is_lazy) {
+      open_stats();
+      lazy_.emplace(
+          loop, options, [this] { return servers(); },
+          [this](Control& control) { prepare(control); });
+    } else {
+      control_ = options.action == Action::kClient ? join_lease(loop, options)
+                                                   : Bidding::take_lease(loop, options, servers());
+      prepare(*control_);
+      keeper_.emplace(loop, *control_);
+    }
+  }
+
+  // The loop runs beside the command, on a thread that starts after the last fork.
+  int until_command_ends(std::span<char*> own_arguments, bool ignore_children) {
+    setenv(kLeaseVariable, (lazy_ ? lazy_->promise() : control_.value().lease).str().c_str(), 1);
+    if (environment_) environment_->enter();
+    std::thread background;
+    const ChildHooks hooks{[&] { background = quiet_thread([this] { run_loop(); }); },
+                           [this] {
+                             if (lazy_) loop_.post([this] { lazy_->interrupt(); });
+                           }};
+    const int status = run_child(options_.command, own_arguments, ignore_children, hooks);
+    loop_.post([this] { loop_.stop(); });
+    background.join();
+    if (stats_) stats_->write(chosen_);
+    return status;
+  }
+
+ private:
+  std::vector<Address> servers() const {
+    return local_ ? std::vector{local_->address()} : options_.servers();
+  }
+
+  void open_stats() {
+    if (!options_.stats.empty() && !stats_) stats_.emplace(options_.stats);
+  }
+
+  void prepare(Control& control) {
+    if (local_) {
+      say(text(local_->found_no_gpu() ? "no GPU found; " : "",
+               "using a private server on: ", control::joined(control.device_names, ", ")));
+    }
+    if (options_.action == Action::kNetPerf && !control.offer.exists) {
+      throw std::runtime_error("the server's release cannot serve net-perf. Upgrade rgpud");
+    }
+    control.lease.transports = options_.transports;
+    control.lease.rdma_port = options_.rdma_port;
+    choose_link(control);
+    chosen_ = control.lease.transports.front();
+    if (options_.insecure_data && chosen_ == client::Transport::kTcp &&
+        !control.lease.tls_module.empty()) {
+      say("the data is encrypted all the same, because the server was not started with "
+          "--insecure-data");
+    }
+    open_stats();
+    if (stats_) control.lease.counters = stats_->counters_path();
+  }
+
+  void run_loop() try { loop_.run(); } catch (const std::exception& error) {
+    say(text("the lease is no longer watched: ", error.what()));
+  }
+
+  control::Loop& loop_;
+  const Options& options_;
+  client::Transport chosen_;
+  std::optional<ShimEnvironment> environment_;
+  std::optional<LocalServer> local_;
+  std::optional<StatsFile> stats_;
+  std::optional<Control> control_;
+  std::optional<Keeper> keeper_;
+  std::optional<LazyLease> lazy_;
+};
+
+}  // namespace
+
+int run_command(control::Loop& loop, const Options& options, std::span<char*> own_arguments) {
+  const bool ignore_children = std::signal(SIGCHLD, SIG_DFL) == SIG_IGN;
+  return Run(loop, options).until_command_ends(own_arguments, ignore_children);
+}
+
+}  // namespace rgpu::cli

@@ -1,0 +1,159 @@
+#include "client/cli/servers.hpp"
+
+#include <arpa/inet.h>
+#include <unistd.h>
+
+#include "proto/control/small_file.hpp"
+#include "proto/control/words.hpp"
+#include "proto/control/yaml_file.hpp"
+#include "proto/install_tree.hpp"
+#include "proto/settings.hpp"
+#include "proto/trust/tls.hpp"
+
+namespace rgpu::cli {
+namespace {
+
+namespace fs = std::filesystem;
+using control::trimmed;
+using control::YamlNode;
+
+Address parse_server(std::string_view words) {
+  const std::string host(words.substr(0, words.find('%')));
+  if (in6_addr bare{}; inet_pton(AF_INET6, host.c_str(), &bare) == 1)
+    return {std::string(words), kDefaultPort};
+  Address address = Address::parse(words);
+  if (address.host.find_first_of(" \t,;/") != std::string::npos ||
+      (address.path.empty() && address.port == 0)) {
+    throw std::invalid_argument(
+        text("'", words, "' is not a server's address. Write HOST or HOST:PORT"));
+  }
+  // The command may change its directory.
+  if (!address.path.empty() && !address.path.starts_with('@'))
+    address.path = fs::absolute(address.path);
+  return address;
+}
+
+std::string words_of_address(const YamlNode& node) {
+  if (node.kind == YamlNode::kWords) return std::string(trimmed(node.words));
+  throw node.mistake("an address is expected here. Write HOST:PORT, with no space after the colon");
+}
+
+void add_addresses(const YamlNode& node, std::vector<Address>& servers) {
+  if (node.kind == YamlNode::kNothing) return;
+  for (const YamlNode& item :
+       node.kind == YamlNode::kList ? std::span(node.items) : std::span(&node, 1)) {
+    const std::string words = words_of_address(item);
+    try {
+      servers.push_back(parse_server(words));
+    } catch (const std::invalid_argument& error) {
+      throw item.mistake(error.what());
+    }
+  }
+}
+
+void add_server(const YamlNode& item, std::vector<Address>& servers) {
+  if (item.kind == YamlNode::kWords) return add_addresses(item, servers);
+  const std::size_t before = servers.size();
+  // Bitfusion's `reachable` is the address that it last reached, or else only says that it did.
+  const YamlNode* reachable = item.find("reachable");
+  if (reachable != nullptr && !control::truth_in(reachable->words))
+    add_addresses(*reachable, servers);
+  if (const YamlNode* addresses = item.find("addresses")) add_addresses(*addresses, servers);
+  if (servers.size() == before)
+    throw item.mistake(
+        "this server has no addresses. Give it 'addresses:' and a list of HOST:PORT");
+}
+
+// To YAML a bracket starts a list, but people write [fd00::1]:56001 without quotes.
+std::string quote_bracketed_addresses(std::string content) {
+  for (std::size_t open = 0; (open = content.find('[', open)) != std::string::npos; ++open) {
+    const std::size_t close = std::min(content.find(']', open), content.size());
+    const std::string inside =
+        content.substr(open + 1, std::min<std::size_t>(close - open - 1, 80));
+    in6_addr address{};
+    if (open == 0 || close == content.size() ||
+        std::string_view(" ,[").find(content[open - 1]) == std::string::npos ||
+        inet_pton(AF_INET6, inside.substr(0, inside.find('%')).c_str(), &address) != 1) {
+      continue;
+    }
+    content.insert(std::min(content.find_first_of(" \t\r\n,]}", close + 1), content.size()), "'");
+    content.insert(open++, "'");
+  }
+  return content;
+}
+
+fs::path users_file() {
+  const fs::path base = setting("XDG_CONFIG_HOME");
+  const fs::path home = setting("HOME");
+  std::error_code absent;
+  if (base.is_absolute() && fs::exists(base / "rgpu/servers.conf", absent))
+    return base / "rgpu/servers.conf";
+  return home.is_absolute() ? home / ".config/rgpu/servers.conf" : fs::path();
+}
+
+}  // namespace
+
+std::vector<Address> parse_server_list(std::string_view list, const char* source) {
+  std::string words(list);
+  std::ranges::replace(words, ';', ',');
+  std::vector<Address> servers;
+  try {
+    for (const std::string_view entry : split(words, ',')) {
+      if (!trimmed(entry).empty()) servers.push_back(parse_server(trimmed(entry)));
+    }
+  } catch (const std::invalid_argument& error) {
+    throw std::invalid_argument(text(source, ": ", error.what()));
+  }
+  if (servers.empty())
+    throw std::invalid_argument(
+        text(source, " names no server. Write HOST[:PORT], with , or ; between them"));
+  return servers;
+}
+
+std::vector<Address> read_server_file(const std::string& path) {
+  const YamlNode file =
+      YamlNode::parse(path, quote_bracketed_addresses(control::read_small_file(path)));
+  const YamlNode* list = file.find("servers");
+  if (list == nullptr || list->kind != YamlNode::kList || list->items.empty()) {
+    throw(list != nullptr ? *list : file)
+        .mistake(
+            "it has no list of servers. Write 'servers:', and under it '- addresses: [HOST:PORT]' "
+            "for each");
+  }
+  std::vector<Address> servers;
+  for (const YamlNode& item : list->items) add_server(item, servers);
+  return servers;
+}
+
+std::vector<Address> usual_servers() {
+  constexpr const char* kVariable = "RGPU_SERVERS";
+  if (!setting(kVariable).empty()) return parse_server_list(setting(kVariable), kVariable);
+  for (const fs::path& path : {users_file(), fs::path("/etc/rgpu/servers.conf")}) {
+    if (access(path.c_str(), F_OK) == 0) return read_server_file(path);
+  }
+  return {};
+}
+
+std::string tls_module_path() { return installed(text("lib/rgpu/", tls::kModuleFile).c_str()); }
+
+std::optional<Token> find_token(const std::optional<std::string>& file) {
+  constexpr const char* kVariable = "RGPU_TOKEN";
+  if (!file && setting(kVariable).empty()) return std::nullopt;
+  if (file && file->starts_with("rgpu1_") && access(file->c_str(), F_OK) != 0) {
+    throw std::invalid_argument(
+        "--token-file takes a file's name, not the token. Put that in a file, or in RGPU_TOKEN");
+  }
+  const std::string content =
+      file ? control::read_small_file(*file) : std::string(setting(kVariable));
+  std::string_view words = content;
+  if (words.starts_with("\xef\xbb\xbf")) words.remove_prefix(3);
+  tls::load(tls_module_path());
+  try {
+    return Token::parse(trimmed(words));
+  } catch (const std::invalid_argument& error) {
+    throw std::invalid_argument(text("the token in ", file.value_or(kVariable), " is not valid: ",
+                                     error.what(), ". Copy all that `rgpud token create` printed"));
+  }
+}
+
+}  // namespace rgpu::cli

@@ -1,0 +1,26 @@
+// Where the pool is, and the token that opens it. Mistakes throw std::invalid_argument.
+#pragma once
+
+#include <vector>
+
+#include "proto/address.hpp"
+#include "proto/trust/token.hpp"
+
+namespace rgpu::cli {
+
+// With ',' or ';' between them. `source` is for messages.
+std::vector<Address> parse_server_list(std::string_view list, const char* source);
+
+// A servers.conf.
+std::vector<Address> read_server_file(const std::string& path);
+
+// From RGPU_SERVERS, the user's servers.conf or the system's, whichever is there first. May be
+// empty.
+std::vector<Address> usual_servers();
+
+// From the file if one is named, or else RGPU_TOKEN. Loads the TLS module if there is one.
+std::optional<Token> find_token(const std::optional<std::string>& file);
+
+std::string tls_module_path();
+
+}  // namespace rgpu::cli

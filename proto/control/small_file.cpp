@@ -1,0 +1,71 @@
+#include "proto/control/small_file.hpp"
+
+#include <sys/stat.h>
+
+#include "proto/fd.hpp"
+#include "proto/random.hpp"
+#include "proto/text.hpp"
+
+namespace rgpu::control {
+namespace {
+
+constexpr std::size_t kMaxBytes = 1 << 20;
+
+bool write_all(const Fd& file, std::string_view content) {
+  while (!content.empty()) {
+    const ssize_t count = write(file.get(), content.data(), content.size());
+    if (count < 0 && errno != EINTR) return false;
+    content.remove_prefix(std::max<ssize_t>(count, 0));
+  }
+  return true;
+}
+
+}  // namespace
+
+std::string read_small_file(const std::string& path) {
+  const Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  std::string content;
+  std::array<char, 4096> piece{};
+  for (ssize_t count = 1; count != 0;) {
+    count = file ? read(file.get(), piece.data(), piece.size()) : -1;
+    if (count < 0 && errno != EINTR) {
+      throw std::invalid_argument(text("cannot read ", path, ": ", errno_text(errno),
+                                       ". Check its name and who may read it"));
+    }
+    content.append(piece.data(), std::max<ssize_t>(count, 0));
+    if (content.size() > kMaxBytes)
+      throw std::invalid_argument(
+          text(path, " has more than 1 MiB. Check that it is the right file"));
+  }
+  return content;
+}
+
+void give_to_folders_owner(const std::filesystem::path& path) {
+  struct stat folder {};
+  if (geteuid() != 0 || stat(path.parent_path().c_str(), &folder) != 0 || folder.st_uid == 0)
+    return;
+  // A file system that maps root to another user refuses, and the file is then as usable as before.
+  [[maybe_unused]] const int result = lchown(path.c_str(), folder.st_uid, folder.st_gid);
+}
+
+void write_small_file(const std::filesystem::path& path, std::string_view content,
+                      Writing writing) {
+  const std::filesystem::path part =
+      path.parent_path() / text(".", hex(random_value<std::uint64_t>()));
+  const Fd file(open(part.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+  if (file) give_to_folders_owner(part);
+  const bool is_written =
+      file && write_all(file, content) && (writing == Writing::kFast || fsync(file.get()) == 0) &&
+      (writing == Writing::kOnce ? link(part.c_str(), path.c_str()) == 0 || errno == EEXIST
+                                 : rename(part.c_str(), path.c_str()) == 0);
+  const int error = errno;
+  unlink(part.c_str());
+  if (!is_written) {
+    throw std::runtime_error(text("cannot write ", path.string(), ": ", errno_text(error),
+                                  ". Check the disk, and who may write there"));
+  }
+  if (writing != Writing::kFast)
+    fsync(Fd(open(path.parent_path().c_str(), O_RDONLY | O_CLOEXEC)).get());
+}
+
+}  // namespace rgpu::control

@@ -1,0 +1,110 @@
+#include "proto/control/yaml_file.hpp"
+
+#include <yaml-cpp/yaml.h>
+
+#include <algorithm>
+
+#include "proto/text.hpp"
+
+namespace rgpu::control {
+namespace {
+
+// Aliases can make a small file into a huge tree, or an endless one.
+constexpr int kMaxNodes = 100000;
+constexpr int kMaxDepth = 32;
+
+class Converter {
+ public:
+  explicit Converter(const std::string& path) : path_(path) {}
+
+  std::string where(const YAML::Mark& mark) const {
+    return text(path_, ", line ", std::max(mark.line, 0) + 1);
+  }
+
+  YamlNode convert(const YAML::Node& from, int depth) {
+    YamlNode node;
+    node.where = where(from.Mark());
+    if (++nodes_ > kMaxNodes || depth > kMaxDepth)
+      throw node.mistake("it is nested too deeply. Use fewer aliases");
+    if (from.IsScalar()) {
+      node.kind = YamlNode::kWords;
+      node.words = from.Scalar();
+    } else if (from.IsSequence()) {
+      node.kind = YamlNode::kList;
+      for (const YAML::Node& item : from) node.items.push_back(convert(item, depth + 1));
+    } else if (from.IsMap()) {
+      node.kind = YamlNode::kMap;
+      for (const auto& entry : from) add_entry(node, entry.first, entry.second, depth);
+    }
+    return node;
+  }
+
+ private:
+  void add_entry(YamlNode& map, const YAML::Node& key, const YAML::Node& value, int depth) {
+    YamlNode item = convert(value, depth + 1);
+    item.where = where(key.Mark());
+    item.key = key.Scalar();
+    if (map.find(item.key) != nullptr)
+      throw item.mistake(text("'", item.key, "' is there twice. Keep one"));
+    map.items.push_back(std::move(item));
+  }
+
+  const std::string& path_;
+  int nodes_ = 0;
+};
+
+// yaml-cpp would take a carriage return that is alone for part of a word.
+std::string with_plain_line_ends(const std::string& raw) {
+  if (raw.find('\0') != std::string::npos) return raw;  // UTF-16, which it converts
+  std::string plain;
+  for (std::size_t i = 0; i < raw.size(); ++i) {
+    if (raw[i] != '\r')
+      plain += raw[i];
+    else if (raw[i + 1] != '\n')
+      plain += '\n';
+  }
+  return plain;
+}
+
+// yaml-cpp takes some such lines for the rest of the line before.
+void refuse_tabs(const std::string& path, const std::string& content) {
+  for (int number = 0; const std::string_view line : split(content, '\n')) {
+    ++number;
+    const std::size_t first = line.find_first_not_of(std::string_view(" \t\r\0", 4));
+    if (first != line.npos && line[first] != '#' && line.find('\t') < first) {
+      throw std::invalid_argument(
+          text(path, ", line ", number, ": it is indented with a tab. YAML needs spaces"));
+    }
+  }
+}
+
+}  // namespace
+
+YamlNode YamlNode::parse(const std::string& path, const std::string& file) {
+  const std::string content = with_plain_line_ends(file);
+  refuse_tabs(path, content);
+  Converter converter(path);
+  try {
+    std::vector<YamlNode> documents;
+    for (const YAML::Node& document : YAML::LoadAll(content)) {
+      if (!document.IsNull()) documents.push_back(converter.convert(document, 0));
+    }
+    if (documents.size() > 1)
+      throw documents[1].mistake("a second document starts here. Make them one");
+    return documents.empty() ? converter.convert({}, 0) : std::move(documents.front());
+  } catch (const YAML::Exception& error) {
+    throw std::invalid_argument(text(converter.where(error.mark), ": it is not YAML (", error.msg,
+                                     "). Check the indentation, quotes and brackets"));
+  }
+}
+
+std::invalid_argument YamlNode::mistake(const std::string& cause) const {
+  return std::invalid_argument(text(where, ": ", cause));
+}
+
+const YamlNode* YamlNode::find(std::string_view name) const {
+  const auto found = std::ranges::find(items, name, &YamlNode::key);
+  return kind == kMap && found != items.end() ? &*found : nullptr;
+}
+
+}  // namespace rgpu::control

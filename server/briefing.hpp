@@ -1,0 +1,85 @@
+// What rgpud and a worker tell each other, version 1. A worker outlives the rgpud that started it,
+// so every later release must still understand all but the Briefing.
+#pragma once
+
+#include <atomic>
+
+#include "proto/link/channel.hpp"
+#include "proto/trust/secrets.hpp"
+
+namespace rgpu {
+
+inline constexpr std::uint32_t kBriefingVersion = 1;
+inline constexpr std::uint32_t kMaxServedDevices = 64;
+
+// A worker's descriptors, after stdin, stdout and stderr.
+enum WorkerDescriptor : int {
+  kLinkDescriptor = 3,
+  kSideDescriptor,    // with TCP
+  kDaemonDescriptor,  // has the Briefing, and then takes Petitions
+  kTallyDescriptor,
+  kCacheDescriptor,  // the tenant's folder, if the worker has a user of its own
+  kUsageDescriptor,  // for the CPU device
+};
+
+using Uuid = std::array<char, 16>;
+
+struct Briefing {
+  struct Device {
+    std::uint32_t index = 0;  // among the server's
+    Uuid uuid{};
+    std::uint64_t bytes = 0;
+    std::uint64_t share = 0;  // 0 if nothing is reserved
+  };
+
+  std::uint32_t version = kBriefingVersion;
+  std::uint32_t user = 0;  // the uid and gid to take, unless 0
+  std::array<char, 64> tenant{};
+  std::array<char, 64> rendezvous{};  // where to find the next rgpud; empty if there will be none
+  bool is_encrypted = false;
+  std::array<Secret, 2> tls_keys{};  // of the two sockets
+  bool has_seal = false;
+  Secret seal{};  // the tenant's
+  std::uint32_t device_count = 0;
+  std::array<Device, kMaxServedDevices> devices{};
+};
+
+// What memory is counted under. Soft memory need not take room on the device: it is managed, or it
+// is another process's.
+using Account = std::uint32_t;
+constexpr Account firm_account(std::uint32_t device) { return device; }
+constexpr Account soft_account(std::uint32_t device) { return kMaxServedDevices + device; }
+constexpr std::uint32_t device_of(Account account) { return account % kMaxServedDevices; }
+inline constexpr Account kPinnedAccount = 2 * kMaxServedDevices;
+inline constexpr Account kAccounts = kPinnedAccount + 1;
+
+// A page that the two share. A worker asks for bytes only when it has too few to spare, and frees
+// without a word; rgpud takes the spare ones back when it needs them.
+struct Tally {
+  using Count = std::atomic<std::uint64_t>;
+
+  std::array<Count, kAccounts> granted{};  // rgpud's copy, for its successor
+  std::array<Count, kAccounts> spare{};
+  Count frames{};         // of commands
+  Count waiting_calls{};  // that are running now
+  Count contexts_made{};
+  Traffic traffic;
+};
+static_assert(sizeof(Tally) == 2104);
+
+// Answered with a u64. A worker that comes to the rendezvous first sends its Tally's descriptor.
+struct Petition {
+  enum Kind : std::uint32_t {
+    kTake = 1,   // 1 if the bytes are granted, else 0
+    kForce = 2,  // the driver has taken them already
+    kRoom = 3,   // how many could be taken; kNoLimit if that is for the driver alone to say
+  };
+  Kind kind{};
+  Account account = 0;
+  std::uint64_t bytes = 0;
+};
+static_assert(sizeof(Petition) == 16);
+
+inline constexpr std::uint64_t kNoLimit = UINT64_MAX;
+
+}  // namespace rgpu

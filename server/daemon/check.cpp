@@ -1,0 +1,188 @@
+#include "server/daemon/check.hpp"
+
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include <csignal>
+#include <numeric>
+
+#include "proto/control/link_speed.hpp"
+#include "proto/control/words.hpp"
+#include "server/daemon/orders.hpp"
+#include "server/daemon/server.hpp"
+#include "server/libraries.hpp"
+#include "server/libraries/family.hpp"
+#include "server/log.hpp"
+#include "server/places.hpp"
+#include "server/pool/facts.hpp"
+
+namespace rgpu::daemon {
+namespace {
+
+namespace fs = std::filesystem;
+
+class Checks {
+ public:
+  explicit Checks(const Options& options) : options_(options) {}
+
+  int run() {
+    attempt("driver", [this] { check_devices(); });
+    attempt("state", [this] { check_state(); });
+    attempt("listen", [this] {
+      check_address(choose_endpoint(options_, has_tokens_), "listen", options_.listen);
+    });
+    if (options_.metrics)
+      attempt("metrics", [this] {
+        check_address(Endpoint(*options_.metrics, "--metrics"), "metrics", options_.metrics);
+      });
+    check_rdma();
+    check_libraries();
+    if (!options_.state.empty()) check_isolation();
+    control::print(control::aligned(table_));
+    return has_failed_ ? 1 : 0;
+  }
+
+ private:
+  void pass(const std::string& subject, const std::string& words) {
+    table_.push_back({"ok", subject, words});
+  }
+  void warn(const std::string& subject, const std::string& words) {
+    table_.push_back({"warning", subject, words});
+  }
+  void fail(const std::string& subject, const std::string& words) {
+    table_.push_back({"FAILED", subject, words});
+    has_failed_ = true;
+  }
+
+  void attempt(const char* subject, const control::Callback& step) try {
+    step();
+  } catch (const std::exception& error) {
+    fail(subject, error.what());
+  }
+
+  void check_devices() {
+    pool::Backend backend(options_.backend, nullptr);
+    pool_.devices = backend.devices();
+    pass("driver", "CUDA " + control::cuda_version_text(backend.cuda_version()));
+    pool::Health health(pool_, backend, !options_.no_self_test);
+    pool::Watcher watcher(pool_, backend);
+    std::vector<std::uint32_t> all(pool_.devices.size());
+    std::iota(all.begin(), all.end(), 0);
+    loop_.on_signals({SIGCHLD}, [&](int) { backend.reap(); });
+    watcher.on_readings = [&] { health.judge_readings(); };
+    watcher.start();
+    watcher.measure([&] { health.test(all, [this] { loop_.stop(); }); });
+    loop_.run();
+
+    const auto lack = pool_.warnings.find("nvml");
+    lack != pool_.warnings.end() ? warn("NVML", lack->second)
+                                 : pass("NVML", "driver " + pool_.driver_version);
+    for (const pool::Device& device : pool_.devices) {
+      const std::string words = text(device.name, ", ", device.bytes / control::kMib, " MiB");
+      const std::string subject = text("GPU ", device.index);
+      device.fault.empty()
+          ? pass(subject, words)
+          : fail(subject, text(words, ": ", device.fault, ". Reset or replace it"));
+    }
+  }
+
+  void check_state() {
+    if (options_.state.empty())
+      return warn(
+          "state",
+          "none, so there are no tokens, and a restart ends all programs. Give --state DIR");
+    tls::load(parts_folder() / tls::kModuleFile);
+    const state::Folder folder(options_.state, state::Folder::IfAbsent::kMake);
+    const state::Audit audit(options_.audit_path());
+    is_running_ = give_order(folder, control::Order::LOOK, {}).has_value();
+    pass("state", text(folder.path().string(), is_running_ ? ", where rgpud is running" : ""));
+    state::Tokens tokens(folder);
+    has_tokens_ = tokens.are_needed();
+    if (!has_tokens_)
+      return warn(
+          "tokens",
+          "none yet. Run rgpud token create, or copy a pool's 'identity' into the state folder");
+    const Digest key = tls::public_key(tokens.tls_key());
+    pass("tokens", text("needed; the pool is ", to_hex(bytes_of(key).first(8))));
+    const fs::path identity = folder.path() / "identity";
+    if ((fs::status(identity).permissions() & (fs::perms::group_all | fs::perms::others_all)) !=
+        fs::perms::none) {
+      warn("identity",
+           text("others may read it, and so make tokens. Run chmod 600 ", identity.string()));
+    }
+  }
+
+  void check_address(const std::optional<Endpoint>& endpoint, const char* subject,
+                     const std::optional<Address>& address) {
+    if (!endpoint || !address) return;
+    try {
+      endpoint->listen();
+    } catch (const std::system_error& error) {
+      if (error.code() != std::errc::address_in_use) throw endpoint->refusal(error);
+      if (!is_running_) return warn(subject, endpoint->refusal(error).what());
+    }
+    pass(subject, address->str());
+  }
+
+  void check_rdma() {
+    if (!control::has_rdma()) return warn("RDMA", "no port is up, so other hosts will use TCP");
+    rlimit limit{};
+    getrlimit(RLIMIT_MEMLOCK, &limit);
+    limit.rlim_cur == RLIM_INFINITY
+        ? pass("RDMA", "a port is up")
+        : warn("RDMA", text("a worker may lock only ", limit.rlim_cur >> 10,
+                            " KiB. Lift that with `ulimit -l unlimited`"));
+  }
+
+  void check_libraries() {
+    std::vector<std::string> found;
+    for (const auto& [name, release] : pool::library_releases())
+      found.push_back(text(name, " ", release));
+    found.empty()
+        ? warn("libraries",
+               "none, so TensorRT, cuBLAS and the like are not served. See rgpud libraries add")
+        : pass("libraries", control::joined(found, ", "));
+  }
+
+  void check_isolation() {
+    pool::Isolation isolation(pool_, options_.tenant_users);
+    isolation.look_at_host();
+    const auto lack = pool_.warnings.find("isolation");
+    lack != pool_.warnings.end()
+        ? warn("isolation", lack->second)
+        : pass("isolation", "each tenant's workers get a user of their own");
+    std::set<fs::path> folders{parts_folder()};
+    for (const libraries::Family& family : libraries::kFamilies) {
+      for (const LibraryRelease& release : find_releases(family.name))
+        folders.insert(release.folder);
+    }
+    for (const fs::path& folder : folders) {
+      if (!isolation.can_be_read(folder))
+        warn("isolation", text("tenants' workers cannot load libraries from ", folder.string(),
+                               ". Let every user read it"));
+    }
+  }
+
+  const Options& options_;
+  control::Loop loop_;
+  state::Audit no_audit_{{}};
+  pool::Pool pool_{.loop = loop_,
+                   .folder = nullptr,
+                   .audit = no_audit_,
+                   .limits = {},
+                   .devices = {},
+                   .changed = [] {}};
+  control::Table table_;
+  bool has_failed_ = false;
+  bool has_tokens_ = false;
+  bool is_running_ = false;
+};
+
+}  // namespace
+
+int check(const Options& options) {
+  log::start("rgpud", "off");
+  return Checks(options).run();
+}
+
+}  // namespace rgpu::daemon

@@ -1,0 +1,300 @@
+#include "server/daemon/desk.hpp"
+
+#include "proto/control/link_speed.hpp"
+#include "proto/control/status_views.hpp"
+#include "proto/link/unix_socket.hpp"
+#include "proto/text.hpp"
+#include "server/pool/status.hpp"
+
+namespace rgpu::daemon {
+namespace {
+
+using control::LeaseRequest;
+using control::Request;
+using control::Response;
+using pool::Credentials;
+using pool::Lease;
+
+constexpr std::chrono::seconds kIdleConnection{30};
+constexpr std::uint64_t kLongestKeep = std::uint64_t{100} * 366 * 86400;
+constexpr std::size_t kMaxLeasesOfTenant = 1024;
+
+void reply(Peer& peer, const Response& response) {
+  peer.connection().send(FrameType::kControl, bytes_in(response.SerializeAsString()));
+}
+
+void reply_done(Peer& peer) {
+  Response response;
+  response.mutable_done();
+  reply(peer, response);
+}
+
+Request parse(Bytes message) {
+  Request request;
+  if (!request.ParseFromArray(message.data(), static_cast<int>(message.size())) ||
+      request.request_case() == Request::REQUEST_NOT_SET ||
+      !LeaseRequest::Manner_IsValid(request.lease().manner())) {
+    throw ProtocolError("the request is not one that rgpud " RGPU_RELEASE " knows");
+  }
+  return request;
+}
+
+}  // namespace
+
+Desk::Visit& Desk::open_visit(Peer& peer) {
+  const auto visit = visits_[&peer] = std::make_shared<Visit>(Visit{peer});
+  peer.on_close = [this, visit] {
+    if (visit->ticket) queue_.remove(*visit->ticket);
+    if (visit->hold) leases_.drop_hold(*visit->hold);
+    visits_.erase(&visit->peer);
+    pool_.loop.post([visit] {});  // a caller may still be using it
+  };
+  return *visit;
+}
+
+void Desk::serve(Peer& peer) {
+  const bool is_secure = peer.preamble.greeting.purpose == Purpose::kSecureControl;
+  const bool needs_token = tokens_ != nullptr && tokens_->are_needed();
+  if (needs_token && !is_secure) {
+    throw ProtocolError("a token is needed. Give yours with --token-file or RGPU_TOKEN");
+  }
+  if (is_secure && !needs_token) {
+    throw ProtocolError(
+        "this server is in no pool, so it cannot prove that it is in the token's. Copy the "
+        "pool's identity into its --state, or leave the token out");
+  }
+  Visit& visit = open_visit(peer);
+  visit.is_secure = is_secure;
+  if (is_secure) peer.connection().secure(tls::Role::kPoolServer, tokens_->tls_key());
+  peer.connection().read_messages([this, &visit](Bytes message) { answer(visit, parse(message)); });
+}
+
+const Credentials& Desk::identify(Visit& visit, const std::string& token) {
+  if (visit.who) return *visit.who;
+  Credentials who;
+  if (visit.is_secure) {
+    const Token checked = tokens_->check(token);
+    who = {checked.tenant, checked.id, checked.quota_mib * control::kMib};
+  }
+  visit.peer.establish(who.tenant, who.has_token());
+  pool_.counts.try_emplace(who.tenant);
+  return visit.who.emplace(who);
+}
+
+void Desk::answer(Visit& visit, const Request& request) {
+  const bool takes_hold = request.has_lease() || request.has_join() || request.has_resume();
+  if (takes_hold && (visit.hold || visit.ticket))
+    throw ProtocolError("a connection holds one lease");
+  if (request.has_resume()) return resume(visit, request.resume());
+  const Credentials& who = identify(visit, request.token());
+  if (!visit.hold && !visit.ticket) visit.peer.set_deadline(kIdleConnection, "no request came");
+
+  if (request.has_lease()) return answer_lease(visit, request.lease(), who);
+  if (request.has_keep()) return keep(visit, request.keep());
+  if (request.has_join()) {
+    Lease& lease = own_lease(who, request.join().id());
+    if (!lease.is_kept())
+      throw std::runtime_error("that lease is a running command's. Take one with rgpu request");
+    pool_.audit.note("lease_joined",
+                     {{"lease", lease.id}, {"tenant", who.tenant}, {"peer", visit.peer.name()}});
+    return give_hold(visit, lease, request.join().insecure_data());
+  }
+  if (request.has_release()) {
+    leases_.end(own_lease(who, request.release().id()), "it was released");
+    return reply_done(visit.peer);
+  }
+  if (!request.has_look()) throw ProtocolError("only the administrator may give orders");
+  Response response;
+  *response.mutable_status() = status_for(visit);
+  pool::add_leases(pool_, who.tenant, *response.mutable_status());
+  reply(visit.peer, response);
+}
+
+// Another tenant's is refused in the same words as one that is not there.
+Lease& Desk::own_lease(const Credentials& who, const std::string& id) const {
+  Lease* lease = leases_.with_id(id);
+  if (lease != nullptr && lease->who.tenant == who.tenant) return *lease;
+  throw std::runtime_error(
+      text("tenant ", who.tenant, " has no lease '", control::shown(id), "' here. See rgpu smi"));
+}
+
+control::Status Desk::status_for(Visit& visit) {
+  control::Status status = pool::status_of(pool_, queue_);
+  *status.mutable_links() = policy.links;
+  status.set_link_megabits(control::link_megabits(visit.peer.connection().socket()));
+  return status;
+}
+
+void Desk::answer_lease(Visit& visit, const LeaseRequest& request, const Credentials& who) {
+  if (policy.is_private && leases_.granted() != 0) throw ProtocolError("this server is private");
+  pool::Wish wish(request, who);
+  wish.match(pool_);
+  const pool::Queue::Prospect prospect =
+      wish.obstacle.empty() ? queue_.consider(wish) : pool::Queue::Prospect{};
+  const LeaseRequest::Manner manner = request.manner();
+  if (!prospect.shares.empty() && manner != LeaseRequest::SURVEY)
+    return grant(visit, wish, prospect.shares, request.insecure_data());
+  if (manner == LeaseRequest::NOW) throw std::runtime_error(wish.obstacle + prospect.reason);
+  if (manner == LeaseRequest::WAIT && wish.obstacle.empty())
+    return wait(visit, std::move(wish), request.insecure_data());
+  offer(visit, wish, prospect);
+}
+
+void Desk::offer(Visit& visit, const pool::Wish& wish, const pool::Queue::Prospect& prospect) {
+  Response response;
+  control::Offer& offer = *response.mutable_offer();
+  offer.set_verdict(!wish.obstacle.empty()    ? control::Offer::NEVER
+                    : prospect.shares.empty() ? control::Offer::LATER
+                                              : control::Offer::NOW);
+  offer.set_reason(wish.obstacle + prospect.reason);
+  offer.set_bytes_left(prospect.bytes_left);
+  *offer.mutable_server() = status_for(visit);
+  reply(visit.peer, response);
+}
+
+void Desk::wait(Visit& visit, pool::Wish wish, bool insecure_data) {
+  visit.peer.cancel_deadline();
+  auto on_turn = [this, &visit, insecure_data](const pool::Wish& served,
+                                               const std::vector<pool::Share>& shares) {
+    visit.ticket.reset();
+    try {
+      grant(visit, served, shares, insecure_data);
+    } catch (const std::runtime_error& error) {
+      visit.peer.refuse(error.what());
+    }
+  };
+  auto on_obstacle = [this, &visit](const pool::Wish& dropped) {
+    visit.ticket.reset();
+    visit.peer.set_deadline(kIdleConnection, "no request came");
+    offer(visit, dropped, {});
+  };
+  auto on_place = [&visit](const control::Place& place) {
+    Response response;
+    *response.mutable_place() = place;
+    reply(visit.peer, response);
+  };
+  visit.ticket = queue_.add({std::move(wish), on_turn, on_obstacle, on_place});
+}
+
+void Desk::grant(Visit& visit, const pool::Wish& wish, const std::vector<pool::Share>& shares,
+                 bool insecure_data) {
+  if (wish.who.has_token() &&
+      pool::Ledger(pool_).of(wish.who.tenant).leases >= kMaxLeasesOfTenant) {
+    throw std::runtime_error(text("tenant ", wish.who.tenant, " has its limit of ",
+                                  kMaxLeasesOfTenant, " leases here. Release some"));
+  }
+  if (wish.count != 0) queue_.note_turn(wish.who.tenant);
+  give_hold(visit, leases_.grant(wish, shares, visit.peer.name()), insecure_data);
+}
+
+void Desk::give_hold(Visit& visit, Lease& lease, bool insecure_data) {
+  pool::Hold& hold =
+      leases_.add_hold(lease, lease.who.has_token() && !(insecure_data && policy.insecure_data));
+  attach(visit, hold);
+  Response response;
+  control::Lease& given = *response.mutable_lease();
+  given.set_key(string_of(hold.key));
+  given.set_driver_version(pool_.cuda_version);
+  for (const pool::Share& share : lease.shares)
+    given.add_device_names(control::shown(pool_.devices[share.device].name));
+  given.set_server_release(RGPU_RELEASE);
+  *given.mutable_links() = policy.links;
+  given.set_id(lease.id);
+  if (hold.secret) given.set_secret(string_of(*hold.secret));
+  given.set_encrypted(hold.is_encrypted);
+  given.set_is_durable(pool_.folder != nullptr);
+  reply(visit.peer, response);
+}
+
+void Desk::attach(Visit& visit, pool::Hold& hold) {
+  visit.peer.cancel_deadline();
+  visit.hold = hold.key;
+  hold.on_end = [&visit](const std::string& reason) {
+    visit.hold.reset();
+    visit.peer.dismiss("the lease has ended: " + reason);
+  };
+}
+
+void Desk::keep(Visit& visit, const control::Keep& request) {
+  Lease* lease = visit.hold ? leases_.with_key(*visit.hold) : nullptr;
+  if (lease == nullptr) throw ProtocolError("the connection has no lease to keep");
+  if (!lease->reserves()) throw ProtocolError("a lease that reserves nothing is not kept");
+  leases_.keep(*lease, std::chrono::seconds(
+                           std::clamp<std::uint64_t>(request.idle_seconds(), 1, kLongestKeep)));
+  reply_done(visit.peer);
+}
+
+// The hold's secret stands for the token, which may have expired since.
+void Desk::resume(Visit& visit, const control::Resume& request) {
+  const auto key = value_in<Key>(request.key());
+  Lease* lease = leases_.with_key(key);
+  pool::Hold* hold = lease != nullptr ? &lease->holds.at(key) : nullptr;
+  if (hold == nullptr ||
+      !same_secret(bytes_in(request.secret()), hold->secret ? bytes_of(*hold->secret) : Bytes())) {
+    return visit.peer.dismiss("the lease has ended while the server was out of reach");
+  }
+  visit.peer.establish(lease->who.tenant, lease->who.has_token());
+  visit.who = lease->who;
+  const auto earlier =
+      std::ranges::find_if(visits_, [&](const auto& entry) { return entry.second->hold == key; });
+  if (earlier != visits_.end()) {
+    earlier->second->hold.reset();
+    earlier->second->peer.close();
+  }
+  attach(visit, *hold);
+  reply_done(visit.peer);
+}
+
+void Desk::enforce_revocations() {
+  if (tokens_ == nullptr) return;
+  std::map<std::uint64_t, bool> known{{0, false}};
+  auto is_revoked = [&](const Credentials& who) {
+    const auto [entry, is_new] = known.try_emplace(who.token);
+    if (is_new) entry->second = tokens_->is_revoked(who.token);
+    return entry->second;
+  };
+  auto reason_for = [](const Credentials& who) {
+    return text("the token ", state::token_name(who.token),
+                " is revoked. Ask the pool's administrator for a new one");
+  };
+  for (auto& [number, lease] : pool_.leases) {
+    if (is_revoked(lease.who)) leases_.end(lease, reason_for(lease.who));
+  }
+  for (const auto& [peer, visit] : std::map(visits_)) {
+    if (visit->who && is_revoked(*visit->who)) visit->peer.refuse(reason_for(*visit->who));
+  }
+}
+
+void Desk::serve_administrator(Peer& peer) {
+  const uid_t user = unix_socket::peer_of(peer.connection().socket()).uid;
+  if (user != 0 && user != geteuid())
+    throw ProtocolError("only root and rgpud's own user may give orders");
+  Visit& visit = open_visit(peer);
+  peer.connection().read_messages(
+      [this, &visit](Bytes message) { obey(visit, parse(message).order()); });
+}
+
+void Desk::obey(Visit& visit, const control::Order& order) {
+  visit.peer.cancel_deadline();
+  auto report = [this, weak = std::weak_ptr(visits_.at(&visit.peer))] {
+    const auto waiting = weak.lock();
+    if (!waiting) return;
+    Response response;
+    *response.mutable_status() = status_for(*waiting);
+    pool::add_leases(pool_, {}, *response.mutable_status());
+    reply(waiting->peer, response);
+  };
+  const std::string& subject = order.subject();
+  try {
+    if (order.kind() == control::Order::UNDRAIN) return health_.undrain(subject, report);
+    if (order.kind() == control::Order::DRAIN) health_.drain(subject);
+    if (order.kind() == control::Order::READ_TOKENS) enforce_revocations();
+    if (order.kind() == control::Order::END_LEASE)
+      leases_.end(leases_.called(subject), "the administrator ended it");
+    report();
+  } catch (const std::invalid_argument& mistake) {
+    visit.peer.dismiss(mistake.what());
+  }
+}
+
+}  // namespace rgpu::daemon

@@ -1,0 +1,67 @@
+// Answers the requests of control connections (control.proto).
+#pragma once
+
+#include "server/daemon/peer.hpp"
+#include "server/pool/health.hpp"
+#include "server/pool/leases.hpp"
+#include "server/pool/queue.hpp"
+
+namespace rgpu::daemon {
+
+class Desk {
+ public:
+  struct Policy {
+    bool is_private = false;
+    bool insecure_data = false;
+    control::Links links{};
+  };
+
+  // `tokens` is null without a state folder.
+  Desk(pool::Pool& pool, pool::Leases& leases, pool::Queue& queue, pool::Health& health,
+       state::Tokens* tokens)
+      : pool_(pool), leases_(leases), queue_(queue), health_(health), tokens_(tokens) {}
+
+  // Its preamble has been read. These two throw the reason to refuse it.
+  void serve(Peer& peer);
+  void serve_administrator(Peer& peer);
+
+  // Ends the leases and the connections of tokens that are revoked.
+  void enforce_revocations();
+
+  Policy policy;
+
+ private:
+  struct Visit {
+    Peer& peer;
+    bool is_secure = false;
+    std::optional<pool::Credentials> who{};
+    std::optional<Key> hold{};
+    std::optional<pool::Queue::Ticket> ticket{};
+  };
+
+  Visit& open_visit(Peer& peer);
+  void answer(Visit& visit, const control::Request& request);
+  const pool::Credentials& identify(Visit& visit, const std::string& token);
+  void answer_lease(Visit& visit, const control::LeaseRequest& request,
+                    const pool::Credentials& who);
+  void wait(Visit& visit, pool::Wish wish, bool insecure_data);
+  void grant(Visit& visit, const pool::Wish& wish, const std::vector<pool::Share>& shares,
+             bool insecure_data);
+  void give_hold(Visit& visit, pool::Lease& lease, bool insecure_data);
+  void attach(Visit& visit, pool::Hold& hold);
+  void offer(Visit& visit, const pool::Wish& wish, const pool::Queue::Prospect& prospect);
+  void keep(Visit& visit, const control::Keep& request);
+  void resume(Visit& visit, const control::Resume& request);
+  pool::Lease& own_lease(const pool::Credentials& who, const std::string& id) const;
+  control::Status status_for(Visit& visit);
+  void obey(Visit& visit, const control::Order& order);
+
+  pool::Pool& pool_;
+  pool::Leases& leases_;
+  pool::Queue& queue_;
+  pool::Health& health_;
+  state::Tokens* tokens_;
+  std::map<const Peer*, std::shared_ptr<Visit>> visits_;
+};
+
+}  // namespace rgpu::daemon

@@ -1,0 +1,80 @@
+#include "server/daemon/door.hpp"
+
+#include "proto/random.hpp"
+#include "proto/trust/admission.hpp"
+
+namespace rgpu::daemon {
+
+pool::Lease& Door::lease_of(const Peer& peer) const {
+  if (pool::Lease* lease = leases_.with_key(peer.preamble.lease)) return *lease;
+  throw ProtocolError(
+      "the lease has ended, as it does when `rgpu run` exits, or when rgpud restarts without "
+      "--state");
+}
+
+void Door::admit(Peer& peer) {
+  const pool::Hold& hold = lease_of(peer).holds.at(peer.preamble.lease);
+  hold.secret ? challenge(peer, *hold.secret) : let_in({&peer, {}});
+}
+
+void Door::challenge(Peer& peer, const Secret& secret) {
+  const auto nonce = random_value<Key>();
+  const Admission admission(secret, peer.preamble, nonce);
+  peer.connection().send(FrameType::kSetUp, bytes_of(Challenge{nonce, admission.servers_proof}));
+  peer.connection().read(
+      sizeof(FrameHeader) + sizeof(Digest), [this, &peer, admission](Bytes frame) {
+        if (!same_secret(frame.last(sizeof(Digest)), bytes_of(admission.clients_proof))) {
+          throw ProtocolError("it does not have the secret of the lease that it names");
+        }
+        let_in({&peer, admission.tls_key});
+      });
+}
+
+void Door::let_in(const Admitted& socket) {
+  switch (socket.peer->preamble.greeting.purpose) {
+    case Purpose::kShm:
+      return start_worker("shm", {socket});
+    case Purpose::kVerbs:
+      return start_worker("rdma", {socket});
+    case Purpose::kMonitor:
+      return start_worker("monitor", {socket});
+    default:
+      return pair_channel(socket);
+  }
+}
+
+void Door::pair_channel(const Admitted& socket) {
+  const Preamble& preamble = socket.peer->preamble;
+  const std::pair id(preamble.lease, preamble.connection);
+  const auto [place, first] = unpaired_.try_emplace(id, socket);
+  if (first) {
+    socket.peer->on_close = [this, id] { unpaired_.erase(id); };
+    return;
+  }
+  const Admitted other = place->second;
+  if (!same_secret(bytes_of(other.peer->preamble.key), bytes_of(preamble.key)) ||
+      other.peer->preamble.greeting.purpose == preamble.greeting.purpose) {
+    throw ProtocolError("the channel does not belong to the connection that it names");
+  }
+  const bool is_side = preamble.greeting.purpose == Purpose::kSide;
+  start_worker("tcp", {is_side ? other : socket, is_side ? socket : other});
+}
+
+void Door::start_worker(const char* transport, const std::vector<Admitted>& sockets) {
+  const Peer& first = *sockets.front().peer;
+  pool::Caller caller{.transport = transport,
+                      .pid = static_cast<std::uint32_t>(first.preamble.connection)};
+  for (std::size_t i = 0; i < sockets.size(); ++i) {
+    caller.sockets.at(i) = sockets[i].peer->connection().socket();
+    caller.tls_keys.at(i) = sockets[i].tls_key;
+  }
+  try {
+    pool::Lease& lease = lease_of(first);
+    workers_.start(lease, lease.holds.at(first.preamble.lease), caller);
+    for (const Admitted& socket : sockets) socket.peer->close();
+  } catch (const std::runtime_error& error) {
+    for (const Admitted& socket : sockets) socket.peer->refuse(error.what());
+  }
+}
+
+}  // namespace rgpu::daemon

@@ -1,0 +1,144 @@
+#include "server/pool/isolation.hpp"
+
+#include <grp.h>
+#include <pwd.h>
+#include <sched.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include "proto/control/words.hpp"
+#include "proto/say.hpp"
+#include "server/log.hpp"
+#include "server/places.hpp"
+
+namespace rgpu::pool {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool works_in_child(const std::function<bool()>& attempt) {
+  const pid_t child = fork();
+  if (child == 0) _exit(attempt() ? 0 : 1);
+  int status = 1;
+  while (child > 0 && waitpid(child, &status, 0) < 0 && errno == EINTR) {
+  }
+  return status == 0;
+}
+
+bool become(uid_t user) {
+  return setgroups(0, nullptr) == 0 && setresgid(user, user, user) == 0 &&
+         setresuid(user, user, user) == 0;
+}
+
+bool take_own_mounts() {
+  return unshare(CLONE_NEWNS) == 0 && mount(nullptr, "/", nullptr, MS_REC | MS_SLAVE, nullptr) == 0;
+}
+
+std::map<std::uint64_t, fs::path> gpu_files() {
+  constexpr std::string_view kPrefix = "nvidia";
+  std::map<std::uint64_t, fs::path> files;
+  std::error_code ignored;
+  for (const auto& entry : fs::directory_iterator("/dev", ignored)) {
+    const std::string name = entry.path().filename();
+    if (!name.starts_with(kPrefix)) continue;
+    if (const auto minor = control::whole_number(name.substr(kPrefix.size())))
+      files[*minor] = entry.path();
+  }
+  return files;
+}
+
+}  // namespace
+
+void Isolation::look_at_host() {
+  if (std::exchange(has_looked_, true)) return;
+  can_change_user_ = works_in_child([this] { return become(users_.first); }) &&
+                     works_in_child([this] { return become(users_.last); });
+  can_mount_ = can_change_user_ && works_in_child(take_own_mounts);
+  std::string words;
+  if (!can_change_user_) {
+    words = text(
+        "workers run as rgpud's own user, so one that a tenant takes over can read the pool's "
+        "identity and other tenants' files. Run rgpud as root, where it can become the users ",
+        users_.first, " to ", users_.last);
+  } else if (!can_mount_ && gpu_files().size() > 1) {
+    words =
+        "a worker that a tenant takes over can open GPUs that are not in its lease. Give rgpud "
+        "CAP_SYS_ADMIN";
+  }
+  if (!words.empty()) log::warn(pool_.warnings["isolation"] = words);
+}
+
+// The search starts from the name, so that two servers of one host seldom give one user to
+// different tenants.
+std::uint32_t Isolation::user_of(const std::string& tenant) {
+  look_at_host();
+  if (!can_change_user_) return 0;
+  auto& tenants = *pool_.folder->record().mutable_tenants();
+  for (const stored::Server::Tenant& known : tenants) {
+    if (known.name() == tenant) return known.user();
+  }
+  const std::uint64_t count = std::uint64_t{users_.last} - users_.first + 1;
+  const std::uint64_t start = Reader(bytes_of(sha256(bytes_in(tenant)))).get<std::uint32_t>();
+  for (std::uint64_t step = 0; step < count; ++step) {
+    const auto user = static_cast<std::uint32_t>(users_.first + (start + step) % count);
+    auto has_it = [user](const stored::Server::Tenant& other) { return other.user() == user; };
+    if (std::any_of(tenants.begin(), tenants.end(), has_it) || getpwuid(user) != nullptr ||
+        getgrgid(user) != nullptr)
+      continue;
+    stored::Server::Tenant& added = *tenants.Add();
+    added.set_name(tenant);
+    added.set_user(user);
+    pool_.folder->save_record();
+    return user;
+  }
+  throw std::runtime_error(
+      text("the server has no user left for tenant ", tenant, ". Widen its --tenant-uids"));
+}
+
+Fd Isolation::cache_of(const std::string& tenant, std::uint32_t user) {
+  if (cache_bytes() == 0) return Fd();
+  const fs::path path = cache_folder() / "v1" / tenant;
+  std::error_code shows_below;
+  fs::create_directories(path.parent_path(), shows_below);
+  mkdir(path.c_str(), 0700);
+  Fd folder(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+  struct stat facts {};
+  if (folder && fstat(folder.get(), &facts) == 0 && facts.st_uid == user) return folder;
+  // What another user has left there would be in the way.
+  for (const auto& entry : fs::directory_iterator(folder ? path : fs::path(), shows_below)) {
+    unlinkat(folder.get(), entry.path().filename().c_str(), 0);
+  }
+  if (folder && fchown(folder.get(), user, user) == 0) return folder;
+  log::warn("tenant ", tenant, " has no cache: ", path.string(),
+            " cannot be given to its user. Name another folder with --cache");
+  return Fd();
+}
+
+// The driver passes over a GPU that it may not open, as it does in a device cgroup. Each is covered
+// with a file that only root may open.
+control::Callback Isolation::closing_other_devices(const Lease& lease) const {
+  auto files = can_mount_ ? gpu_files() : decltype(gpu_files()){};
+  for (const Share& share : lease.shares) {
+    const std::uint32_t minor = pool_.devices[share.device].reading.minor;
+    if (minor == Reading::kUnknown) return {};
+    files.erase(minor);
+  }
+  if (files.empty()) return {};
+  return [files, cover = pool_.folder->path() / "run/closed"] {
+    close(open(cover.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0));
+    for (bool is_private = take_own_mounts(); const auto& [minor, file] : files) {
+      if (is_private && mount(cover.c_str(), file.c_str(), nullptr, MS_BIND, nullptr) == 0)
+        continue;
+      say(text("cannot close ", file.string(), " to a worker: ", errno_text(errno)));
+      _exit(1);
+    }
+  };
+}
+
+bool Isolation::can_be_read(const fs::path& file) const {
+  return !can_change_user_ ||
+         works_in_child([&] { return become(users_.first) && access(file.c_str(), R_OK) == 0; });
+}
+
+}  // namespace rgpu::pool

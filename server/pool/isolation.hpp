@@ -1,0 +1,40 @@
+// What keeps one tenant's workers from another's: a user, a cache and device files of its own.
+#pragma once
+
+#include "server/pool/model.hpp"
+
+namespace rgpu::pool {
+
+struct UserRange {
+  std::uint32_t first = 60600;  // systemd leaves 60578 to 61183 unused
+  std::uint32_t last = 61099;
+};
+
+class Isolation {
+ public:
+  Isolation(Pool& pool, UserRange users) : pool_(pool), users_(users) {}
+
+  // Finds out, once, what this host allows, and warns of what it does not.
+  void look_at_host();
+
+  // 0 if the host gives none. Throws std::runtime_error if there is none left.
+  std::uint32_t user_of(const std::string& tenant);
+
+  // Empty if there is no cache.
+  static Fd cache_of(const std::string& tenant, std::uint32_t user);
+
+  // For a worker, before its exec: it can then open only the lease's /dev/nvidiaN.
+  control::Callback closing_other_devices(const Lease& lease) const;
+
+  // Whether a tenant's user can read the file.
+  bool can_be_read(const std::filesystem::path& file) const;
+
+ private:
+  Pool& pool_;
+  UserRange users_;
+  bool has_looked_ = false;
+  bool can_change_user_ = false;
+  bool can_mount_ = false;
+};
+
+}  // namespace rgpu::pool

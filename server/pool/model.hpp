@@ -1,0 +1,137 @@
+// What a server has, and who holds what. All of rgpud runs on one thread.
+#pragma once
+
+#include <list>
+#include <map>
+
+#include "proto/control/connection.hpp"
+#include "proto/mapping.hpp"
+#include "server/readings.hpp"
+#include "server/state/audit.hpp"
+#include "server/state/tokens.hpp"
+
+namespace rgpu::pool {
+
+using control::Clock;
+
+struct Device {
+  std::uint32_t index = 0;
+  std::string name;
+  Uuid uuid{};
+  std::string label;        // as CUDA_VISIBLE_DEVICES takes it: by UUID, if it has one
+  std::uint64_t bytes = 0;  // 0 if the driver does not say
+
+  bool is_drained = false;
+  std::string fault{};
+  std::uint64_t accepted_errors = 0;  // of ECC, which an administrator has seen
+  Reading reading{};
+};
+
+struct Credentials {
+  bool has_token() const { return token != 0; }
+
+  std::string tenant = state::kDefaultTenant;
+  std::uint64_t token = 0;
+  std::uint64_t quota = 0;  // in bytes; 0 is no limit
+};
+
+struct Share {
+  std::uint32_t device = 0;
+  std::uint64_t bytes = 0;  // 0 if nothing is reserved
+};
+
+// One `rgpu run` or `rgpu client`, and through its key the processes under it.
+struct Hold {
+  Key key{};
+  std::optional<Secret> secret{};  // with a token
+  bool is_encrypted = false;
+
+  // Tells the client why. Null after a restart, until the client has come back.
+  std::function<void(const std::string&)> on_end{};
+};
+
+struct Worker {
+  Tally* tally() const { return reinterpret_cast<Tally*>(page.data()); }  // null until it is back
+
+  pid_t pid = 0;
+  std::uint64_t start_time = 0;  // tells it from a later process with its pid
+  Key hold{};
+  std::string transport;
+  bool is_child = false;
+  bool was_killed = false;
+  bool is_leaving = false;  // its memory is about to be free
+
+  Mapping page{};
+  std::shared_ptr<control::Connection> line{};
+
+  std::array<std::uint64_t, kAccounts> granted{};  // with what it has to spare
+
+  // By device: what NVML shows beyond the most that was granted while it was being asked.
+  std::array<std::uint64_t, kMaxServedDevices> overhead{};
+  std::array<std::uint64_t, kMaxServedDevices> peak{};
+
+  // The tally's counts when they were last looked at.
+  std::uint64_t contexts_measured = 0;
+  std::uint64_t frames_seen = 0;
+  std::uint64_t received_seen = 0;
+  std::uint64_t sent_seen = 0;
+};
+
+struct Lease {
+  bool reserves() const { return shares.front().bytes != 0; }
+  bool is_kept() const { return keep.count() != 0; }
+
+  std::uint64_t number = 0;  // for the log
+  std::string id;            // for people; not a secret
+  Credentials who;
+  std::string owner;
+  std::vector<Share> shares;
+  std::int64_t granted = 0;     // in seconds since 1970
+  std::chrono::seconds keep{};  // for how long it stays while nothing holds it
+
+  std::map<Key, Hold> holds{};
+  std::list<Worker> workers{};
+  Clock::time_point last_active = Clock::now();
+  std::optional<Clock::time_point> over_since{};
+
+  // Its memory counts as taken until its workers have gone.
+  bool has_ended = false;
+};
+
+struct TenantCounts {
+  std::uint64_t leases_granted = 0;
+  std::uint64_t allocations_refused = 0;
+  Clock::duration waited{};
+  std::map<std::string, std::pair<std::uint64_t, std::uint64_t>> traffic;  // received and sent
+};
+
+// For each tenant. 0 is no limit.
+struct Limits {
+  std::uint64_t workers = 0;
+  std::uint64_t pinned_bytes = 0;
+};
+
+struct Pool {
+  bool offers(const Device& device) const {
+    return !is_drained && !device.is_drained && device.fault.empty();
+  }
+  const Limits& limits_of(const Credentials& who) const { return limits[who.has_token() ? 1 : 0]; }
+
+  control::Loop& loop;
+  state::Folder* folder;  // null without --state
+  state::Audit& audit;
+  std::array<Limits, 2> limits;  // without a token, and with one
+  std::vector<Device> devices;
+  int cuda_version = 0;
+
+  std::string driver_version{};
+  bool is_drained = false;
+  std::map<std::uint64_t, Lease> leases{};  // by number
+  std::map<std::string, TenantCounts> counts{};
+  std::map<std::string, std::string> warnings{};  // by topic
+
+  // Memory may have become free, or the devices on offer have changed. What follows comes later.
+  control::Callback changed{};
+};
+
+}  // namespace rgpu::pool

@@ -1,0 +1,129 @@
+#include "server/state/tokens.hpp"
+
+#include "proto/control/small_file.hpp"
+#include "proto/control/words.hpp"
+#include "proto/random.hpp"
+#include "proto/text.hpp"
+#include "proto/trust/tls.hpp"
+
+namespace rgpu::state {
+namespace {
+
+using control::Writing;
+
+constexpr std::string_view kIdentityHeading = "rgpu pool identity 1";
+
+}  // namespace
+
+void check_tenant(const std::string& name) {
+  constexpr std::size_t kLongest = 63;
+  auto is_plain = [](unsigned char letter) { return letter < 128 && std::isalnum(letter) != 0; };
+  auto is_allowed = [&](char letter) {
+    return is_plain(letter) || letter == '.' || letter == '_' || letter == '-';
+  };
+  if (name.empty() || name.size() > kLongest || !is_plain(name.front()) ||
+      !std::ranges::all_of(name, is_allowed)) {
+    throw std::invalid_argument(text("--tenant takes up to ", kLongest,
+                                     " letters, digits, '.', '_' ",
+                                     "and '-', with a letter or a digit first, not '", name, "'"));
+  }
+  if (name == kDefaultTenant) {
+    throw std::invalid_argument(
+        "the tenant 'default' stands for clients without tokens. Choose another name");
+  }
+}
+
+std::string token_name(std::uint64_t id) { return to_hex(bytes_of(id)); }
+
+bool Tokens::are_needed() {
+  const std::filesystem::path path = folder_.path() / "identity";
+  if (!std::filesystem::exists(std::filesystem::symlink_status(path))) return identity_.has_value();
+  const std::string content = control::read_small_file(path);
+  const auto secret =
+      content.starts_with(kIdentityHeading)
+          ? from_hex(control::trimmed(std::string_view(content).substr(kIdentityHeading.size())))
+          : std::nullopt;
+  if (!secret || secret->size() != sizeof(Secret)) {
+    throw std::runtime_error(text(path.string(), " is not a pool's identity of format 1. Copy it ",
+                                  "again from another server of the pool"));
+  }
+  identity_ = value_in<Secret>(*secret);
+  return true;
+}
+
+Secret Tokens::tls_key() const { return derive(identity_.value(), "TLS identity"); }
+
+Digest Tokens::sign(const Token& token) const {
+  return derive(identity_.value(), "token", {token.claims().bytes()});
+}
+
+// Its last two bytes vouch for the others, so that any server of the pool can tell a mistyped one.
+std::uint64_t Tokens::id_with(std::uint64_t random) const {
+  const std::uint64_t first = random << 16 >> 16;
+  const Digest check = derive(identity_.value(), "token id", {bytes_of(first)});
+  return first | std::uint64_t{check[0]} << 48 | std::uint64_t{check[1]} << 56;
+}
+
+std::uint64_t Tokens::id_called(std::string_view name) const {
+  const std::string bytes = from_hex(name).value_or("");
+  if (bytes.size() == sizeof(std::uint64_t) && identity_) {
+    const auto id = value_in<std::uint64_t>(bytes);
+    if (id == id_with(id)) return id;
+  }
+  throw std::invalid_argument(text("no token of this pool has ",
+                                   name.size() <= 20 ? text("the id '", name, "'") : "that id",
+                                   ". See rgpud token list"));
+}
+
+Token Tokens::create(const std::string& tenant, std::int64_t expires, std::uint64_t quota_mib) {
+  if (!are_needed()) {
+    control::write_small_file(
+        folder_.path() / "identity",
+        text(kIdentityHeading, "\n", to_hex(bytes_of(random_value<Secret>())), "\n"),
+        Writing::kOnce);
+    are_needed();
+  }
+  Token token{id_with(random_value<std::uint64_t>()), expires, quota_mib, tenant,
+              tls::public_key(tls_key())};
+  token.signature = sign(token);
+  stored::Token record;
+  record.set_tenant(tenant);
+  record.set_created(control::seconds_since_1970());
+  record.set_expires(expires);
+  record.set_quota_mib(quota_mib);
+  control::write_small_file(folder_.path() / "tokens" / token_name(token.id),
+                            record.SerializeAsString(), Writing::kDurable);
+  return token;
+}
+
+Token Tokens::check(std::string_view words) const {
+  constexpr std::string_view kRemedy = ". Ask the pool's administrator for a new one";
+  Token token;
+  try {
+    token = Token::parse(words);
+  } catch (const std::invalid_argument& error) {
+    throw std::runtime_error(text("the token is not valid: ", error.what(), kRemedy));
+  }
+  if (!same_secret(bytes_of(sign(token)), bytes_of(token.signature))) {
+    throw std::runtime_error(text("the token is not valid: this pool did not sign it", kRemedy));
+  }
+  const std::string which = text("the token ", token_name(token.id), " of tenant ", token.tenant);
+  if (is_revoked(token.id)) throw std::runtime_error(text(which, " is revoked", kRemedy));
+  if (token.expires != 0 && control::seconds_since_1970() >= token.expires) {
+    throw std::runtime_error(
+        text(which, " expired at ", control::time_text(token.expires), kRemedy));
+  }
+  return token;
+}
+
+void Tokens::revoke(std::uint64_t id) const {
+  control::write_small_file(folder_.path() / "revoked" / token_name(id), "", Writing::kOnce);
+}
+
+// A folder that cannot be searched must not let a revoked token in.
+bool Tokens::is_revoked(std::uint64_t id) const {
+  return access((folder_.path() / "revoked" / token_name(id)).c_str(), F_OK) == 0 ||
+         errno == EACCES;
+}
+
+}  // namespace rgpu::state

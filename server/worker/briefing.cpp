@@ -1,0 +1,58 @@
+#include "server/worker/briefing.hpp"
+
+#include <dlfcn.h>
+#include <grp.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+
+#include "proto/link/tcp/socket.hpp"
+#include "proto/text.hpp"
+#include "proto/trust/tls.hpp"
+#include "server/places.hpp"
+#include "server/worker/monitor/library.hpp"
+
+namespace rgpu::worker {
+namespace {
+
+Briefing orders;
+
+// The libraries are loaded first, since the tenant's user may not be able to reach them. A failure
+// to load one is reported by whoever needs it.
+void become_tenant(const std::string& driver_path) {
+  dlopen(driver_path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  dlopen(nvml_path(driver_path).c_str(), RTLD_NOW | RTLD_LOCAL);
+  const uid_t user = orders.user;
+  if (chdir("/") != 0 || setgroups(0, nullptr) != 0 || setresgid(user, user, user) != 0 ||
+      setresuid(user, user, user) != 0) {
+    throw std::runtime_error(text("cannot become user ", user, ": ", errno_text(errno)));
+  }
+  // The driver's cache of compiled kernels would otherwise be in rgpud's home.
+  setenv("CUDA_CACHE_PATH", text("/proc/self/fd/", kCacheDescriptor, "/driver").c_str(), 1);
+}
+
+}  // namespace
+
+void take_briefing(const std::string& driver_path) {
+  tcp::limit_read_time(kDaemonDescriptor, std::chrono::seconds(kLinkTimeoutSeconds));
+  if (recv(kDaemonDescriptor, &orders, sizeof orders, MSG_WAITALL) != sizeof orders ||
+      orders.version != kBriefingVersion) {
+    throw std::runtime_error(
+        "rgpud has stopped, or is of another release than its files. Restart it");
+  }
+  tcp::limit_read_time(kDaemonDescriptor, std::chrono::seconds(0));
+  if (orders.is_encrypted) tls::load(parts_folder() / tls::kModuleFile);
+  if (orders.user != 0) become_tenant(driver_path);
+  if (orders.has_seal &&
+      (prctl(PR_SET_DUMPABLE, 0) != 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0)) {
+    throw std::runtime_error(text("cannot give up privileges: ", errno_text(errno)));
+  }
+}
+
+const Briefing& briefing() { return orders; }
+
+std::optional<Secret> tls_key(WorkerDescriptor descriptor) {
+  if (!orders.is_encrypted) return std::nullopt;
+  return orders.tls_keys.at(descriptor - kLinkDescriptor);
+}
+
+}  // namespace rgpu::worker

@@ -1,0 +1,13 @@
+// The process that has NVML open for rgpud. What the two say is in server/readings.hpp.
+#pragma once
+
+#include <string>
+
+#include "proto/fd.hpp"
+
+namespace rgpu::worker {
+
+// Returns when rgpud has gone.
+void watch_devices(const Fd& daemon, const std::string& driver_path);
+
+}  // namespace rgpu::worker
