@@ -64,7 +64,7 @@ def server(serve):
     return serve("--device", "cpu")
 
 
-@pytest.fixture(params=["0", "1"], ids=["fast", "sync"])
+@pytest.fixture(params=["0", pytest.param("1", marks=pytest.mark.plain_only)], ids=["fast", "sync"])
 def mode(request):
     return {"RGPU_SYNC": request.param}
 

@@ -15,7 +15,11 @@ Trouble trouble_in(const std::exception& error) {
                     : dynamic_cast<const tls::Failure*>(&error) != nullptr   ? Trouble::kNotRgpud
                     : dynamic_cast<const LinkError*>(&error) != nullptr      ? Trouble::kUnreachable
                                                                              : Trouble::kNotRgpud;
-  return {kind, error.what()};
+  // How a release without pools refuses what they need.
+  const std::string cause = error.what();
+  const bool is_old = cause.find("no channel of kind") != cause.npos ||
+                      cause.find("is not one that rgpud") != cause.npos;
+  return {kind, is_old ? cause + ". Upgrade rgpud" : cause};
 }
 
 }  // namespace
@@ -89,7 +93,7 @@ void Line::greet() {
     connection_->secure(tls::Role::kPoolClient, token_->pool);
     request_.set_token(token_->str());
   }
-  connection_->read_messages([this](Bytes message) {
+  connection_->read_messages(control::Connection::Pace::kAny, [this](Bytes message) {
     control::Response response;
     if (!response.ParseFromArray(message.data(), static_cast<int>(message.size())))
       throw ProtocolError("its answer is damaged");

@@ -112,7 +112,7 @@ std::vector<Address> parse_server_list(std::string_view list, const char* source
 
 std::vector<Address> read_server_file(const std::string& path) {
   const YamlNode file =
-      YamlNode::parse(path, quote_bracketed_addresses(control::read_small_file(path)));
+      YamlNode::parse(path, quote_bracketed_addresses(control::read_text_file(path)));
   const YamlNode* list = file.find("servers");
   if (list == nullptr || list->kind != YamlNode::kList || list->items.empty()) {
     throw(list != nullptr ? *list : file)
@@ -144,12 +144,10 @@ std::optional<Token> find_token(const std::optional<std::string>& file) {
         "--token-file takes a file's name, not the token. Put that in a file, or in RGPU_TOKEN");
   }
   const std::string content =
-      file ? control::read_small_file(*file) : std::string(setting(kVariable));
-  std::string_view words = content;
-  if (words.starts_with("\xef\xbb\xbf")) words.remove_prefix(3);
+      file ? control::read_text_file(*file) : std::string(setting(kVariable));
   tls::load(tls_module_path());
   try {
-    return Token::parse(trimmed(words));
+    return Token::parse(trimmed(content));
   } catch (const std::invalid_argument& error) {
     throw std::invalid_argument(text("the token in ", file.value_or(kVariable), " is not valid: ",
                                      error.what(), ". Copy all that `rgpud token create` printed"));

@@ -26,7 +26,10 @@ void Connection::read(std::size_t size, Handler then) {
   await_input();
 }
 
-void Connection::read_messages(Handler handler) { read(0, std::move(handler)); }
+void Connection::read_messages(Pace pace, Handler handler) {
+  pace_ = pace;
+  read(0, std::move(handler));
+}
 
 void Connection::secure(tls::Role role, const Secret& key) {
   tls_.emplace(role, key);
@@ -136,6 +139,8 @@ void Connection::deliver_frames() {
     const std::string body = input_.substr(sizeof header, header.body_size);
     input_.erase(0, sizeof header + header.body_size);
     if (!is_next) throw Goodbye(printable(bytes_in(body)));
+    if (pace_ == Pace::kInTurns && (!input_.empty() || !output_.empty()))
+      throw ProtocolError("a request came before the answer to the last one was read");
     ++received_;
     const Handler handler = handler_;  // which may replace itself
     handler(bytes_in(body));

@@ -28,8 +28,11 @@ class Connection : public std::enable_shared_from_this<Connection> {
   // From here on, frames are inside TLS. Those that are sent wait for the handshake.
   void secure(tls::Role role, const Secret& key);
 
-  // Gives each Control frame's body to the handler.
-  void read_messages(Handler handler);
+  // Gives each Control frame's body to the handler. With kInTurns, the peer must have read the
+  // answer to one before it sends the next: so a flood of them takes no memory, and little of the
+  // loop.
+  enum class Pace { kAny, kInTurns };
+  void read_messages(Pace pace, Handler handler);
   void send(FrameType type, Bytes body);
 
   // Says the reason, and calls `then` when the peer has closed. Closing with unread bytes would
@@ -60,6 +63,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   bool has_shaken_hands_ = false;
 
   std::size_t wanted_ = 0;  // by read(); 0 for frames
+  Pace pace_ = Pace::kAny;
   Handler handler_;
   Callback after_goodbye_;
   std::string input_;

@@ -20,6 +20,20 @@ bool write_all(const Fd& file, std::string_view content) {
   return true;
 }
 
+// Each half of a surrogate pair is encoded by itself, which does for comments.
+std::string from_utf16(std::string_view bytes, bool is_big_endian) {
+  std::string out;
+  for (; bytes.size() >= 2; bytes.remove_prefix(2)) {
+    const unsigned unit = static_cast<unsigned char>(bytes[is_big_endian ? 0 : 1]) << 8 |
+                          static_cast<unsigned char>(bytes[is_big_endian ? 1 : 0]);
+    const int tails = unit < 0x80 ? 0 : unit < 0x800 ? 1 : 2;
+    out += static_cast<char>(std::array{0U, 0xc0U, 0xe0U}[tails] | unit >> 6 * tails);
+    for (int tail = tails - 1; tail >= 0; --tail)
+      out += static_cast<char>(0x80 | (unit >> 6 * tail & 0x3f));
+  }
+  return out;
+}
+
 }  // namespace
 
 std::string read_small_file(const std::string& path) {
@@ -38,6 +52,17 @@ std::string read_small_file(const std::string& path) {
           text(path, " has more than 1 MiB. Check that it is the right file"));
   }
   return content;
+}
+
+std::string read_text_file(const std::string& path) {
+  std::string raw = read_small_file(path);
+  if (raw.starts_with("\xff\xfe") || raw.starts_with("\xfe\xff"))
+    raw = from_utf16(raw, raw.front() == '\xfe');
+  std::string plain;
+  for (std::size_t i = raw.starts_with("\xef\xbb\xbf") ? 3 : 0; i < raw.size(); ++i) {
+    if (raw[i] != '\r' || raw[i + 1] != '\n') plain += raw[i] == '\r' ? '\n' : raw[i];
+  }
+  return plain;
 }
 
 void give_to_folders_owner(const std::filesystem::path& path) {

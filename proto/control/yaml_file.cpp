@@ -53,24 +53,11 @@ class Converter {
   int nodes_ = 0;
 };
 
-// yaml-cpp would take a carriage return that is alone for part of a word.
-std::string with_plain_line_ends(const std::string& raw) {
-  if (raw.find('\0') != std::string::npos) return raw;  // UTF-16, which it converts
-  std::string plain;
-  for (std::size_t i = 0; i < raw.size(); ++i) {
-    if (raw[i] != '\r')
-      plain += raw[i];
-    else if (raw[i + 1] != '\n')
-      plain += '\n';
-  }
-  return plain;
-}
-
 // yaml-cpp takes some such lines for the rest of the line before.
 void refuse_tabs(const std::string& path, const std::string& content) {
   for (int number = 0; const std::string_view line : split(content, '\n')) {
     ++number;
-    const std::size_t first = line.find_first_not_of(std::string_view(" \t\r\0", 4));
+    const std::size_t first = line.find_first_not_of(" \t");
     if (first != line.npos && line[first] != '#' && line.find('\t') < first) {
       throw std::invalid_argument(
           text(path, ", line ", number, ": it is indented with a tab. YAML needs spaces"));
@@ -80,8 +67,7 @@ void refuse_tabs(const std::string& path, const std::string& content) {
 
 }  // namespace
 
-YamlNode YamlNode::parse(const std::string& path, const std::string& file) {
-  const std::string content = with_plain_line_ends(file);
+YamlNode YamlNode::parse(const std::string& path, const std::string& content) {
   refuse_tabs(path, content);
   Converter converter(path);
   try {

@@ -11,7 +11,7 @@ struct YamlNode {
   enum Kind { kNothing, kWords, kList, kMap };
 
   // `path` is for messages. Throws std::invalid_argument.
-  static YamlNode parse(const std::string& path, const std::string& file);
+  static YamlNode parse(const std::string& path, const std::string& content);
 
   // "PATH, line 3: CAUSE".
   std::invalid_argument mistake(const std::string& cause) const;

@@ -46,7 +46,7 @@ inline std::string value_for(const CLI::Option& option, const control::YamlNode&
 
 // Sets the options that the command line has left out. Throws std::invalid_argument.
 inline void apply_config_file(CLI::App& app, const std::string& path) {
-  const auto file = control::YamlNode::parse(path, control::read_small_file(path));
+  const auto file = control::YamlNode::parse(path, control::read_text_file(path));
   if (file.kind != control::YamlNode::kMap && file.kind != control::YamlNode::kNothing) {
     throw file.mistake(
         "it is not a map. Write a line such as 'listen: 0.0.0.0:56001' for each option");

@@ -66,14 +66,17 @@ void Desk::serve(Peer& peer) {
   Visit& visit = open_visit(peer);
   visit.is_secure = is_secure;
   if (is_secure) peer.connection().secure(tls::Role::kPoolServer, tokens_->tls_key());
-  peer.connection().read_messages([this, &visit](Bytes message) { answer(visit, parse(message)); });
+  peer.connection().read_messages(control::Connection::Pace::kInTurns,
+                                  [this, &visit](Bytes message) { answer(visit, parse(message)); });
 }
 
 const Credentials& Desk::identify(Visit& visit, const std::string& token) {
+  if (visit.has_resumed) throw ProtocolError("a connection that has resumed takes no requests");
   if (visit.who) return *visit.who;
   Credentials who;
   if (visit.is_secure) {
     const Token checked = tokens_->check(token);
+    visit.token = token;
     who = {checked.tenant, checked.id, checked.quota_mib * control::kMib};
   }
   visit.peer.establish(who.tenant, who.has_token());
@@ -178,6 +181,7 @@ void Desk::wait(Visit& visit, pool::Wish wish, bool insecure_data) {
 
 void Desk::grant(Visit& visit, const pool::Wish& wish, const std::vector<pool::Share>& shares,
                  bool insecure_data) {
+  if (wish.who.has_token()) tokens_->check(visit.token);  // it may have expired in the queue
   if (wish.who.has_token() &&
       pool::Ledger(pool_).of(wish.who.tenant).leases >= kMaxLeasesOfTenant) {
     throw std::runtime_error(text("tenant ", wish.who.tenant, " has its limit of ",
@@ -189,7 +193,8 @@ void Desk::grant(Visit& visit, const pool::Wish& wish, const std::vector<pool::S
 
 void Desk::give_hold(Visit& visit, Lease& lease, bool insecure_data) {
   pool::Hold& hold =
-      leases_.add_hold(lease, lease.who.has_token() && !(insecure_data && policy.insecure_data));
+      leases_.add_hold(lease, visit.who.value().token,
+                       lease.who.has_token() && !(insecure_data && policy.insecure_data));
   attach(visit, hold);
   Response response;
   control::Lease& given = *response.mutable_lease();
@@ -234,7 +239,8 @@ void Desk::resume(Visit& visit, const control::Resume& request) {
     return visit.peer.dismiss("the lease has ended while the server was out of reach");
   }
   visit.peer.establish(lease->who.tenant, lease->who.has_token());
-  visit.who = lease->who;
+  visit.who = Credentials{lease->who.tenant, hold->token};
+  visit.has_resumed = true;
   const auto earlier =
       std::ranges::find_if(visits_, [&](const auto& entry) { return entry.second->hold == key; });
   if (earlier != visits_.end()) {
@@ -271,6 +277,7 @@ void Desk::serve_administrator(Peer& peer) {
     throw ProtocolError("only root and rgpud's own user may give orders");
   Visit& visit = open_visit(peer);
   peer.connection().read_messages(
+      control::Connection::Pace::kInTurns,
       [this, &visit](Bytes message) { obey(visit, parse(message).order()); });
 }
 

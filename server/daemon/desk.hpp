@@ -34,6 +34,8 @@ class Desk {
   struct Visit {
     Peer& peer;
     bool is_secure = false;
+    bool has_resumed = false;
+    std::string token{};
     std::optional<pool::Credentials> who{};
     std::optional<Key> hold{};
     std::optional<pool::Queue::Ticket> ticket{};

@@ -13,6 +13,7 @@ using std::chrono::seconds;
 
 constexpr seconds kHandshakeLimit{5};
 constexpr std::size_t kMaxRequest = 16 << 10;
+constexpr int kSendBuffer = 32 << 10;
 constexpr std::size_t kMaxHandshakes = 1024;
 constexpr std::size_t kMaxConnections = 4096;
 constexpr std::size_t kMaxOfTenant = 1024;
@@ -66,6 +67,7 @@ void Peer::establish(const std::string& tenant, bool has_token) {
   ++peers_.established_;
   tenant_ = tenant;
   tcp::limit_unacknowledged_time(connection_->socket());
+  setsockopt(connection_->socket(), SOL_SOCKET, SO_SNDBUF, &kSendBuffer, sizeof kSendBuffer);
 }
 
 void Peer::dismiss(const std::string& words) {

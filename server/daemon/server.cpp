@@ -128,12 +128,16 @@ void Server::listen() {
   if (!folder_) return;
   try {
     administrator_.emplace(loop_, folder_->admin_socket(), 0600);
+  } catch (const LinkError& error) {
+    throw std::runtime_error(text("cannot listen on ", folder_->admin_socket().string(), ": ",
+                                  error.what(), ". Give --state a folder on a local disk"));
+  }
+  try {
     rendezvous_.emplace(loop_, workers_.rendezvous(), 0);
   } catch (const LinkError& error) {
-    throw std::runtime_error(
-        text("cannot listen on ",
-             administrator_ ? workers_.rendezvous() : folder_->admin_socket().string(), ": ",
-             error.what(), ". End the process that has it; `ss -xlp` shows which"));
+    log::warn(pool_.warnings["rendezvous"] =
+                  text("earlier workers cannot come back to ", workers_.rendezvous(), ": ",
+                       error.what(), ". End the process that has that socket, and restart rgpud"));
   }
 }
 

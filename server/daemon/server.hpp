@@ -32,6 +32,8 @@ class Server {
 
   const Options& options_;
   control::Loop loop_;
+  control::Timer settling_{loop_};
+  control::Timer ticking_{loop_};
   std::unique_ptr<state::Folder> folder_;
   std::unique_ptr<state::Tokens> tokens_;
   std::optional<Endpoint> endpoint_;
@@ -56,8 +58,6 @@ class Server {
   std::optional<Listener> administrator_;
   std::optional<Listener> metrics_;
 
-  control::Timer settling_{loop_};
-  control::Timer ticking_{loop_};
   control::Clock::time_point workers_due_;
 };
 

@@ -7,6 +7,9 @@ namespace {
 
 constexpr std::chrono::seconds kLongestWait{5};
 
+// Goes with a grant, so that a run of small allocations asks once.
+constexpr std::uint64_t kMostExtra = 64 << 20;
+
 }  // namespace
 
 void Grants::serve(Lease& lease, Worker& worker) {
@@ -68,11 +71,17 @@ void Grants::answer(const Question& question) {
     again.is_measured = true;
     return watcher_.measure([this, again] { answer(again); });
   }
-  const bool fits = bytes <= room && bytes <= kMostInAccount - worker.granted[account];
+  const bool fits =
+      bytes <= room && bytes <= kMostInAccount - std::min(kMostInAccount, worker.granted[account]);
   if ((!fits || (kind == Petition::kRoom && room != kNoLimit)) && is_about_to_be_freed(question)) {
     return parked_.push_back(question);
   }
-  if (kind != Petition::kRoom && fits) add_to_grant(worker, account, bytes);
+  if (kind != Petition::kRoom && fits) {
+    const std::uint64_t extra =
+        kind == Petition::kTake ? std::min(kMostExtra, (room - bytes) / 4) : 0;
+    add_to_grant(worker, account, bytes + extra);
+    worker.tally()->spare[account] += extra;
+  }
   if (!fits) ++pool_.counts[lease.who.tenant].allocations_refused;
   worker.line->write(bytes_of(kind == Petition::kRoom ? room : std::uint64_t{fits}));
   serve(lease, worker);

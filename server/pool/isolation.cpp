@@ -117,11 +117,17 @@ Fd Isolation::cache_of(const std::string& tenant, std::uint32_t user) {
 
 // The driver passes over a GPU that it may not open, as it does in a device cgroup. Each is covered
 // with a file that only root may open.
-control::Callback Isolation::closing_other_devices(const Lease& lease) const {
+control::Callback Isolation::closing_other_devices(const Lease& lease) {
   auto files = can_mount_ ? gpu_files() : decltype(gpu_files()){};
   for (const Share& share : lease.shares) {
     const std::uint32_t minor = pool_.devices[share.device].reading.minor;
-    if (minor == Reading::kUnknown) return {};
+    if (minor == Reading::kUnknown) {
+      constexpr const char* kWords =
+          "NVML does not say which device file is a GPU's, so workers can open all of them";
+      if (files.size() > 1 && pool_.warnings.try_emplace("device files", kWords).second)
+        log::warn(kWords);
+      return {};
+    }
     files.erase(minor);
   }
   if (files.empty()) return {};

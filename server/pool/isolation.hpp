@@ -24,7 +24,7 @@ class Isolation {
   static Fd cache_of(const std::string& tenant, std::uint32_t user);
 
   // For a worker, before its exec: it can then open only the lease's /dev/nvidiaN.
-  control::Callback closing_other_devices(const Lease& lease) const;
+  control::Callback closing_other_devices(const Lease& lease);
 
   // Whether a tenant's user can read the file.
   bool can_be_read(const std::filesystem::path& file) const;

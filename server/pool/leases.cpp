@@ -46,7 +46,7 @@ Leases::Leases(Pool& pool, seconds idle_limit) : pool_(pool), idle_limit_(idle_l
     }
     if (!lease.has_ended) log::info("lease ", number, " is restored");
     if (lease.holds.empty() && !lease.is_kept())
-      end(lease, "its programs did not outlast the machine");
+      end(lease, "the machine has restarted, or the state folder has moved");
   }
 }
 
@@ -66,8 +66,8 @@ Lease& Leases::grant(const Wish& wish, const std::vector<Share>& shares, const s
   return lease;
 }
 
-Hold& Leases::add_hold(Lease& lease, bool is_encrypted) {
-  Hold hold{.key = random_value<Key>(), .is_encrypted = is_encrypted};
+Hold& Leases::add_hold(Lease& lease, std::uint64_t token, bool is_encrypted) {
+  Hold hold{.key = random_value<Key>(), .is_encrypted = is_encrypted, .token = token};
   if (lease.who.has_token()) hold.secret = random_value<Secret>();
   by_key_[hold.key] = &lease;
   lease.last_active = Clock::now();

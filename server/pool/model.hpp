@@ -45,6 +45,7 @@ struct Hold {
   Key key{};
   std::optional<Secret> secret{};  // with a token
   bool is_encrypted = false;
+  std::uint64_t token = 0;  // which need not be the lease's
 
   // Tells the client why. Null after a restart, until the client has come back.
   std::function<void(const std::string&)> on_end{};

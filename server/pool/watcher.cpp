@@ -11,6 +11,7 @@ using std::chrono::seconds;
 // A driver that has to wake many GPUs starts slowly.
 constexpr seconds kFirstPatience{30};
 constexpr seconds kPatience{2};
+constexpr std::chrono::milliseconds kWithLeases{900};
 constexpr seconds kWhenIdle{5};
 
 }  // namespace
@@ -34,9 +35,9 @@ void Watcher::measure(control::Callback then) {
 }
 
 void Watcher::tick() {
-  const bool is_due = Clock::now() >= last_begun_ + kWhenIdle;
-  if (!line_ && may_restart_ && is_due) start();
-  if (line_ && !is_asking_ && (is_due || !pool_.leases.empty())) begin();
+  const Clock::duration age = Clock::now() - last_begun_;
+  if (!line_ && may_restart_ && age >= kWhenIdle) start();
+  if (line_ && !is_asking_ && age >= (pool_.leases.empty() ? kWhenIdle : kWithLeases)) begin();
 }
 
 void Watcher::begin() {
@@ -105,7 +106,9 @@ void Watcher::lose(const std::string& cause) {
   const std::string words =
       "without NVML, faults of GPUs and the memory of contexts and libraries go unnoticed: " +
       cause;
-  if (std::exchange(pool_.warnings["nvml"], words) != words) log::write_info(words);
+  if (std::exchange(pool_.warnings["nvml"], words) != words) {
+    pool_.folder != nullptr ? log::warn(words) : log::info(words);
+  }
   std::exchange(line_, nullptr)->close();
   patience_.cancel();
   is_asking_ = false;

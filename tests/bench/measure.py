@@ -5,15 +5,21 @@ figure against the delay that a relay adds. Exits 1 if a target is missed.
 """
 
 import argparse
+import contextlib
+import os
 import re
+import shutil
 import statistics
 import sys
 import tempfile
+import time
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 from support.guest import Guest, why_no_guest, words
-from support.tree import TOP, Tree, figures
+from support.pool import create_token
+from support.tree import TOP, Tree, figures, run
 
 STATE = (
     "ctx_get_current",
@@ -64,6 +70,18 @@ SHM_RATIOS = [
 
 SOFT_ROCE_RATIOS = [
     Ratio(f"{way}_pinned_64MiB", "ib_write_bw", "GB/s", at_least=0.8) for way in ("htod", "dtoh")
+]
+
+TLS_RATIOS = [
+    Ratio(name, f"plain {name}", unit)
+    for name, unit in (
+        ("launch_sync", "us"),
+        ("burst_launch_total", "us"),
+        ("htod_pinned_64MiB", "GB/s"),
+        ("dtoh_pinned_64MiB", "GB/s"),
+        ("infer_step_new_input", "us"),
+        ("first_context", "ms"),
+    )
 ]
 
 # None is a count without a target.
@@ -181,6 +199,47 @@ def measure_on_host(tree, count):
     yield from section("shared memory", SHM_RATIOS, on_shm)
 
 
+def lease_ms(tree, servers):
+    """All of `rgpu run -n 1 -- true`, from its start to its end."""
+    pool = ",".join(server.address for server in servers)
+    times = []
+    for _ in range(5):
+        start = time.perf_counter()
+        run(
+            [tree.rgpu, "run", "--server_list", pool, "-n", "1", "--", "true"],
+            timeout=None,
+            check=True,
+        )
+        times.append(1000 * (time.perf_counter() - start))
+    return statistics.median(times)
+
+
+def one_round_in_pool(tree, servers):
+    def costs(*flags):
+        words = tree.through(servers[0], "--transport", "tcp", *flags)
+        return figures([*words, tree.root / "bench/proxy_cost", "start", "launch", "copy", "infer"])
+
+    plain = {f"plain {name}": value for name, value in costs("--insecure-data").items()}
+    return plain | costs() | {"lease": lease_ms(tree, servers)}
+
+
+def measure_pool(tree, count):
+    with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as running:
+        running.enter_context(
+            mock.patch.dict(os.environ, RGPU_TOKEN=create_token(tree, folder, "a"))
+        )
+        servers = []
+        for name in "123":
+            Path(folder, name).mkdir()
+            shutil.copy(Path(folder, "identity"), Path(folder, name))
+            flags = ["--state", Path(folder, name), "--insecure-data", "--no-self-test"]
+            servers.append(running.enter_context(tree.serve("--driver", tree.null_driver, *flags)))
+        rounds = list(repeat(count, one_round_in_pool, tree, servers))
+    yield from section("TLS on loopback", TLS_RATIOS, rounds)
+    lease = statistics.median(measured["lease"] for measured in rounds)
+    yield f"{'lease_from_3_servers':28}{lease:9.3g} ms" + verdict("at most 50", lease <= 50)
+
+
 def measure_in_guest(tree, count):
     if reason := why_no_guest("soft-roce"):
         yield f"\nSoft-RoCE: MISSED, as {reason}"
@@ -191,10 +250,12 @@ def measure_in_guest(tree, count):
 
 
 def main():
-    places = {"host": measure_on_host, "guest": measure_in_guest}
+    places = {"host": measure_on_host, "pool": measure_pool, "guest": measure_in_guest}
     parser = argparse.ArgumentParser(prog="tests/bench/run", description=__doc__)
     parser.add_argument("--rounds", type=int, default=9, help="at least 9, the default")
-    parser.add_argument("--only", choices=places, help="TCP and shared memory, or Soft-RoCE")
+    parser.add_argument(
+        "--only", choices=places, help="TCP and shared memory; TLS and leases; or Soft-RoCE"
+    )
     options = parser.parse_args()
     if options.rounds < 9:
         parser.error("fewer than 9 rounds measure the machine's noise")

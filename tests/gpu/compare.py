@@ -17,6 +17,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+from gpu.shares import check_shares
 from support.tree import TOP, Tree, figures, put_nvcc_on_path, run
 
 LINKS = ("tcp", "shm")
@@ -239,6 +240,7 @@ def main():
             print("native runtime:", native_runtime(tree, major, folder, not options.driver))
         through = {link: tree.through(server, "--transport", link) for link in LINKS}
         counts, transcripts, times = compare(chosen, native_env, through)
+        counts["failed"] += 0 if options.names else check_shares(tree, server)
         try:
             times |= {} if options.names else time_calls(tree, native_env, through)
         except (RuntimeError, subprocess.TimeoutExpired) as error:

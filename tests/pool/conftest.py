@@ -8,6 +8,7 @@ from support.tree import run
 
 @pytest.fixture(autouse=True)
 def clients_keep_out_of_home(tmp_path, monkeypatch):
+    (tmp_path / "home").mkdir()
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     for name in ("XDG_CONFIG_HOME", "XDG_STATE_HOME"):
         monkeypatch.delenv(name, raising=False)
@@ -29,6 +30,16 @@ def station(tree, tmp_path):
         if each.server:
             each.stop(signal.SIGTERM)
         assert "Sanitizer" not in each.log()
+
+
+@pytest.fixture
+def spied(tree, station, tmp_path):
+    """Starts a server of two devices, and gives it with the file that tells its NVML of a fault."""
+    (tmp_path / "libcuda.so.1").symlink_to(tree.cpu_device)
+    (tmp_path / "libnvidia-ml.so.1").symlink_to(tree.program("libspy_nvml.so"))
+    env = {"SPY_FAULT": str(tmp_path / "fault"), "RGPU_CPU_DEVICES": "2"}
+    flags = ["--driver", tmp_path / "libcuda.so.1"]
+    return lambda **options: (station(*flags, env=env, **options), tmp_path / "fault")
 
 
 @pytest.fixture

@@ -63,6 +63,22 @@ def test_check_fails_without_a_working_device(tree):
         assert result.returncode == 1 and cause in result.stdout
 
 
+def test_the_units_capabilities_are_enough(station, tenant, root, tmp_path):
+    unit = (TOP / "deploy/systemd/rgpud.service").read_text()
+    names = re.findall(r"CAP_(\w+)", re.search("CapabilityBoundingSet=.*", unit)[0])
+    kept = ",".join(["-all", *(f"+{name.lower()}" for name in names)])
+    server = station(
+        "--cache", tmp_path / "c", prefix=["setpriv", "--no-new-privs", "--bounding-set", kept]
+    )
+    program = tenant(server, "-n", "1", token=server.token("a"))
+    assert program.ask("module 0 2") == [0] and any((tmp_path / "c/v1/a").iterdir())
+    server.stop(signal.SIGTERM)
+    server.start()
+    assert server.order("lease", "end", "1").returncode == 0
+    assert eventually(lambda: program.ask("devices") == [UNAVAILABLE], 5)
+    assert "warning" not in server.log()
+
+
 def test_leases_are_listed_ended_and_audited(station, tenant):
     server = station()
     program = tenant(server, "-m", "500", token=server.token("a"))
@@ -127,15 +143,6 @@ def test_a_drained_server_turns_its_queue_away(station, tenant):
     assert server.get("/healthz") == "ok\n"
 
 
-@pytest.fixture
-def spied(tree, station, tmp_path):
-    """A server of two devices, and the file that tells its NVML of a fault."""
-    (tmp_path / "libcuda.so.1").symlink_to(tree.cpu_device)
-    (tmp_path / "libnvidia-ml.so.1").symlink_to(tree.program("libspy_nvml.so"))
-    env = {"SPY_FAULT": str(tmp_path / "fault"), "RGPU_CPU_DEVICES": "2"}
-    return station("--driver", tmp_path / "libcuda.so.1", env=env), tmp_path / "fault"
-
-
 @pytest.mark.parametrize(
     ("fault", "words"),
     [
@@ -147,7 +154,7 @@ def spied(tree, station, tmp_path):
 def test_a_faulty_gpu_is_not_offered_until_it_is_undrained(
     spied, tenant, rgpu, devices, fault, words
 ):
-    server, told = spied
+    server, told = spied()
     assert tenant(server, "--filter", "device.id=1").take("plain", 1)
     told.write_text(fault)
     assert eventually(lambda: devices(server)[0]["state"] == "faulty", 10)
@@ -163,7 +170,7 @@ def test_a_faulty_gpu_is_not_offered_until_it_is_undrained(
 
 
 def test_an_xid_that_a_program_caused_is_no_fault(spied, tenant, devices):
-    server, told = spied
+    server, told = spied()
     assert tenant(server).take("plain", 1)
     told.write_text("xid 0 31")
     assert eventually(lambda: told.read_text() == "", 10)

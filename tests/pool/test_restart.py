@@ -91,4 +91,4 @@ def test_a_later_format_is_refused_untouched(station, tmp_path):
     (tmp_path / "format").write_text("rgpu state 2\n")
     with pytest.raises(RuntimeError, match="Upgrade rgpud"):
         station(state=tmp_path)
-    assert [path.name for path in tmp_path.iterdir()] == ["format"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["format", "home"]

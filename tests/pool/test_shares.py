@@ -1,14 +1,17 @@
 """What a program sees of its share, and that it cannot take more."""
 
 import json
+import re
 import sys
+from pathlib import Path
 
 import pytest
-from support.pool import OUT_OF_MEMORY, UNAVAILABLE
+from support.pool import OUT_OF_MEMORY, UNAVAILABLE, WAYS
 from support.tree import eventually, run
 
-WAYS = ["plain", "pitched", "managed", "array", "volume", "mipmap"]
-WAYS += ["async", "pooled", "virtual", "graph", "captured"]
+
+def context_switches(pid):
+    return int(re.search(r"\nvoluntary\D+(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
 
 
 @pytest.mark.parametrize(
@@ -125,6 +128,14 @@ def test_what_the_driver_takes_by_itself_counts_and_can_end_a_lease(server, tena
     assert within.works()
 
 
+def test_a_run_of_small_allocations_asks_rgpud_once(server, tenant):
+    program = tenant(server)
+    assert program.take("plain", 1)
+    before = context_switches(server.process.pid)
+    assert all(program.take("plain", 1) for _ in range(50))
+    assert context_switches(server.process.pid) - before < 20
+
+
 def test_nvml_shows_the_share(plain, serve, rgpu, tenant):
     server = serve("--device", "cpu:2")
     rgpu("request", "--server", server.address, "-m", "500", "--filter", "device.id=1")
@@ -133,7 +144,7 @@ def test_nvml_shows_the_share(plain, serve, rgpu, tenant):
 import json, pynvml
 pynvml.nvmlInit()
 device = pynvml.nvmlDeviceGetHandleByIndex(0)
-forms = [pynvml.nvmlDeviceGetMemoryInfo(device, version) for version in (None, pynvml.nvmlMemory_v2)]
+forms = [pynvml.nvmlDeviceGetMemoryInfo(device, form) for form in (None, pynvml.nvmlMemory_v2)]
 print(json.dumps([pynvml.nvmlDeviceGetCount(), *([m.total >> 20, m.used >> 20] for m in forms)]))
 """
     result = run([plain.rgpu, "client", "--", sys.executable, "-c", script])

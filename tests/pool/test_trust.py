@@ -123,6 +123,18 @@ def test_revoking_ends_leases_and_waiting_but_only_that_tokens(station, tenant, 
     assert other.works()
 
 
+def test_a_token_that_expires_keeps_its_lease_and_gets_no_other(station, tenant):
+    server = station()
+    token = server.token("a", "--expires", "3s")
+    running = tenant(server, "-n", "1", token=token)
+    assert running.take("plain", 1)
+    waiting = tenant(server, "-n", "1", token=token)
+    assert "place 1" in waiting.process.stderr.readline()
+    time.sleep(4)
+    assert running.works() and running.end() == ""
+    assert "expired at" in waiting.end()
+
+
 def test_one_token_opens_a_server_that_is_added_later(station, tenant, tmp_path):
     first = station()
     token = first.token("a")
@@ -337,10 +349,10 @@ def test_each_tenants_workers_have_a_user_and_no_privileges(station, tenant, roo
     assert users[0] == users[2] != users[1] and "0" not in users
 
 
-def test_a_worker_can_open_only_its_leases_device_files(station, tenant, root, isolated):
+def test_a_worker_can_open_only_its_leases_device_files(spied, tenant, root, isolated):
     own_dev = """mount -t tmpfs none /dev; mknod -m 666 /dev/null c 1 3
         for gpu in 0 1 2; do mknod -m 666 /dev/nvidia$gpu c 1 5; done; exec "$@" """
-    server = station("--device", "cpu:3", prefix=["unshare", "--mount", "sh", "-ec", own_dev, "-"])
+    server, _ = spied(prefix=["unshare", "--mount", "sh", "-ec", own_dev, "-"])
     assert tenant(server, "--filter", "device.id=1", token=server.token("a")).take("plain", 1)
     [worker] = server.server.workers()
     as_it = [
@@ -353,8 +365,5 @@ def test_a_worker_can_open_only_its_leases_device_files(station, tenant, root, i
         "--setgid",
         "60600",
     ]
-    assert [run([*as_it, "head", "-c1", f"/dev/nvidia{gpu}"]).returncode for gpu in range(3)] == [
-        1,
-        0,
-        1,
-    ]
+    opened = [run([*as_it, "head", "-c1", f"/dev/nvidia{minor}"]).stdout for minor in range(3)]
+    assert opened == ["\0", "", ""]

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 from support.guest import words
+from support.pool import sum_of_work
 from support.tensorrt import EXAMPLE
 from support.tree import TOP, run
 
@@ -52,6 +53,18 @@ def test_the_example(plain, guests, start_server, through, device):
     assert untimed.sub("", job.stdout) == untimed.sub("", native.stdout)
     assert json.loads(job.file("stats"))["transport"] == "rdma"
     assert ("two-sided" if device == "pvrdma" else "one-sided") in job.file("log")
+
+
+@pytest.mark.parametrize("device", ["soft-roce", "pvrdma"])
+def test_a_tenants_share(tree, guests, start_server, through, device):
+    script = f"""
+        RGPU_TOKEN=$({words(tree.rgpud)} token create --state /dev/shm/state-$$ --tenant a)
+        export RGPU_TOKEN
+    """
+    steps = (tree.program("tenant"), "take plain 65", "take plain 64", "work 3 0")
+    script += start_server().replace("--listen", "--state /dev/shm/state-$$ --listen")
+    job = guests(device).run(script + through(*steps, flags=("--transport", "rdma", "-m", "64")))
+    assert (job.stdout, job.stderr) == (f"2\n0\n0 {sum_of_work(3)}\n", "")
 
 
 def test_the_tensorrt_example(

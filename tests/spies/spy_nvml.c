@@ -20,8 +20,22 @@ typedef struct {
   unsigned long long data;
 } Event;
 
-int nvmlDeviceGetHandleByIndex_v2(unsigned index, void** device);
+int nvmlDeviceGetHandleByUUID(const char* uuid, void** device);
 int nvmlDeviceGetUtilizationRates(void* device, unsigned* rates);
+
+static void* device_at(unsigned long index) {
+  char uuid[64];
+  void* device = NULL;
+  snprintf(uuid, sizeof uuid, "GPU-72677075-2d63-7075-2d64-6576696365%02lx", index);
+  nvmlDeviceGetHandleByUUID(uuid, &device);
+  return device;
+}
+
+/* In the opposite order to the driver's. */
+int nvmlDeviceGetMinorNumber(void* device, unsigned* minor) {
+  *minor = device == device_at(0) ? 1 : 0;
+  return kSuccess;
+}
 
 /* The device that has a fault of this kind, or null. */
 static void* faulty(const char* kind, unsigned long long* number) {
@@ -32,8 +46,7 @@ static void* faulty(const char* kind, unsigned long long* number) {
   fclose(file);
   if (!has_line || strncmp(line, kind, strlen(kind)) != 0) return NULL;
   char* rest = NULL;
-  void* device = NULL;
-  nvmlDeviceGetHandleByIndex_v2(strtoul(line + strlen(kind), &rest, 10), &device);
+  void* device = device_at(strtoul(line + strlen(kind), &rest, 10));
   *number = strtoull(rest, NULL, 10);
   return device;
 }

@@ -9,6 +9,10 @@ from support.tree import Listener, run
 
 OUT_OF_MEMORY, UNAVAILABLE = 2, 46
 
+# Those in which `tenant` takes device memory.
+WAYS = ["plain", "pitched", "managed", "array", "volume", "mipmap"]
+WAYS += ["async", "pooled", "virtual", "graph", "captured"]
+
 
 def sum_of_work(seed):
     """What `tenant` must answer to `work SEED`."""
