@@ -40,7 +40,7 @@ inline constexpr const char* kCpuDevicePart = "lib/rgpu/cpu/libcuda.so.1";
 // The exit status of rgpud, and of a worker's probe, when the driver offers no device.
 inline constexpr int kExitNoDevice = 3;
 
-// That of a self-test, when another program has the device.
-inline constexpr int kExitBusy = 4;
+// That of a self-test, when it could not tell.
+inline constexpr int kExitNoVerdict = 4;
 
 }  // namespace rgpu

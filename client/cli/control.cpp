@@ -33,6 +33,7 @@ Control Control::from(std::unique_ptr<Line> line, const control::Lease& granted)
 Keeper::Keeper(control::Loop& loop, Control& control, control::Callback on_end)
     : line_(*control.line), pause_(loop) {
   constexpr std::chrono::milliseconds kPause{200};
+  line_.wait_for_answers();
   control::Request resume;
   resume.mutable_resume()->set_key(string_of(control.lease.key));
   if (control.lease.secret) resume.mutable_resume()->set_secret(string_of(*control.lease.secret));

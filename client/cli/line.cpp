@@ -84,7 +84,9 @@ void Line::greet() {
   getsockopt(connecting_.get(), SOL_SOCKET, SO_ERROR, &error, &size);
   if (error != 0) tcp::throw_link_error(error);
   watch_.reset();
+  if (is_patient_) patience_.cancel();
   tcp::tune(connecting_.get());
+  tcp::limit_unacknowledged_time(connecting_.get());
   connection_ = std::make_shared<control::Connection>(loop_, std::move(connecting_), kMaxBody);
   connection_->on_failure = [this](const std::exception& failure) { fail(trouble_in(failure)); };
   connection_->write(bytes_of(

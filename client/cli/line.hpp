@@ -33,6 +33,10 @@ class Line {
   // The same, and runs the loop until the answer comes. Throws std::runtime_error.
   control::Response call(const control::Request& request);
 
+  // From now on only connecting has a time limit. A server would take a connection that was given
+  // up for a hold that has ended.
+  void wait_for_answers() { is_patient_ = true; }
+
   void close();
 
   const Address& address() const { return address_; }
@@ -55,6 +59,7 @@ class Line {
   std::optional<control::Watch> watch_;
   std::shared_ptr<control::Connection> connection_;
   control::Timer patience_;
+  bool is_patient_ = false;
 };
 
 inline constexpr std::chrono::milliseconds kAnswerLimit{2500};

@@ -28,27 +28,27 @@ struct Options {
 
   Action action{};
   bool as_json = false;
+  bool is_local = false;
+  bool names_device = false;  // among the server's flags
+  bool is_lazy = false;
+  bool insecure_data = false;
+  bool no_audit = false;
 
   std::optional<Address> server;
   std::optional<std::string> server_list;
   std::optional<std::string> config;
   std::optional<std::string> token_file;
-  bool is_local = false;
   std::vector<std::string> server_flags;
-  bool names_device = false;  // among the server's flags
 
   control::Want want;
   std::vector<control::Filter> address_filters;  // which servers are not sent
   std::optional<std::chrono::milliseconds> timeout;
   std::chrono::seconds idle_timeout = std::chrono::hours(1);
   std::string lease;  // empty unless one is named
-  bool is_lazy = false;
 
   std::vector<client::Transport> transports = client::parse_transports("auto");
   std::string rdma_port;
-  bool insecure_data = false;
   std::string stats;
-  bool no_audit = false;
 
   // For net-perf the command is a program of ours, which has the shim built in.
   std::vector<std::string> command;

@@ -52,13 +52,17 @@ Desk::Visit& Desk::open_visit(Peer& peer) {
   return *visit;
 }
 
-void Desk::serve(Peer& peer) {
-  const bool is_secure = peer.preamble.greeting.purpose == Purpose::kSecureControl;
-  const bool needs_token = tokens_ != nullptr && tokens_->are_needed();
-  if (needs_token && !is_secure) {
+// The first token may be made at any time.
+void Desk::check_token_is_not_needed() const {
+  if (tokens_ != nullptr && tokens_->are_needed()) {
     throw ProtocolError("a token is needed. Give yours with --token-file or RGPU_TOKEN");
   }
-  if (is_secure && !needs_token) {
+}
+
+void Desk::serve(Peer& peer) {
+  const bool is_secure = peer.preamble.greeting.purpose == Purpose::kSecureControl;
+  if (!is_secure) check_token_is_not_needed();
+  if (is_secure && (tokens_ == nullptr || !tokens_->are_needed())) {
     throw ProtocolError(
         "this server is in no pool, so it cannot prove that it is in the token's. Copy the "
         "pool's identity into its --state, or leave the token out");
@@ -85,6 +89,7 @@ const Credentials& Desk::identify(Visit& visit, const std::string& token) {
 }
 
 void Desk::answer(Visit& visit, const Request& request) {
+  if (!visit.is_secure) check_token_is_not_needed();
   const bool takes_hold = request.has_lease() || request.has_join() || request.has_resume();
   if (takes_hold && (visit.hold || visit.ticket))
     throw ProtocolError("a connection holds one lease");
@@ -99,7 +104,10 @@ void Desk::answer(Visit& visit, const Request& request) {
     if (!lease.is_kept())
       throw std::runtime_error("that lease is a running command's. Take one with rgpu request");
     pool_.audit.note("lease_joined",
-                     {{"lease", lease.id}, {"tenant", who.tenant}, {"peer", visit.peer.name()}});
+                     {{"lease", lease.id},
+                      {"tenant", who.tenant},
+                      {"token", who.has_token() ? state::token_name(who.token) : ""},
+                      {"peer", visit.peer.name()}});
     return give_hold(visit, lease, request.join().insecure_data());
   }
   if (request.has_release()) {
@@ -181,7 +189,8 @@ void Desk::wait(Visit& visit, pool::Wish wish, bool insecure_data) {
 
 void Desk::grant(Visit& visit, const pool::Wish& wish, const std::vector<pool::Share>& shares,
                  bool insecure_data) {
-  if (wish.who.has_token()) tokens_->check(visit.token);  // it may have expired in the queue
+  // Either may have changed while it waited.
+  wish.who.has_token() ? void(tokens_->check(visit.token)) : check_token_is_not_needed();
   if (wish.who.has_token() &&
       pool::Ledger(pool_).of(wish.who.tenant).leases >= kMaxLeasesOfTenant) {
     throw std::runtime_error(text("tenant ", wish.who.tenant, " has its limit of ",

@@ -41,6 +41,7 @@ class Desk {
     std::optional<pool::Queue::Ticket> ticket{};
   };
 
+  void check_token_is_not_needed() const;
   Visit& open_visit(Peer& peer);
   void answer(Visit& visit, const control::Request& request);
   const pool::Credentials& identify(Visit& visit, const std::string& token);

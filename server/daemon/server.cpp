@@ -158,9 +158,21 @@ void Server::run() {
   }
   if (!options_.is_private) watcher_.start();
   watcher_.measure([this, unused] { health_.test(unused, [this] { open_doors(); }); });
-  loop_.run();
+  run_loop();
   if (!folder_) end_all();
   audit_.note("stopped", {});
+}
+
+// Once it serves, a lack of processes or descriptors is no reason to stop.
+void Server::run_loop() {
+  for (;;) {
+    try {
+      return loop_.run();
+    } catch (const std::runtime_error& error) {
+      if (!ticking_.is_set()) throw;
+      log::warn(error.what());
+    }
+  }
 }
 
 void Server::open_doors() {

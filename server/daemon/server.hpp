@@ -23,6 +23,7 @@ class Server {
 
  private:
   void listen();
+  void run_loop();
   void open_doors();
   void greet(Fd socket, bool is_administrator);
   Http::Page page_at(std::string_view path);

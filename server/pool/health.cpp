@@ -99,11 +99,11 @@ void Health::start_test(Device& device, control::Callback then) {
       device, test->output, [test, finish, index = device.index](int status) {
         lseek(test->output.get(), 0, SEEK_SET);
         const std::string cause = read_text(test->output);
-        const bool is_busy = WIFEXITED(status) && WEXITSTATUS(status) == kExitBusy;
-        if (is_busy) log::info("GPU ", index, " is too busy for a self-test: ", cause);
-        finish(*test, status == 0 || is_busy ? ""
-                      : cause.empty()        ? "its process " + describe_exit(status)
-                                             : cause);
+        const bool has_no_verdict = WIFEXITED(status) && WEXITSTATUS(status) == kExitNoVerdict;
+        if (has_no_verdict) log::info("GPU ", index, " is offered without a self-test: ", cause);
+        finish(*test, status == 0 || has_no_verdict ? ""
+                      : cause.empty()               ? "its process " + describe_exit(status)
+                                                    : cause);
       });
   test->limit.after(kTestLimit, [&running = *test, finish, child] {
     kill(child, SIGKILL);

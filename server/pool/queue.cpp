@@ -129,6 +129,7 @@ void Queue::tell_places() {
     Entry& entry = entries_.at(ticket);
     place.set_position(place.position() + 1);
     place.set_reason(entry.reason);
+    if (entry.reason.empty()) continue;  // it has not been looked at yet
     if (std::exchange(entry.told, place.position()) != place.position())
       entry.waiter.on_place(place);
   }

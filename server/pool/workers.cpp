@@ -99,12 +99,14 @@ void Workers::start(Lease& lease, const Hold& hold, const Caller& caller) {
 
   std::vector<std::string> labels;
   for (const Share& share : lease.shares) labels.push_back(pool_.devices[share.device].label);
+  // Closing device files changes the ordinals.
+  const bool names_devices = labels.size() != pool_.devices.size() || briefing.user != 0;
   const WorkerPlan plan{
       caller.transport,
       {caller.sockets[0], caller.sockets[1], theirs.get(), tally.get(), cache.get()},
       lease.id,
       caller.pid,
-      labels.size() != pool_.devices.size() ? control::joined(labels, ",") : "",
+      names_devices ? control::joined(labels, ",") : "",
       pool_.folder != nullptr,
       briefing.user != 0 ? isolation_.closing_other_devices(lease) : nullptr};
   std::list<Worker> started(1);

@@ -45,6 +45,20 @@ def test_kept_leases_stay_and_abandoned_ones_go(station, tenant, rgpu):
     assert tenant(None, "--lease", kept, verb="client").ask("devices")[2] == 100
 
 
+def test_a_server_that_is_slow_to_answer_again_ends_nothing(station, tenant):
+    server = station()
+    program = tenant(server, "-n", "1")
+    assert program.take("plain", 1)
+    program.process.send_signal(signal.SIGSTOP)
+    server.stop(signal.SIGKILL)
+    server.start()
+    server.server.process.send_signal(signal.SIGSTOP)
+    program.process.send_signal(signal.SIGCONT)
+    time.sleep(3.5)
+    server.server.process.send_signal(signal.SIGCONT)
+    assert not eventually(lambda: not program.works(), 1)
+
+
 def test_the_queue_forms_again(station, tenant):
     server = station()
     holder = tenant(server, "-n", "1")

@@ -49,14 +49,20 @@ def test_a_token_is_printed_and_not_stored(tree, station, rgpu, tmp_path):
     assert stat.S_IMODE((server.state / "identity").stat().st_mode) == 0o600
 
 
-def test_tokens_are_needed_from_the_first_one_on(tree, station, rgpu, tmp_path):
+def test_tokens_are_needed_from_the_first_one_on(tree, station, rgpu, tenant, tmp_path):
     server = station()
     words = ["run", "--server", server.address, "--", "true"]
     assert rgpu(*words).returncode == 0
     stranger = rgpu(*words, token=create_token(tree, tmp_path / "elsewhere", "a"))
     assert stranger.returncode == 125 and "in no pool" in stranger.stderr
+    holder = tenant(server, "-n", "1")
+    assert holder.take("plain", 1)
+    waiting = tenant(server, "-n", "1")
+    assert "place 1" in waiting.process.stderr.readline()
     server.token("a")
     assert "--token-file or RGPU_TOKEN" in rgpu(*words).stderr
+    assert holder.works() and holder.end() == ""
+    assert "a token is needed" in waiting.end()
 
 
 def test_any_address_may_be_served_only_with_tokens(tree, station, isolated, tmp_path):

@@ -1,5 +1,6 @@
 #include "server/worker/health/probe.hpp"
 
+#include <algorithm>
 #include <cstdio>
 #include <functional>
 #include <numeric>
@@ -33,16 +34,20 @@ constexpr const char* kKernel = R"(.version 6.0
   ret;
 })";
 
-// Another program has the device, which says nothing of its health.
-class Busy : public std::runtime_error {
+// Another program has the device, or the driver cannot compile: neither says anything of its
+// health.
+constexpr CUresult kNoVerdict[] = {CUDA_ERROR_OUT_OF_MEMORY, CUDA_ERROR_DEVICE_UNAVAILABLE,
+                                   CUDA_ERROR_JIT_COMPILER_NOT_FOUND,
+                                   CUDA_ERROR_JIT_COMPILATION_DISABLED};
+
+class NoVerdict : public std::runtime_error {
   using runtime_error::runtime_error;
 };
 
 void require(CUresult result, const char* call) {
   if (result == CUDA_SUCCESS) return;
   const std::string cause = text(call, " returned ", error_name(result));
-  if (result == CUDA_ERROR_OUT_OF_MEMORY || result == CUDA_ERROR_DEVICE_UNAVAILABLE)
-    throw Busy(cause);
+  if (std::ranges::count(kNoVerdict, result) != 0) throw NoVerdict(cause);
   throw std::runtime_error(cause);
 }
 
@@ -53,7 +58,7 @@ int report(const std::function<std::string()>& look) {
     words = look();
   } catch (const std::exception& error) {
     words = error.what();
-    status = dynamic_cast<const Busy*>(&error) != nullptr ? kExitBusy : kExitNoDevice;
+    status = dynamic_cast<const NoVerdict*>(&error) != nullptr ? kExitNoVerdict : kExitNoDevice;
   }
   std::fputs(words.c_str(), stdout);
   std::fflush(stdout);

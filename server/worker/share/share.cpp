@@ -21,7 +21,7 @@ constexpr std::chrono::milliseconds kSearchPause{100};
 
 Tally* page;
 
-// The connection to rgpud.
+// The connection to rgpud, which is always kDaemonDescriptor.
 class Line {
  public:
   // Empty if there is no rgpud to answer.
@@ -40,27 +40,26 @@ class Line {
 
   static bool is_durable() { return briefing().rendezvous.front() != '\0'; }
 
-  // Only this thread changes the socket.
   [[noreturn]] void outlive_daemons() {
     pthread_setname_np(pthread_self(), "rgpu-daemon");
     for (;;) {
-      pollfd closed{socket_.get(), POLLRDHUP, 0};
+      pollfd closed{kDaemonDescriptor, POLLRDHUP, 0};
       if (poll(&closed, 1, -1) != 1) continue;
-      Fd next = find_daemon();
+      const Fd next = find_daemon();
       const std::lock_guard lock(mutex_);
-      socket_ = std::move(next);
+      dup2(next.get(), kDaemonDescriptor);
       ++finds_;
       found_.notify_all();
     }
   }
 
  private:
-  bool exchange(const Petition& question, std::uint64_t& answer) const {
-    if (send(socket_.get(), &question, sizeof question, MSG_NOSIGNAL) != sizeof question)
+  static bool exchange(const Petition& question, std::uint64_t& answer) {
+    if (send(kDaemonDescriptor, &question, sizeof question, MSG_NOSIGNAL) != sizeof question)
       return false;
     ssize_t count = 0;
     do {
-      count = recv(socket_.get(), &answer, sizeof answer, MSG_WAITALL);
+      count = recv(kDaemonDescriptor, &answer, sizeof answer, MSG_WAITALL);
     } while (count < 0 && errno == EINTR);
     return count == sizeof answer;
   }
@@ -83,7 +82,6 @@ class Line {
 
   std::mutex mutex_;
   std::condition_variable found_;
-  Fd socket_{kDaemonDescriptor};
   const uid_t daemons_user_ = unix_socket::peer_of(kDaemonDescriptor).uid;
   std::uint64_t finds_ = 0;
 };
