@@ -36,6 +36,7 @@ def generate(cuda: Path, compiler: Path, out: Path) -> None:
         lstrip_blocks=True,
     )
     templates.filters.update(declare=declare, literal=json.dumps)
+    templates.tests.update(patchable=model.is_patchable)
     for name in templates.list_templates():
         for area in areas.areas() if name.startswith("area/") else areas.areas()[:1]:
             body = templates.get_template(name).render(values, area=area)

@@ -172,6 +172,11 @@ def exports(table: dict[str, Entry], signatures: Signatures) -> list[Export]:
     return found
 
 
+def is_patchable(symbol: str) -> bool:
+    """Whether memory trackers hook it; see proto/stand_in/patchable.hpp."""
+    return bool(re.match(r"cu(Mem(Alloc|Free|Map|Unmap)|(Module|Library)GetGlobal)", symbol))
+
+
 def variants(table: dict[str, Entry], versions: dict[tuple[str, bool], list[int]]) -> list[Variant]:
     """What cuGetProcAddress can return: a name's nth symbol came with its nth typedef."""
     families = defaultdict(list)
