@@ -15,6 +15,7 @@
 #include <cstdio>
 
 #include "server/log.hpp"
+#include "server/worker/address_window.hpp"
 #include "server/worker/briefing.hpp"
 #include "server/worker/health/probe.hpp"
 #include "server/worker/health/watcher.hpp"
@@ -118,6 +119,7 @@ int main(int argc, char** argv) {
     _exit(0);
   }
   if (mode == "serve" && argc == 8) {
+    map_away_from_launchers();
     begin(argv[2], argv[3]);
     serve_link(argv[2], argv[4], argv[5]);
   }

@@ -1,0 +1,15 @@
+// Where a worker's mappings lie, and so its device addresses. The client keeps that range free.
+#pragma once
+
+#include "proto/tables/driver_internal.h"
+
+namespace rgpu::worker {
+
+// Makes this process's later mappings avoid the places where MPI launchers put their shared memory.
+// It must come before the driver is loaded.
+void map_away_from_launchers();
+
+// Empty if this process maps where ordinary ones do.
+rgpuWindow find_window();
+
+}  // namespace rgpu::worker
