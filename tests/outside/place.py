@@ -10,6 +10,7 @@ import signal
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
+from xml.etree import ElementTree
 
 import rattler
 
@@ -128,6 +129,25 @@ class Place:
         served = {f["name"] for api in report["apis"] for f in api["functions"] if f["served"]}
         print(f"{files} imports {len(names)} functions, of which {len(names & served)} are served")
         return (PASSED, "") if names and names <= served else (FAILED, " ".join(names - served))
+
+    def run_own_tests(self, arguments: Command, **environment: str) -> Results:
+        """Runs pytest with the fixtures of rgpu's own tests, which start their own servers."""
+        report = self.folder / "report.xml"
+        report.unlink(missing_ok=True)
+        options: Command = ["-c", ROOT / "pyproject.toml", f"--junitxml={report}"]
+        try:
+            self.call([sys.executable, "-m", "pytest", *options, *arguments], **environment)
+        except subprocess.CalledProcessError as error:
+            if error.returncode != 1:  # which says that tests failed
+                raise
+        results: Results = {}
+        for case in ElementTree.parse(report).iter("testcase"):
+            outcome = (PASSED, "")
+            for note in case:
+                reason = note.get("message", "").partition("\n")[0]
+                outcome = (SKIPPED if note.tag == "skipped" else FAILED, reason)
+            results[case.attrib["name"]] = outcome
+        return results
 
     def run_pytest(
         self, python: pathlib.Path, arguments: Command, environment: Mapping[str, str]

@@ -3,11 +3,9 @@
 The server has the test double in place of NVIDIA's libraries.
 """
 
-import subprocess
 import sys
-from xml.etree import ElementTree
 
-from place import FAILED, PASSED, ROOT, SKIPPED, Place, Results
+from place import PASSED, ROOT, Place, Results
 
 MARK = 100
 
@@ -30,30 +28,20 @@ TESTS = (
 
 
 def run_release(place: Place, release: str, polygraphy: str) -> Results:
-    folder, report = place.folder / release, place.folder / f"{release}.xml"
+    folder = place.folder / release
     if not folder.exists():
         package = f"tensorrt-cu12-bindings=={release}"
         place.call([sys.executable, "-m", "pip", "install", "--no-deps", "-t", folder, package])
     wanted = [f"not {name}" for name in RELEASES[release]] + [f"({place.pattern or 'test'})"]
-    options = ["-c", ROOT / "pyproject.toml", f"--junitxml={report}", "-k", " and ".join(wanted)]
-    report.unlink(missing_ok=True)
-    try:
-        place.call(
-            [sys.executable, "-m", "pytest", *options, *(f"{ROOT}/{test}" for test in TESTS)],
-            RGPU_TEST_BINDINGS=str(folder),
-            POLYGRAPHY=polygraphy,
-        )
-    except subprocess.CalledProcessError as error:
-        if error.returncode != 1:  # which says that tests failed
-            raise
-    results = {}
-    for case in ElementTree.parse(report).iter("testcase"):
-        outcome = (PASSED, f"on {release}")
-        for note in case:
-            reason = note.get("message", "").partition("\n")[0]
-            outcome = (SKIPPED if note.tag == "skipped" else FAILED, reason)
-        results[f"{release} {case.get('name')}"] = outcome
-    return results
+    results = place.run_own_tests(
+        ["-k", " and ".join(wanted), *(f"{ROOT}/{test}" for test in TESTS)],
+        RGPU_TEST_BINDINGS=str(folder),
+        POLYGRAPHY=polygraphy,
+    )
+    return {
+        f"{release} {test}": (outcome, f"on {release}" if outcome == PASSED else reason)
+        for test, (outcome, reason) in results.items()
+    }
 
 
 def run(place: Place) -> Results:
