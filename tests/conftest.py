@@ -33,6 +33,15 @@ def servers_keep_out_of_home(tmp_path_factory):
     os.environ["RGPU_CACHE"] = str(tmp_path_factory.mktemp("cache"))
 
 
+@pytest.fixture
+def no_servers_conf(tmp_path, monkeypatch):
+    """For tests of what happens when no server is named, which must not reach a real pool."""
+    if Path("/etc/rgpu/servers.conf").exists():
+        pytest.skip("/etc/rgpu/servers.conf names servers")
+    for name in ("HOME", "XDG_CONFIG_HOME"):
+        monkeypatch.setenv(name, str(tmp_path))
+
+
 @pytest.fixture(scope="session")
 def tree():
     return tree_under_test()

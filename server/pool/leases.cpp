@@ -26,6 +26,7 @@ state::Audit::Fields fields_of(const Lease& lease, const state::Audit::Fields& m
 
 std::string describe(const std::vector<Share>& shares) {
   std::vector<std::string> parts;
+  parts.reserve(shares.size());
   for (const auto& [device, bytes] : shares) {
     parts.push_back(
         text(bytes != 0 ? text(bytes / control::kMib, " MiB of ") : "", "GPU ", device));

@@ -67,7 +67,7 @@ def test_what_listens_is_not_rgpud(tree, tmp_path, own_socket):
     ],
     ids=lambda value: " ".join(value),
 )
-def test_a_mistake_is_explained(tree, tmp_path, flags, words):
+def test_a_mistake_is_explained(tree, no_servers_conf, tmp_path, flags, words):
     assert_never_starts(tree, tmp_path, flags, *words)
 
 

@@ -53,7 +53,7 @@ def test_verify_finds_a_block_that_went_wrong(tree, transport, fault, found):
     assert "Do not use this link" in result.stderr
 
 
-def test_without_a_server_it_says_where_it_looked(tree, isolated):
+def test_without_a_server_it_says_where_it_looked(tree, no_servers_conf, isolated):
     result = run([*isolated, tree.rgpu, "net-perf"])
     assert (result.returncode, result.stdout) == (125, "")
     assert "cannot reach a server at 127.0.0.1:56001" in result.stderr

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support.pool import OUT_OF_MEMORY, UNAVAILABLE, WAYS
+from support.pool import UNAVAILABLE, WAYS
 from support.tree import eventually, run
 
 
@@ -65,13 +65,14 @@ def test_an_exported_allocation_counts_while_its_descriptor_keeps_it(server, ten
     assert [program.take("exported", 64) for _ in range(3)] == [True, True, False]
 
 
-def test_memory_of_another_process_counts_where_it_is_opened(server, tenant):
-    owner, small, large = (tenant(server, "-m", mib) for mib in ("64", "32", "64"))
+def test_memory_of_another_process_counts_once_its_owner_has_gone(server, tenant):
+    owner, borrower = tenant(server, "-m", "64"), tenant(server, "-m", "100")
     assert owner.take("plain", 64) and owner.works(9)
-    handle = owner.ask("give memory")[1]
-    assert small.ask(f"open memory {handle}") == [OUT_OF_MEMORY]
-    assert large.ask(f"open memory {handle}") == [0, 9]
-    assert not large.take("plain", 1)
+    assert borrower.ask(f"open memory {owner.ask('give memory')[1]}") == [0, 9]
+    assert not eventually(lambda: borrower.ask("devices")[3] != 100, 0.5)
+    owner.end()
+    assert eventually(lambda: borrower.ask("devices")[3] == 36, 2)
+    assert not borrower.take("plain", 37)
 
 
 def test_a_reset_gives_a_contexts_memory_back(server, tenant):

@@ -23,6 +23,11 @@ typedef struct {
 int nvmlDeviceGetHandleByUUID(const char* uuid, void** device);
 int nvmlDeviceGetUtilizationRates(void* device, unsigned* rates);
 
+static const char* fault_file(void) {
+  const char* path = getenv("SPY_FAULT");
+  return path != NULL ? path : "";
+}
+
 static void* device_at(unsigned long index) {
   char uuid[64];
   void* device = NULL;
@@ -40,7 +45,7 @@ int nvmlDeviceGetMinorNumber(void* device, unsigned* minor) {
 /* The device that has a fault of this kind, or null. */
 static void* faulty(const char* kind, unsigned long long* number) {
   char line[64] = "";
-  FILE* file = fopen(getenv("SPY_FAULT"), "re");
+  FILE* file = fopen(fault_file(), "re");
   if (file == NULL) return NULL;
   const int has_line = fgets(line, sizeof line, file) != NULL;
   fclose(file);
@@ -68,7 +73,7 @@ int nvmlEventSetWait_v2(void* set, Event* event, unsigned milliseconds) {
   if (!registered || set == NULL || milliseconds != 0) return kTimeout;
   event->type = kXidEvent;
   event->device = faulty("xid", &event->data);
-  return event->device != NULL && truncate(getenv("SPY_FAULT"), 0) == 0 ? kSuccess : kTimeout;
+  return event->device != NULL && truncate(fault_file(), 0) == 0 ? kSuccess : kTimeout;
 }
 
 int nvmlDeviceGetTotalEccErrors(void* device, int type, int counter, unsigned long long* count) {

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "proto/array_format.hpp"
+#include "server/worker/share/lending.hpp"
 #include "server/worker/share/meter.hpp"
 
 namespace rgpu::worker::meter {
@@ -17,7 +18,7 @@ struct Block {
   Site site{};
   Charge charge{};
   std::uint64_t opens = 1;
-  std::set<std::shared_ptr<const Charge>> held{};
+  std::set<std::shared_ptr<const void>> held{};
 };
 
 // Arrays are known by their handles, which could equal a device address.
@@ -116,9 +117,24 @@ CUresult allocate_pitched(CUdeviceptr* made, std::size_t* pitch, std::size_t wid
   });
 }
 
+// A driver may give a new handle each time, and each costs a descriptor.
+CUresult give_handle(CUipcMemHandle* handle, CUdeviceptr address) {
+  constexpr std::size_t kMostHandles = 16;
+  if (const CUresult result = real().cuIpcGetMemHandle(handle, address)) return result;
+  real().cuPointerGetAttribute(&address, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+                               CUdeviceptr{address});
+  const std::lock_guard lock(mutex);
+  const auto found = blocks.find(key_of(address));
+  if (handle != nullptr && found != blocks.end() && found->second.charge.bytes() != 0 &&
+      found->second.held.size() < kMostHandles) {
+    found->second.held.insert(vouch_for(*handle));
+  }
+  return CUDA_SUCCESS;
+}
+
 CUresult open_handle(CUdeviceptr* opened, CUipcMemHandle handle, unsigned flags) {
   if (const CUresult result = real().cuIpcOpenMemHandle_v2(opened, handle, flags)) return result;
-  if (opened == nullptr || count_borrowed(*opened)) return CUDA_SUCCESS;
+  if (opened == nullptr || count_borrowed(*opened, &handle)) return CUDA_SUCCESS;
   real().cuIpcCloseMemHandle(*opened);
   return CUDA_ERROR_OUT_OF_MEMORY;
 }
@@ -129,8 +145,7 @@ CUresult free_address(CUdeviceptr address, const std::function<CUresult()>& free
 
 }  // namespace
 
-// It counts, because it stays when the process that allocated it has gone.
-bool count_borrowed(CUdeviceptr address) {
+bool count_borrowed(CUdeviceptr address, const CUipcMemHandle* handle) {
   std::unique_lock lock(mutex);
   if (const auto open = blocks.find(key_of(address)); open != blocks.end()) {
     ++open->second.opens;
@@ -141,8 +156,9 @@ bool count_borrowed(CUdeviceptr address) {
   CUmemLocation location{CU_MEM_LOCATION_TYPE_DEVICE, {}};
   real().cuPointerGetAttribute(&size, CU_POINTER_ATTRIBUTE_RANGE_SIZE, address);
   real().cuPointerGetAttribute(&location.id, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, address);
-  Block block{current_site(), Charge(account_at(location, true))};
-  if (!make_room(block.charge, rounded(size))) return false;
+  const auto borrowed = borrow(account_at(location, true), rounded(size), handle);
+  if (!borrowed) return false;
+  Block block{.site = current_site(), .held = {borrowed}};
   lock.lock();
   blocks.insert_or_assign(key_of(address), std::move(block));
   return true;
@@ -175,6 +191,7 @@ void count_blocks(Driver& table) {
   table.cuMemFreeAsync = [](CUdeviceptr address, CUstream stream) {
     return free_address(address, [&] { return real().cuMemFreeAsync(address, stream); });
   };
+  table.cuIpcGetMemHandle = give_handle;
   table.cuIpcOpenMemHandle_v2 = open_handle;
   table.cuIpcCloseMemHandle = [](CUdeviceptr address) {
     return uncount(key_of(address), [&] { return real().cuIpcCloseMemHandle(address); });

@@ -50,7 +50,7 @@ void forget_blocks(const Site& site);
 void hold_with_array(const void* array, std::shared_ptr<const Charge> held);
 
 // Counts memory that another process has allocated. False if there is no room.
-bool count_borrowed(CUdeviceptr address);
+bool count_borrowed(CUdeviceptr address, const CUipcMemHandle* handle = nullptr);
 
 // What cuMemFree and cuMemFreeAsync do for a pool: `free` makes the call.
 CUresult free_in_pool(CUdeviceptr address, const std::function<CUresult()>& free);

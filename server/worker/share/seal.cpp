@@ -17,14 +17,14 @@ void run_rounds(std::span<std::byte> handle, std::array<std::uint8_t, 4> rounds)
   }
 }
 
+const Driver* inner;  // the table without seals
+
 template <auto get, class Handle, class Object>
 CUresult get_sealed(Handle* handle, Object object) {
-  const CUresult result = (meter::real().*get)(handle, object);
+  const CUresult result = (inner->*get)(handle, object);
   if (result == CUDA_SUCCESS && handle != nullptr) *handle = sealed(*handle);
   return result;
 }
-
-decltype(Driver::cuIpcOpenMemHandle_v2) open_counted;
 
 }  // namespace
 
@@ -33,14 +33,14 @@ void unseal(std::span<std::byte> handle) { run_rounds(handle, {3, 2, 1, 0}); }
 
 // A pointer of a pool is of no use without the pool's ticket, which is sealed.
 void meter::seal_handles(Driver& table) {
+  inner = new Driver(table);
   table.cuIpcGetMemHandle = get_sealed<&Driver::cuIpcGetMemHandle>;
   table.cuIpcGetEventHandle = get_sealed<&Driver::cuIpcGetEventHandle>;
-  open_counted = table.cuIpcOpenMemHandle_v2;
   table.cuIpcOpenMemHandle_v2 = [](CUdeviceptr* opened, CUipcMemHandle handle, unsigned flags) {
-    return open_counted(opened, unsealed(handle), flags);
+    return inner->cuIpcOpenMemHandle_v2(opened, unsealed(handle), flags);
   };
   table.cuIpcOpenEventHandle = [](CUevent* opened, CUipcEventHandle handle) {
-    return real().cuIpcOpenEventHandle(opened, unsealed(handle));
+    return inner->cuIpcOpenEventHandle(opened, unsealed(handle));
   };
 }
 

@@ -130,6 +130,12 @@ def test_staging_on_the_host_keeps_ucxs_pool_out_of_the_share(job, server):
     assert report.ranks_that_used("cuda_ipc/") == RANKS
 
 
+def test_a_peers_large_buffer_is_opened_at_no_cost_to_the_share(job, server):
+    arguments = steps(["ring", "slice", 4000], ["reduce", "slice", 300_000])
+    report = job(arguments, on(server), env={"UCX_RNDV_FRAG_MEM_TYPES": "host"})
+    assert report.ranks_that_used("cuda_ipc/") == RANKS
+
+
 def test_a_job_that_does_not_fit_gives_up_and_frees_its_shares(plain, job, server):
     halves = ["--server", server.address, "-p", "0.5", "--timeout", "2"]
     result = run(mpirun(plain, [PROGRAM, "reduce", "host", "1"], halves), SETTINGS)
