@@ -209,7 +209,9 @@ void Bidding::try_those_away() {
 }
 
 void Bidding::tell_place() {
-  const std::vector<Contact*> queued = with(Standing::kQueued);
+  std::vector<Contact*> queued = with(Standing::kQueued);
+  std::erase_if(queued,
+                [](const Contact* contact) { return contact->response->place().position() == 0; });
   if (queued.empty()) return;
   const Contact& first = **std::ranges::min_element(
       queued, {}, [](const Contact* contact) { return contact->response->place().position(); });

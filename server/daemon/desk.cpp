@@ -185,6 +185,7 @@ void Desk::wait(Visit& visit, pool::Wish wish, bool insecure_data) {
     reply(visit.peer, response);
   };
   visit.ticket = queue_.add({std::move(wish), on_turn, on_obstacle, on_place});
+  on_place({});
 }
 
 void Desk::grant(Visit& visit, const pool::Wish& wish, const std::vector<pool::Share>& shares,
