@@ -3,7 +3,6 @@
 #include <pthread.h>
 #include <sys/socket.h>
 
-#include <csignal>
 #include <map>
 #include <mutex>
 #include <thread>
@@ -11,6 +10,7 @@
 #include "proto/link/stream.hpp"
 #include "proto/link/tcp/socket.hpp"
 #include "proto/link/unix_socket.hpp"
+#include "proto/quiet_thread.hpp"
 #include "proto/random.hpp"
 #include "proto/text.hpp"
 
@@ -68,16 +68,9 @@ void serve(int listener) {
   }
 }
 
-// A thread starts with its creator's signal mask, and this one must take no signal.
 void open_counter() {
   Fd listener = unix_socket::listen_at(address_of(counter().name));
-  sigset_t all;
-  sigset_t previous;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &previous);
-  const std::unique_ptr<sigset_t, void (*)(sigset_t*)> restore(
-      &previous, [](sigset_t* mask) { pthread_sigmask(SIG_SETMASK, mask, nullptr); });
-  std::thread(serve, listener.get()).detach();
+  quiet_thread([socket = listener.get()] { serve(socket); }).detach();
   counter().listener = std::move(listener);
 }
 

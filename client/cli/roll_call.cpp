@@ -5,7 +5,7 @@
 #include <mutex>
 #include <set>
 
-#include "client/cli/quiet_thread.hpp"
+#include "proto/quiet_thread.hpp"
 #include "proto/text.hpp"
 
 namespace rgpu::cli {

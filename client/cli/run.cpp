@@ -6,9 +6,9 @@
 #include "client/cli/lazy_lease.hpp"
 #include "client/cli/link_choice.hpp"
 #include "client/cli/local_server.hpp"
-#include "client/cli/quiet_thread.hpp"
 #include "client/cli/stats_file.hpp"
 #include "proto/control/words.hpp"
+#include "proto/quiet_thread.hpp"
 #include "proto/say.hpp"
 #include "proto/text.hpp"
 

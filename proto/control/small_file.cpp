@@ -58,6 +58,8 @@ std::string read_text_file(const std::string& path) {
   std::string raw = read_small_file(path);
   if (raw.starts_with("\xff\xfe") || raw.starts_with("\xfe\xff"))
     raw = from_utf16(raw, raw.front() == '\xfe');
+  // No-break spaces come with what is copied from a web page.
+  for (std::size_t at = 0; (at = raw.find("\xc2\xa0", at)) != raw.npos;) raw.replace(at, 2, " ");
   std::string plain;
   for (std::size_t i = raw.starts_with("\xef\xbb\xbf") ? 3 : 0; i < raw.size(); ++i) {
     if (raw[i] != '\r' || raw[i + 1] != '\n') plain += raw[i] == '\r' ? '\n' : raw[i];

@@ -9,8 +9,8 @@ namespace rgpu::control {
 // It may be a pipe. Throws std::invalid_argument.
 std::string read_small_file(const std::string& path);
 
-// The same, for one that a person has saved: without a byte-order mark, in UTF-8, with plain line
-// ends.
+// The same, for one that a person has saved: without a byte-order mark, in UTF-8, with plain spaces
+// and line ends.
 std::string read_text_file(const std::string& path);
 
 enum class Writing {

@@ -10,8 +10,6 @@
 #include "proto/control/words.hpp"
 #include "server/daemon/orders.hpp"
 #include "server/daemon/server.hpp"
-#include "server/libraries.hpp"
-#include "server/libraries/family.hpp"
 #include "server/log.hpp"
 #include "server/places.hpp"
 #include "server/pool/facts.hpp"
@@ -146,21 +144,9 @@ class Checks {
 
   void check_isolation() {
     pool::Isolation isolation(pool_, options_.tenant_users);
-    isolation.look_at_host();
-    const auto lack = pool_.warnings.find("isolation");
-    lack != pool_.warnings.end()
-        ? warn("isolation", lack->second)
-        : pass("isolation", "each tenant's workers get a user of their own");
-    std::set<fs::path> folders{parts_folder()};
-    for (const libraries::Family& family : libraries::kFamilies) {
-      for (const LibraryRelease& release : find_releases(family.name))
-        folders.insert(release.folder);
-    }
-    for (const fs::path& folder : folders) {
-      if (!isolation.can_be_read(folder))
-        warn("isolation", text("tenants' workers cannot load libraries from ", folder.string(),
-                               ". Let every user read it"));
-    }
+    const std::vector<std::string> lacks = isolation.look_at_host();
+    for (const std::string& lack : lacks) warn("isolation", lack);
+    if (lacks.empty()) pass("isolation", "each tenant's workers get a user of their own");
   }
 
   const Options& options_;

@@ -26,6 +26,9 @@ inline CLI::Option& option_for(CLI::App& app, const control::YamlNode& entry) {
 // A path is relative to the file.
 inline std::string value_for(const CLI::Option& option, const control::YamlNode& value,
                              const std::filesystem::path& folder) {
+  if (value.kind == control::YamlNode::kNothing)
+    throw value.mistake(
+        text(option.get_name().substr(2), " has no value. Give it one, or remove the line"));
   if (value.kind != control::YamlNode::kWords) {
     throw value.mistake(text(option.get_name().substr(2),
                              " takes one value. Put it in quotes if it starts with a bracket"));

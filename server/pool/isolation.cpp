@@ -7,8 +7,12 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include <set>
+
 #include "proto/control/words.hpp"
 #include "proto/say.hpp"
+#include "server/libraries.hpp"
+#include "server/libraries/family.hpp"
 #include "server/log.hpp"
 #include "server/places.hpp"
 
@@ -50,8 +54,21 @@ std::map<std::uint64_t, fs::path> gpu_files() {
 
 }  // namespace
 
-void Isolation::look_at_host() {
-  if (std::exchange(has_looked_, true)) return;
+std::vector<std::string> Isolation::unreadable_folders() const {
+  if (!can_change_user_) return {};
+  std::set<std::string> folders{parts_folder()};
+  for (const libraries::Family& family : libraries::kFamilies) {
+    for (const LibraryRelease& release : find_releases(family.name)) folders.insert(release.folder);
+  }
+  std::erase_if(folders, [this](const std::string& folder) {
+    return works_in_child(
+        [&] { return become(users_.first) && access(folder.c_str(), R_OK | X_OK) == 0; });
+  });
+  return {folders.begin(), folders.end()};
+}
+
+std::vector<std::string> Isolation::look_at_host() {
+  if (std::exchange(has_looked_, true)) return {};
   can_change_user_ = works_in_child([this] { return become(users_.first); }) &&
                      works_in_child([this] { return become(users_.last); });
   can_mount_ = can_change_user_ && works_in_child(take_own_mounts);
@@ -66,7 +83,15 @@ void Isolation::look_at_host() {
         "a worker that a tenant takes over can open GPUs that are not in its lease. Give rgpud "
         "CAP_SYS_ADMIN";
   }
-  if (!words.empty()) log::warn(pool_.warnings["isolation"] = words);
+  std::vector<std::string> lacks;
+  if (!words.empty()) lacks.push_back(words);
+  if (const auto folders = unreadable_folders(); !folders.empty()) {
+    lacks.push_back(text("tenants cannot load libraries from ", control::joined(folders, ", "),
+                         ". Let every user enter and read there"));
+  }
+  for (std::size_t i = 0; i < lacks.size(); ++i)
+    log::warn(pool_.warnings[text("isolation ", i)] = lacks[i]);
+  return lacks;
 }
 
 // The search starts from the name, so that two servers of one host seldom give one user to
@@ -140,11 +165,6 @@ control::Callback Isolation::closing_other_devices(const Lease& lease) {
       _exit(1);
     }
   };
-}
-
-bool Isolation::can_be_read(const fs::path& file) const {
-  return !can_change_user_ ||
-         works_in_child([&] { return become(users_.first) && access(file.c_str(), R_OK) == 0; });
 }
 
 }  // namespace rgpu::pool

@@ -14,8 +14,8 @@ class Isolation {
  public:
   Isolation(Pool& pool, UserRange users) : pool_(pool), users_(users) {}
 
-  // Finds out, once, what this host allows, and warns of what it does not.
-  void look_at_host();
+  // Finds out, once, what this host allows, and warns of what it does not. Returns those words.
+  std::vector<std::string> look_at_host();
 
   // 0 if the host gives none. Throws std::runtime_error if there is none left.
   std::uint32_t user_of(const std::string& tenant);
@@ -26,10 +26,9 @@ class Isolation {
   // For a worker, before its exec: it can then open only the lease's /dev/nvidiaN.
   control::Callback closing_other_devices(const Lease& lease);
 
-  // Whether a tenant's user can read the file.
-  bool can_be_read(const std::filesystem::path& file) const;
-
  private:
+  std::vector<std::string> unreadable_folders() const;
+
   Pool& pool_;
   UserRange users_;
   bool has_looked_ = false;

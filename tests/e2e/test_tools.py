@@ -10,6 +10,8 @@ from bench.measure import ROUND_TRIPS, round_trips
 from gpu.compare import Outcome, complaints
 from support.tree import TOP, run
 
+pytestmark = pytest.mark.plain_only
+
 
 def test_the_slope_under_delay_confirms_the_round_trips(tree, serve):
     slopes = round_trips(tree, serve("--driver", tree.null_driver))

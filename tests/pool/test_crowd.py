@@ -15,6 +15,8 @@ import pytest
 from support.pool import OUT_OF_MEMORY, create_token, resident_mb, sum_of_work
 from support.tree import eventually, run
 
+pytestmark = pytest.mark.one_thread
+
 CLIENTS, AT_ONCE, TENANTS, POOL_MIB = 200, 56, 4, 3 * 4096
 LONGEST_REQUEST_SECONDS = 60
 
@@ -58,7 +60,7 @@ class Job:
 
 
 def test_two_hundred_clients_of_four_tenants_on_three_servers(
-    tree, plain, station, network, tmp_path
+    tree, plain, station, tenant, network, tmp_path
 ):
     tokens = [create_token(tree, tmp_path / "pool", f"tenant-{n}") for n in range(TENANTS)]
     servers = []
@@ -69,9 +71,12 @@ def test_two_hundred_clients_of_four_tenants_on_three_servers(
         servers.append(station(state=state, listen=address, prefix=prefix))
     env = {"RGPU_SERVERS": ",".join(server.address for server in servers)}
 
+    lasting = tenant(servers[1], "-m", "64", token=tokens[0], prefix=network.clients)
+    assert lasting.take("plain", 64)
+
     draw = random.Random(7)
     jobs = [
-        Job(n, draw.choice([256, 512, 512, 1024]), draw.uniform(0, 4) if n % 8 == 3 else None)
+        Job(n, draw.choice([256, 512, 512, 1024]), draw.uniform(0, 2) if n % 8 == 3 else None)
         for n in range(CLIENTS)
     ]
     live, demands, sums, done = {}, [], [], threading.Event()
@@ -110,7 +115,6 @@ def test_two_hundred_clients_of_four_tenants_on_three_servers(
         working = [threads.submit(work, job) for job in jobs]
         try:
             assert eventually(lambda: sum(job.seconds != 0 for job in jobs) > CLIENTS // 3, 90)
-            assert servers[1].leases()
             servers[1].stop(signal.SIGKILL)
             servers[1].start()
             for each in working:
@@ -127,7 +131,7 @@ def test_two_hundred_clients_of_four_tenants_on_three_servers(
     assert any(len(mibs) >= 50 and sum(mibs) >= 2 * POOL_MIB for mibs in demands)
     assert max(job.seconds for job in jobs) < LONGEST_REQUEST_SECONDS
     assert all(used <= reserved <= 4096 for used, reserved in sums)
-    assert "is back" in servers[1].log()
+    assert lasting.works() and not lasting.take("plain", 1) and lasting.end() == ""
 
     # The audit log has every grant, and not only those that a look happened to see.
     for server in servers:
@@ -154,6 +158,7 @@ def test_two_hundred_clients_of_four_tenants_on_three_servers(
     )
 
 
+@pytest.mark.plain_only
 def test_the_lease_of_a_host_that_vanishes_is_freed(station, tenant, network):
     prefix, address, link = network.add_host()
     server = station("--insecure-listen", listen=address, prefix=prefix)

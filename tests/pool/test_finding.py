@@ -66,9 +66,10 @@ MESSY = (
         MESSY.replace("\n", "\r\n").encode("utf-8-sig"),
         MESSY.replace("\n", "\r\n").encode("utf-16"),
         MESSY.replace("\n", "\r").encode(),
+        MESSY.replace(" ", "\u00a0").encode(),
         b"---\nservers:\n- addresses:\n  - 127.0.0.1\n  - [::1]:7\n- 127.0.0.2:8",
     ],
-    ids=["comments", "crlf-bom", "utf-16", "cr", "bare"],
+    ids=["comments", "crlf-bom", "utf-16", "cr", "no-break-spaces", "bare"],
 )
 def test_a_file_as_people_save_it_reads_as_a_clean_one(alone, tmp_path, content):
     (tmp_path / "conf").write_bytes(content)

@@ -10,6 +10,8 @@ from support import wire
 from support.pool import resident_mb
 from support.tree import eventually
 
+pytestmark = pytest.mark.one_thread
+
 LOOK = b"\x32\x00"
 
 

@@ -3,8 +3,11 @@
 import re
 import time
 
+import pytest
 from support.pool import UNAVAILABLE
 from support.tree import eventually
+
+pytestmark = pytest.mark.one_thread
 
 
 def test_gpus_are_kept_between_commands(tree, server, rgpu, devices):

@@ -10,6 +10,8 @@ import urllib.request
 import pytest
 from support.tree import TOP, eventually, run
 
+pytestmark = pytest.mark.one_thread
+
 PROGRAMS = TOP / "build/prometheus/usr/bin"
 
 

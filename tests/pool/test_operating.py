@@ -9,6 +9,8 @@ import pytest
 from support.pool import UNAVAILABLE
 from support.tree import TOP, Listener, eventually, run
 
+pytestmark = pytest.mark.one_thread
+
 
 def test_a_configuration_file_sets_options_and_the_command_line_wins(tree, devices, tmp_path):
     (tmp_path / "libraries").mkdir()
@@ -31,6 +33,7 @@ def test_a_configuration_file_sets_options_and_the_command_line_wins(tree, devic
         ("lisen: a:1", "'lisen' is not an option"),
         ("listen: a:port", "its port is not a number"),
         ("listen: [a, b]", "takes one value"),
+        ("state:", "has no value"),
         ("idle-limit: soon", "takes a time"),
         ("insecure-data: perhaps", "true or false"),
         ("log-level: loud", "loud"),
@@ -63,6 +66,14 @@ def test_check_fails_without_a_working_device(tree):
         assert result.returncode == 1 and cause in result.stdout
 
 
+def test_libraries_that_tenants_cannot_read_are_named(tree, root, tmp_path):
+    (tmp_path / "private").mkdir(mode=0o700)
+    (tmp_path / "private/libcudnn.so.9.1.0").touch()
+    words = ["--device", "cpu", "--listen", "127.0.0.1:0", "--state", tmp_path / "s"]
+    result = run([tree.rgpud, "check", *words, "--library-path", tmp_path / "private"])
+    assert re.search(f"warning +isolation .*cannot load .*{tmp_path}/private", result.stdout)
+
+
 def test_the_units_capabilities_are_enough(station, tenant, root, tmp_path):
     unit = (TOP / "deploy/systemd/rgpud.service").read_text()
     names = re.findall(r"CAP_(\w+)", re.search("CapabilityBoundingSet=.*", unit)[0])
@@ -76,7 +87,7 @@ def test_the_units_capabilities_are_enough(station, tenant, root, tmp_path):
     server.start()
     assert server.order("lease", "end", "1").returncode == 0
     assert eventually(lambda: program.ask("devices") == [UNAVAILABLE], 5)
-    assert "warning" not in server.log()
+    assert "as rgpud's own user" not in server.log()
 
 
 def test_leases_are_listed_ended_and_audited(station, tenant):

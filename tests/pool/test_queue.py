@@ -7,6 +7,8 @@ import time
 import pytest
 from support.tree import eventually
 
+pytestmark = pytest.mark.one_thread
+
 
 def queued(program, place):
     line = program.process.stderr.readline()
@@ -121,7 +123,7 @@ def test_the_first_server_with_room_serves_and_the_others_forget(serve, tenant, 
     assert eventually(lambda: [devices(s)[0]["reserved_mib"] for s in servers] == [0, 4096, 0], 5)
 
 
-@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
 def test_a_client_that_is_killed_frees_its_lease_or_its_place(server, tenant, how):
     holder = holding(tenant, server, "-n", "1")
     first, second = (queued(tenant(server, "-n", "1"), place) for place in (1, 2))

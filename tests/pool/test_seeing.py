@@ -6,6 +6,8 @@ import re
 import pytest
 from support.tree import TOP, run
 
+pytestmark = pytest.mark.one_thread
+
 
 def rows_of(table):
     """Cuts the rows where the headings start, which works only if the columns are aligned."""

@@ -4,6 +4,10 @@ import json
 import shutil
 from pathlib import Path
 
+import pytest
+
+pytestmark = pytest.mark.one_thread
+
 STORED = Path(__file__).parent / "stored"
 
 

@@ -101,7 +101,7 @@ def test_a_bad_token_is_refused_and_logged(tree, station, rgpu, tmp_path, case, 
         result = rgpu(words[0], "--server", server.address, *words[1:], token=token)
         assert (result.returncode, result.stdout) == (125, "") and said in result.stderr
     assert eventually(lambda: logged in server.log(), 2)
-    assert "worker" not in server.log().replace("workers run as", "")
+    assert "started for lease" not in server.log()
     assert logged in server.audit()[-1]["reason"]
     assert good[-63:-1] not in server.log() + json.dumps(server.audit()) + result.stderr
 

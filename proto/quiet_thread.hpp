@@ -1,11 +1,11 @@
-// Threads that leave all signals to the main one, which passes them on to the command.
+// Threads that take no signal. One starts with its creator's mask.
 #pragma once
 
 #include <csignal>
 #include <memory>
 #include <thread>
 
-namespace rgpu::cli {
+namespace rgpu {
 
 template <class Body>
 std::thread quiet_thread(Body body) {
@@ -18,4 +18,4 @@ std::thread quiet_thread(Body body) {
   return std::thread(std::move(body));
 }
 
-}  // namespace rgpu::cli
+}  // namespace rgpu
