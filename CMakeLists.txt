@@ -3,18 +3,24 @@ project(rgpu VERSION 0.1.0 LANGUAGES C CXX)
 
 option(RGPU_TESTS "Build the tests and the benchmark" ON)
 option(RGPU_WERROR "Treat compiler warnings as errors" OFF)
+option(RGPU_PORTABLE "Link with glibc 2.17, if deploy/setup has fetched it" ON)
 set(RGPU_SANITIZE "" CACHE STRING "A sanitizer to build with: address or thread")
 
 include(cmake/Settings.cmake)
 include(cmake/Tools.cmake)
 include(cmake/Messages.cmake)
 
+# deploy/package installs the client and the server apart, each with what is common.
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME common)
 add_subdirectory(proto)
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME server)
+add_subdirectory(server)
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME client)
 add_subdirectory(client)
 add_subdirectory(shim)
-add_subdirectory(server)
 include(cmake/Coverage.cmake)
 include(cmake/Deploy.cmake)
+include(cmake/Portable.cmake)
 rgpu_precompile(rgpu_proto rgpu_links rgpu_client rgpu_shim_parts rgpu_shim_nvml rgpu_runtime_common
   rgpu_tensorrt rgpu_worker_parts rgpu_cpu_device rgpu_pool rgpu rgpud)
 

@@ -77,6 +77,16 @@ function(rgpu_program target folder)
   install(TARGETS ${target} RUNTIME DESTINATION ${folder})
 endfunction()
 
+# Gives a target proto/bare in place of a C library, and nothing that would call one.
+function(rgpu_without_libc target)
+  target_sources(${target} PRIVATE ${PROJECT_SOURCE_DIR}/proto/bare/system.c)
+  set_target_properties(${target} PROPERTIES C_VISIBILITY_PRESET hidden)
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
+  target_compile_definitions(${target} PRIVATE _GNU_SOURCE)
+  target_compile_options(${target} PRIVATE -ffreestanding -fno-stack-protector -fno-sanitize=all)
+  target_link_options(${target} PRIVATE -nostdlib -fno-sanitize=all -Wl,-z,defs)
+endfunction()
+
 # For targets of many C++ files.
 function(rgpu_precompile)
   foreach(target ${ARGN})

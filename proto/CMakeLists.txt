@@ -26,13 +26,13 @@ add_custom_command(
 add_custom_target(rgpu_generate DEPENDS ${generated})
 
 add_library(rgpu_proto STATIC
-  address.cpp content.cpp copy_batch.cpp image.cpp process.cpp release.cpp say.cpp sha256.cpp
-  strided_copy.cpp twin.cpp
+  address.cpp content.cpp copy_batch.cpp image.cpp own_tree.cpp process.cpp release.cpp say.cpp
+  sha256.cpp strided_copy.cpp twin.cpp
   link/channel.cpp link/set_up.cpp link/unix_socket.cpp link/tcp/socket.cpp link/tcp/stream.cpp
   ${RGPU_GENERATED}/errors.cpp)
 add_dependencies(rgpu_proto rgpu_generate)
 target_include_directories(rgpu_proto PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR})
-target_link_libraries(rgpu_proto PUBLIC cuda_headers Threads::Threads)
+target_link_libraries(rgpu_proto PUBLIC cuda_headers Threads::Threads ${CMAKE_DL_LIBS})
 
 # libibverbs is opened at run time, so only its header is needed.
 find_path(RGPU_VERBS_INCLUDE infiniband/verbs.h REQUIRED)

@@ -22,6 +22,8 @@ inline std::filesystem::path installed(const char* part) {
 inline constexpr const char* kDaemonPart = "bin/rgpud";
 inline constexpr const char* kWorkerPart = "lib/rgpu/rgpu-worker";
 inline constexpr const char* kNetPerfPart = "lib/rgpu/rgpu-net-perf";
+inline constexpr const char* kEnterPart = "lib/rgpu/rgpu-enter";
+inline constexpr const char* kToolsPart = "lib/rgpu/tools";
 inline constexpr const char* kShimPart = "lib/rgpu/shim/libcuda.so.1";
 inline constexpr const char* kAuditPart = "lib/rgpu/librgpu-audit.so";
 inline constexpr const char* kLinkerPart = "lib/rgpu/link";

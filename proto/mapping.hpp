@@ -45,6 +45,10 @@ class Mapping {
   static Mapping shared(int file, std::uint64_t offset, std::size_t size, std::uint64_t place = 0) {
     return {size, MAP_SHARED, file, offset, place};
   }
+  // This one is not writable.
+  static Mapping to_read(int file, std::size_t size) {
+    return {size, MAP_PRIVATE, file, 0, 0, PROT_READ};
+  }
 
   explicit operator bool() const { return !bytes_.empty(); }
   std::span<std::byte> bytes() const { return bytes_; }
@@ -57,8 +61,9 @@ class Mapping {
   std::span<std::byte> release() { return std::exchange(bytes_, {}); }
 
  private:
-  Mapping(std::size_t size, int flags, int file, std::uint64_t offset, std::uint64_t place = 0) {
-    void* memory = mmap(reinterpret_cast<void*>(place), size, PROT_READ | PROT_WRITE, flags, file,
+  Mapping(std::size_t size, int flags, int file, std::uint64_t offset, std::uint64_t place = 0,
+          int protection = PROT_READ | PROT_WRITE) {
+    void* memory = mmap(reinterpret_cast<void*>(place), size, protection, flags, file,
                         static_cast<off_t>(offset));
     if (memory != MAP_FAILED) bytes_ = {static_cast<std::byte*>(memory), size};
   }

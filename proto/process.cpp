@@ -137,6 +137,7 @@ void leave_shim_environment() {
   for (const char* file : kNewLibraries) drop_ending("LD_PRELOAD", text(kLibrariesPart, "/", file));
   drop_ending("LD_AUDIT", kAuditPart);
   drop_ending("LIBRARY_PATH", kLinkerPart);
+  drop_ending("PATH", kToolsPart);
   drop_ending("GLIBC_TUNABLES", kStaticTlsTunable);
 }
 

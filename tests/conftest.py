@@ -7,6 +7,8 @@ import pytest
 from support.tensorrt import Bindings, lay_out_double
 from support.tree import TOP, Tree, children, put_nvcc_on_path, run
 
+pytest_plugins = ["support.containers"]
+
 SANITIZER_REPORT = "Sanitizer"
 
 

@@ -58,6 +58,7 @@ ShimEnvironment::ShimEnvironment(bool audits) : preloads_{installed(kShimPart)} 
   }
   linker_folder_ = installed(kLinkerPart);
   python_folder_ = installed(kPythonPart);
+  tools_folder_ = installed(kToolsPart);
   if (audits) audit_module_ = installed(kAuditPart);
   if (audit_module_.string().size() > kLongestAuditPath) audit_module_.clear();
   if (audit_module_.empty()) {
@@ -92,6 +93,10 @@ void ShimEnvironment::enter() const {
 
   // First, because Python runs only the first sitecustomize that it finds. Ours runs the next.
   add_to_list("PYTHONPATH", python_folder_, Place::kFirst);
+
+  // First, because NVIDIA's nvidia-smi does not run on rgpu's NVML. Without a PATH there is a
+  // default one, which this would replace.
+  if (!setting("PATH").empty()) add_to_list("PATH", tools_folder_, Place::kFirst);
 }
 
 }  // namespace rgpu::cli

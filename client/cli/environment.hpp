@@ -20,6 +20,7 @@ class ShimEnvironment {
   std::filesystem::path libraries_folder_;       // if they are preloaded
   std::filesystem::path linker_folder_;
   std::filesystem::path python_folder_;
+  std::filesystem::path tools_folder_;
 };
 
 }  // namespace rgpu::cli

@@ -109,6 +109,22 @@ inline void add_command_flags(CLI::App& command, Options& options) {
                    "Preload rgpu's CUDA runtime, in place of selecting it through LD_AUDIT");
 }
 
+inline void add_engine_flags(CLI::App& command, Options& options) {
+  control::add_flag_with_value(
+      command, "--engine", "docker|podman|apptainer",
+      "The container engine (default: the first of these that is installed and takes the image)",
+      [&](const std::string& name) { options.engine = parse_engine(name); });
+  command.add_option("--engine-arg", "One more argument for the engine; may be repeated")
+      ->type_name("ARG")
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
+      ->each([&](const std::string& word) { options.engine_arguments.push_back(word); });
+}
+
+// Hidden: `rgpu container` and `rgpu doctor` give it to the rgpu that they start.
+inline void add_contained_flag(CLI::App& command, Options& options) {
+  command.add_flag("--contained", options.is_contained)->group("");
+}
+
 // After add_pool_flags().
 inline void add_local_flags(CLI::App& command, Options& options) {
   constexpr const char* kSame = "As in rgpud --help";
@@ -138,6 +154,16 @@ inline void add_local_flags(CLI::App& command, Options& options) {
       ->each(passing("--library-path"))
       ->needs(local);
   command.add_flag("--insecure-listen")->description(kSame)->needs(local);
+}
+
+inline void add_run_flags(CLI::App& command, Options& options) {
+  add_want_flags(command, options);
+  command.add_flag("--lazy", options.is_lazy,
+                   "Start the command at once, and ask for GPUs at its first CUDA call");
+  add_pool_flags(command, options);
+  add_link_flags(command, options);
+  add_command_flags(command, options);
+  add_local_flags(command, options);
 }
 
 }  // namespace rgpu::cli

@@ -4,6 +4,7 @@
 
 #include <csignal>
 
+#include "client/cli/capture.hpp"
 #include "proto/install_tree.hpp"
 #include "proto/process.hpp"
 
@@ -11,6 +12,14 @@ namespace rgpu::cli {
 namespace {
 
 constexpr const char* kVisibleDevices = "CUDA_VISIBLE_DEVICES";
+
+// The client's package has no server, and the server's has a tree of its own.
+std::string find_daemon() try { return installed(kDaemonPart); } catch (const std::runtime_error&) {
+  if (std::string path = find_on_path("rgpud"); !path.empty()) return path;
+  throw std::runtime_error(
+      "--local needs rgpud, which is neither beside rgpu nor on PATH. Install "
+      "rgpu-server, or give --server HOST:PORT");
+}
 
 }  // namespace
 
@@ -43,7 +52,7 @@ void LocalServer::stop() const {
 std::optional<int> LocalServer::start(std::vector<std::string> flags,
                                       const std::function<void()>& before_exec) {
   constexpr std::string_view kReady = "listening on ";
-  flags.insert(flags.begin(), {installed(kDaemonPart), "--private"});
+  flags.insert(flags.begin(), {find_daemon(), "--private"});
   Pipe output;
   process_ = start_helper(
       {std::move(flags), {-1, output.write_end.get(), STDERR_FILENO}, SIGTERM, before_exec});

@@ -4,6 +4,8 @@
 #include <iostream>
 
 #include "client/cli/child.hpp"
+#include "client/cli/container/container.hpp"
+#include "client/cli/doctor/doctor.hpp"
 #include "client/cli/kept_leases.hpp"
 #include "client/cli/reports.hpp"
 #include "client/cli/run.hpp"
@@ -37,7 +39,12 @@ int act(const Options& options, std::span<char*> own_arguments) {
     case Action::kSmi:
     case Action::kHealth:
       return report(loop, options, options.servers());
+    case Action::kDoctor:
+      return doctor::examine(loop, options);
+    case Action::kContainer:
+      exit_like(run_container(options, own_arguments));
     default:
+      follow_entrypoint(options);
       exit_like(run_command(loop, options, own_arguments));
   }
 }

@@ -24,13 +24,37 @@ void add_commands(CLI::App& app, Options& options) {
   };
   CLI::App& run = *add(Action::kRun, "run", "Run a command: rgpu run [OPTIONS] -- COMMAND")
                        .footer(kCommandFooter);
-  add_want_flags(run, options);
-  run.add_flag("--lazy", options.is_lazy,
-               "Start the command at once, and ask for GPUs at its first CUDA call");
-  add_pool_flags(run, options);
-  add_link_flags(run, options);
-  add_command_flags(run, options);
-  add_local_flags(run, options);
+  add_run_flags(run, options);
+  add_contained_flag(run, options);
+
+  CLI::App& container =
+      *add(Action::kContainer, "container",
+           "Run a command in an unchanged image: rgpu container [OPTIONS] IMAGE [-- COMMAND]")
+           .footer("The image's entrypoint is given COMMAND, or else a shell, under rgpu run.");
+  container.add_option("IMAGE", options.image, "As the engine takes it");
+  add_engine_flags(container, options);
+  container.add_flag("--dry-run", options.only_prints, "Only print the engine's command");
+  auto* dockerfile = container.add_flag_callback(
+      "--dockerfile", [&options] { options.recipe = Recipe::kDockerfile; },
+      "Only print a Dockerfile that replaces IMAGE's OFED with rdma-core, and adds rgpu");
+  container
+      .add_flag_callback(
+          "--cdi", [&options] { options.recipe = Recipe::kCdi; },
+          "Only print a CDI spec with rgpu and this machine's RDMA devices")
+      ->excludes(dockerfile);
+  add_run_flags(container, options);
+
+  CLI::App& doctor = *add(Action::kDoctor, "doctor", "Check the way to a GPU, and say what to mend")
+                          .footer("It exits with 1 if a check fails; a warning is no failure.");
+  auto* program = doctor.add_option("PROGRAM", options.program, "Also check that it can be served");
+  doctor.add_option("--image", options.image, "Check from inside this image, and what it has")
+      ->type_name("IMAGE")
+      ->excludes(program);
+  add_engine_flags(doctor, options);
+  add_pool_flags(doctor, options);
+  add_link_flags(doctor, options);
+  add_contained_flag(doctor, options);
+  control::add_json_flag(doctor);
 
   CLI::App& request =
       *add(Action::kRequest, "request", "Take GPUs for several commands, and print the lease's id")
@@ -103,6 +127,38 @@ void finish_server_flags(const CLI::App& command, Options& options) {
   if (!options.rdma_port.empty()) add("--rdma-device", options.rdma_port);
 }
 
+// The others are about this machine's files, and reach the container in another form.
+void pass_flags_on(const CLI::App& command, Options& options) {
+  for (const char* flag : {"--lazy", "--insecure-data", "--no-audit"}) {
+    if (was_given(command, flag)) options.passed_flags.emplace_back(flag);
+  }
+  for (const char* flag :
+       {"-n", "-p", "-m", "--filter", "--timeout", "--transport", "--rdma-device"}) {
+    if (!was_given(command, flag)) continue;
+    for (const std::string& value : command.get_option(flag)->results()) {
+      options.passed_flags.insert(options.passed_flags.end(), {flag, value});
+    }
+  }
+}
+
+// An engine would take a name that starts with a dash for a flag.
+void check_image_name(const CLI::App& command, const Options& options) {
+  const bool is_needed = options.action == Action::kContainer ? options.recipe != Recipe::kCdi
+                                                              : was_given(command, "--image");
+  if (is_needed && (options.image.empty() || options.image.starts_with('-'))) {
+    throw std::invalid_argument(
+        text("no image is named. See rgpu ", command.get_name(), " --help"));
+  }
+}
+
+// What follows it is never parsed.
+char** find_separator(char** word, char** end) {
+  for (; word != end && std::string_view(*word) != "--"; ++word) {
+    if (std::string_view(*word) == "--engine-arg" && word + 1 != end) ++word;
+  }
+  return word;
+}
+
 }  // namespace
 
 Options Options::parse(int argc, char** argv) {
@@ -113,11 +169,11 @@ Options Options::parse(int argc, char** argv) {
   add_commands(app, options);
   control::answer_tools(app, 1, {argv, argv + argc});
 
-  // What follows the separator is never parsed.
   char** const end = argv + argc;
-  char** const separator = std::find(argv, end, std::string_view("--"));
+  char** const separator = find_separator(argv, end);
   auto takes_command = [&] {
-    return options.action == Action::kRun || options.action == Action::kClient;
+    return options.action == Action::kRun || options.action == Action::kClient ||
+           (options.action == Action::kContainer && options.recipe == Recipe::kNone);
   };
   try {
     app.parse(static_cast<int>(separator - argv), argv);
@@ -136,14 +192,16 @@ Options Options::parse(int argc, char** argv) {
     options.want.set_count(1);
   }
   if (options.is_local) finish_server_flags(command, options);
+  check_image_name(command, options);
+  if (!options.image.empty()) pass_flags_on(command, options);
 
   if (takes_command()) {
-    if (end - separator < 2) {
+    if (end - separator < 2 && options.action != Action::kContainer) {
       throw std::invalid_argument(text("no command is given. Put it last: rgpu ",
                                        options.action == Action::kRun ? "run --local" : "client",
                                        " -- COMMAND"));
     }
-    options.command.assign(separator + 1, end);
+    if (separator != end) options.command.assign(separator + 1, end);
   } else if (separator != end) {
     throw std::invalid_argument(command.get_name() + " runs no command. Use rgpu run");
   }
@@ -166,7 +224,9 @@ std::vector<Address> Options::servers() const {
   throw std::invalid_argument(
       text("no server is named. Give --server HOST:PORT, set RGPU_SERVERS, or write "
            "~/.config/rgpu/servers.conf",
-           action == Action::kRun ? "; or give --local to start one on this machine" : ""));
+           action == Action::kRun || action == Action::kContainer
+               ? "; or give --local to start one on this machine"
+               : ""));
 }
 
 std::optional<Token> Options::token() const {

@@ -3,6 +3,7 @@
 
 #include <chrono>
 
+#include "client/cli/container/engine.hpp"
 #include "client/transport.hpp"
 #include "generated/control.pb.h"
 #include "proto/address.hpp"
@@ -14,7 +15,22 @@ namespace rgpu::cli {
 // rgpu's own failure, as env and timeout report theirs. 126 and 127 are as in a shell.
 inline constexpr int kExitFailure = 125;
 
-enum class Action { kRun, kClient, kNetPerf, kRequest, kRelease, kList, kSmi, kHealth, kCoverage };
+enum class Action {
+  kRun,
+  kClient,
+  kNetPerf,
+  kRequest,
+  kRelease,
+  kList,
+  kSmi,
+  kHealth,
+  kCoverage,
+  kContainer,
+  kDoctor
+};
+
+// What `rgpu container` can print in place of starting anything.
+enum class Recipe { kNone, kDockerfile, kCdi };
 
 struct Options {
   // Exits after --help, --version or a mistake of form; throws for other mistakes.
@@ -49,6 +65,15 @@ struct Options {
   std::vector<client::Transport> transports = client::parse_transports("auto");
   std::string rdma_port;
   std::string stats;
+
+  std::optional<Engine> engine;
+  std::vector<std::string> engine_arguments;
+  std::string image;
+  std::vector<std::string> passed_flags;  // for the rgpu inside the container
+  Recipe recipe = Recipe::kNone;
+  bool only_prints = false;
+  bool is_contained = false;  // this is that rgpu
+  std::string program;        // for the doctor
 
   // For net-perf the command is a program of ours, which has the shim built in.
   std::vector<std::string> command;

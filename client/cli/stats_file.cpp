@@ -28,6 +28,10 @@ StatsFile::StatsFile(std::string path)
   }
 }
 
+bool StatsFile::is_stream(const std::string& path) {
+  return path.starts_with("/dev/std") || path.starts_with("/dev/fd/");
+}
+
 std::string StatsFile::counters_path() const {
   return text("/proc/", getpid(), "/fd/", memory_.get());
 }
@@ -42,9 +46,7 @@ void StatsFile::write(client::Transport chosen) const {
       R"(, "round_trips": )", counters_->round_trips.load(), R"(, "bytes_sent": )",
       counters_->bytes_sent.load(), R"(, "bytes_received": )", counters_->bytes_received.load(),
       R"(, "bytes_copied_by_cpu": )", counters_->bytes_copied_by_cpu.load(), "}\n");
-  if (!path_.starts_with("/dev/std") && !path_.starts_with("/dev/fd/")) {
-    std::ignore = ftruncate(file_.get(), 0);  // fails for a pipe, which needs none
-  }
+  if (!is_stream(path_)) std::ignore = ftruncate(file_.get(), 0);  // fails for a pipe
   if (::write(file_.get(), json.data(), json.size()) != static_cast<ssize_t>(json.size())) {
     say(text("cannot write ", path_, ": ", errno_text(errno),
              ". The figures are: ", json.substr(0, json.size() - 1)));

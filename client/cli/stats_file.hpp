@@ -18,6 +18,9 @@ class StatsFile {
   // `chosen` is reported if no process has connected.
   void write(client::Transport chosen) const;
 
+  // Whether it stands for a descriptor, as /dev/stdout does.
+  static bool is_stream(const std::string& path);
+
  private:
   std::string path_;
   Fd file_;

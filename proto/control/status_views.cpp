@@ -35,19 +35,22 @@ std::string libraries_of(const Status& server) {
 
 Json json_of(const Device& device, const Status& server) {
   auto known = [](bool is_known, const Json& value) { return is_known ? value : Json(); };
-  return {{"index", device.index()},
-          {"name", device.name()},
-          {"uuid", device.uuid()},
-          {"state", state_of(device, server)},
-          {"fault", known(!device.fault().empty(), device.fault())},
-          {"memory_mib", device.bytes() / kMib},
-          {"reserved_mib", device.reserved_bytes() / kMib},
-          {"used_mib", mib_up(device.used_bytes())},
-          {"free_mib", device.free_bytes() / kMib},
-          {"utilisation_percent",
-           known(device.has_utilisation_percent(), device.utilisation_percent())},
-          {"temperature_celsius", known(device.has_celsius(), device.celsius())},
-          {"power_watts", known(device.has_milliwatts(), device.milliwatts() / 1000)}};
+  return {
+      {"index", device.index()},
+      {"name", device.name()},
+      {"uuid", device.uuid()},
+      {"state", state_of(device, server)},
+      {"fault", known(!device.fault().empty(), device.fault())},
+      {"compute_capability", known(device.architecture() != 0, text(device.architecture() / 10, ".",
+                                                                    device.architecture() % 10))},
+      {"memory_mib", device.bytes() / kMib},
+      {"reserved_mib", device.reserved_bytes() / kMib},
+      {"used_mib", mib_up(device.used_bytes())},
+      {"free_mib", device.free_bytes() / kMib},
+      {"utilisation_percent",
+       known(device.has_utilisation_percent(), device.utilisation_percent())},
+      {"temperature_celsius", known(device.has_celsius(), device.celsius())},
+      {"power_watts", known(device.has_milliwatts(), device.milliwatts() / 1000)}};
 }
 
 Json json_of(const LeaseStatus& lease) {

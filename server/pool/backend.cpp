@@ -101,7 +101,8 @@ void Backend::probe() {
   std::istringstream lines(report);
   lines >> cuda_version_;
   Device device;
-  for (std::string uuid; lines >> device.bytes >> uuid && std::getline(lines.ignore(), device.name);
+  for (std::string uuid; lines >> device.bytes >> device.architecture >> uuid &&
+                         std::getline(lines.ignore(), device.name);
        ++device.index) {
     device.uuid = value_in<Uuid>(from_hex(uuid).value_or(""));
     device.label = label_of(device);

@@ -18,8 +18,9 @@ struct Device {
   std::uint32_t index = 0;
   std::string name;
   Uuid uuid{};
-  std::string label;        // as CUDA_VISIBLE_DEVICES takes it: by UUID, if it has one
-  std::uint64_t bytes = 0;  // 0 if the driver does not say
+  std::string label;               // as CUDA_VISIBLE_DEVICES takes it: by UUID, if it has one
+  std::uint64_t bytes = 0;         // 0 if the driver does not say
+  std::uint32_t architecture = 0;  // the same; otherwise 75 for compute capability 7.5
 
   bool is_drained = false;
   std::string fault{};

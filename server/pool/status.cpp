@@ -13,6 +13,7 @@ void describe(const Device& device, const Ledger& ledger, control::Device& entry
   entry.set_name(device.name);
   entry.set_uuid(device.label);
   entry.set_bytes(device.bytes);
+  entry.set_architecture(device.architecture);
   entry.set_reserved_bytes(ledger.of(device.index).reserved);
   entry.set_used_bytes(ledger.of(device.index).used);
   entry.set_free_bytes(ledger.free_on(device.index));

@@ -1,16 +1,14 @@
-# It is loaded before the C library, so it has none, and nothing that would call one.
+# It has no C library. One that it linked would be loaded a second time into every process, and might
+# be of another release than the program's loader.
 rgpu_sources(sources .)
 add_library(rgpu_audit MODULE ${sources})
 set_target_properties(rgpu_audit PROPERTIES
   OUTPUT_NAME rgpu-audit
-  C_VISIBILITY_PRESET hidden
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${RGPU_LIB_DIR})
-target_include_directories(rgpu_audit PRIVATE ${PROJECT_SOURCE_DIR})
-target_compile_definitions(rgpu_audit PRIVATE _GNU_SOURCE
+rgpu_without_libc(rgpu_audit)
+target_compile_definitions(rgpu_audit PRIVATE
   RGPU_AUDIT_MODULE="$<TARGET_FILE_NAME:rgpu_audit>"
   RGPU_MULTIARCH="${CMAKE_SYSTEM_PROCESSOR}-linux-gnu")
-target_compile_options(rgpu_audit PRIVATE -ffreestanding -fno-stack-protector -fno-sanitize=all)
-target_link_options(rgpu_audit PRIVATE -nostdlib -fno-sanitize=all -Wl,-z,defs)
 install(TARGETS rgpu_audit LIBRARY DESTINATION ${RGPU_LIB_DIR})
 add_dependencies(rgpu rgpu_audit)
 

@@ -3,9 +3,9 @@
 
 #include <link.h>
 
+#include "proto/bare/system.h"
 #include "shim/audit/libraries.h"
 #include "shim/audit/static_tls.h"
-#include "shim/audit/system.h"
 
 #define EXPORTED __attribute__((visibility("default")))
 

@@ -1,6 +1,6 @@
 #include "shim/audit/elf_file.h"
 
-#include "shim/audit/system.h"
+#include "proto/bare/system.h"
 
 static bool read_segment(const struct ElfFile* elf, unsigned index, Elf64_Phdr* segment) {
   return index < elf->header.e_phnum && read_at(elf->file, segment, sizeof *segment,

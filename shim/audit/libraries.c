@@ -1,7 +1,7 @@
 #include "shim/audit/libraries.h"
 
+#include "proto/bare/system.h"
 #include "shim/audit/elf_file.h"
-#include "shim/audit/system.h"
 #include "shim/libraries/bridge.h"
 
 enum { kPathBytes = 320, kNameBytes = 64 };

@@ -2,8 +2,8 @@
 
 #include <sys/syscall.h>
 
+#include "proto/bare/system.h"
 #include "shim/audit/elf_file.h"
-#include "shim/audit/system.h"
 
 #define TUNABLES "GLIBC_TUNABLES="
 #define RESERVE "glibc.rtld.optional_static_tls="

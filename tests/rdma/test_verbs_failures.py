@@ -16,7 +16,7 @@ TROUBLES = {
     "no GID": ("SPY=no-gids ", "has no GID in this network namespace.*host's network"),
     "no path": ("SPY=black-hole ", "do not reach each other.*ibv_rc_pingpong"),
 }
-DROP_LIMIT = "setpriv --bounding-set -ipc_lock prlimit --memlock={} "
+DROP_LIMIT = "setpriv --bounding-set -ipc_lock,-sys_resource prlimit --memlock={} "
 
 
 def timed(line):

@@ -4,6 +4,8 @@
 
 #include <infiniband/verbs.h>
 
+#include <string>
+
 namespace rgpu::verbs {
 
 #define RGPU_VERBS_FUNCTIONS(X) \
@@ -31,8 +33,12 @@ namespace rgpu::verbs {
   X(wc_status_str)
 
 struct Library {
-  // Loads RGPU_VERBS_LIBRARY, or else libibverbs.so.1, once. Throws LinkError.
+  // Loads it once. Throws LinkError.
   static const Library& get();
+
+  // RGPU_VERBS_LIBRARY, or the installation's private one if it has that, or libibverbs.so.1.
+  static std::string path();
+  static bool is_private();
 
   // NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is a member's name
 #define RGPU_DECLARE(name) decltype(&::ibv_##name) name = nullptr;

@@ -19,8 +19,6 @@ const char* fabric_name(std::uint8_t fabrics) {
   return (fabrics & kRoceV2) != 0 ? "RoCE v2" : (fabrics & kRoceV1) != 0 ? "RoCE v1" : "InfiniBand";
 }
 
-bool is_link_local(const Gid& gid) { return gid[0] == 0xfe && (gid[1] & 0xc0) == 0x80; }
-
 // Larger is better. A RoCE GID is an address; an InfiniBand port has those of its interfaces.
 auto merit(const Port& port, const GidEntry& entry, const Wish& wish) {
   const bool infiniband = entry.fabric == kInfiniBand;
@@ -55,6 +53,8 @@ bool is_ipv4(const Gid& gid) {
   constexpr std::array<std::uint8_t, 12> kMapped{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff};
   return std::equal(kMapped.begin(), kMapped.end(), gid.begin());
 }
+
+bool is_link_local(const Gid& gid) { return gid[0] == 0xfe && (gid[1] & 0xc0) == 0x80; }
 
 std::string gid_text(const Gid& gid) {
   std::array<char, INET6_ADDRSTRLEN> letters{};

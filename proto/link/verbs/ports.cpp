@@ -1,6 +1,5 @@
 #include "proto/link/verbs/ports.hpp"
 
-#include <dirent.h>
 #include <ifaddrs.h>
 #include <netinet/in.h>
 
@@ -8,6 +7,7 @@
 
 #include "proto/link/ends.hpp"
 #include "proto/link/verbs/device.hpp"
+#include "proto/release.hpp"
 #include "proto/system_file.hpp"
 #include "proto/text.hpp"
 
@@ -15,17 +15,6 @@ namespace rgpu::verbs {
 namespace {
 
 constexpr std::string_view kDevices = "/sys/class/infiniband/";
-
-std::vector<std::string> entries_of(std::string_view folder) {
-  std::vector<std::string> names;
-  if (DIR* listing = opendir(std::string(folder).c_str())) {
-    while (const dirent* entry = readdir(listing)) {
-      if (entry->d_name[0] != '.') names.emplace_back(entry->d_name);
-    }
-    closedir(listing);
-  }
-  return names;
-}
 
 std::optional<Gid> as_gid(const sockaddr* address) {
   Gid gid{};
@@ -68,7 +57,7 @@ void read_gids(ibv_context* context, const ibv_port_attr& attributes, Port& port
 // An interface that is down, or runs IP over InfiniBand, is named by no GID.
 void read_interfaces(Port& port) {
   add_interface(port, first_line(text(kDevices, port.device, "/parent")));
-  for (const std::string& name : entries_of(text(kDevices, port.device, "/device/net"))) {
+  for (const std::string& name : names_in(text(kDevices, port.device, "/device/net"))) {
     if (first_line(text("/sys/class/net/", name, "/dev_port")) == text(port.number - 1)) {
       add_interface(port, name);
     }
@@ -104,18 +93,27 @@ void add_ports(ibv_device* device, std::vector<Port>& ports) {
 }
 
 std::string why_unusable(const std::string& device) {
-  if (entries_of("/dev/infiniband").empty()) {
+  if (names_in("/dev/infiniband").empty()) {
     return text("the RDMA device ", device, " has no node in /dev/infiniband. Load ib_uverbs, and ",
                 "start a container with --device /dev/infiniband");
   }
-  return text("libibverbs has no provider for the RDMA device ", device, ". Install rdma-core's ",
-              "(ibverbs-providers); Mellanox OFED's libibverbs has none for PVRDMA");
+  return lack_of_provider(device);
 }
 
 }  // namespace
 
+std::string lack_of_provider(const std::string& device) {
+  return text(
+      "libibverbs has no provider for the RDMA device ", device, ". ",
+      Library::is_private()
+          ? "Install its maker's, and set RGPU_VERBS_LIBRARY=libibverbs.so.1 to use that in "
+            "place of rgpu's own"
+          : "Install rdma-core's (ibverbs-providers), or use rgpu's client bundle, which has "
+            "them; Mellanox OFED's libibverbs has none for PVRDMA");
+}
+
 std::vector<Port> find_ports() {
-  const std::vector<std::string> in_kernel = entries_of(kDevices);
+  const std::vector<std::string> in_kernel = names_in(text(kDevices));
   if (in_kernel.empty()) {
     throw Absent(
         "there is no RDMA device. Add one (a PVRDMA adapter in a vSphere guest) and load its "

@@ -31,6 +31,9 @@ struct Port {
 // Throws Absent if the kernel has no RDMA device, and LinkError if none can be used.
 std::vector<Port> find_ports();
 
+// That cause, with its remedy.
+std::string lack_of_provider(const std::string& device);
+
 struct Wish {
   std::string port;              // as Options::port
   std::vector<Gid> addresses{};  // this end's own that route to the peer, the best first
@@ -57,6 +60,7 @@ std::optional<Gid> local_address(int socket);
 std::optional<Gid> route_to(const Gid& peer);
 
 bool is_ipv4(const Gid& gid);
+bool is_link_local(const Gid& gid);
 std::string gid_text(const Gid& gid);
 
 }  // namespace rgpu::verbs

@@ -73,7 +73,11 @@ std::string describe(const Driver& driver, CUdevice device) {
   require(driver.cuDeviceGetName(name.data(), name.size() - 1, device), "cuDeviceGetName");
   driver.cuDeviceTotalMem_v2(&bytes, device);
   driver.cuDeviceGetUuid_v2(&uuid, device);
-  return text(bytes, " ", to_hex(bytes_of(uuid)), " ", name.data(), "\n");
+  int major = 0;
+  int minor = 0;
+  driver.cuDeviceGetAttribute(&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device);
+  driver.cuDeviceGetAttribute(&minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device);
+  return text(bytes, " ", 10 * major + minor, " ", to_hex(bytes_of(uuid)), " ", name.data(), "\n");
 }
 
 void exercise(const Driver& driver) {

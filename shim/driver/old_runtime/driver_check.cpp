@@ -5,54 +5,17 @@
 #include <unistd.h>
 #include <unwind.h>
 
-#include <algorithm>
+#include <array>
 #include <climits>
 
+#include "client/embedded_runtime.hpp"
 #include "proto/say.hpp"
 #include "proto/text.hpp"
 
 namespace rgpu::shim::old_runtime {
 namespace {
 
-constexpr const char* kWorkingVersions = "Use CUDA 12 or 13, or 11.1 or older";
-
-struct Remedy {
-  std::string_view part_of_path;
-  std::string_view words;
-};
-
-constexpr std::array kKnownFiles{
-    Remedy{"/trtexec", "Use Polygraphy instead: polygraphy run MODEL.onnx --trt"},
-    Remedy{"/libnvinfer",
-           "rgpu runs the full TensorRT 10 and 11 on the server, not the lean or dispatch runtime. "
-           "Use one of those, without --no-audit, or a TensorRT for CUDA 11.1 or older"},
-    Remedy{"/cuda/bindings/",
-           "rgpu replaces it in cuda-bindings 12.9 to 13.5, if rgpu's folder stays first on "
-           "PYTHONPATH and Python starts without -E, -I or -S. Otherwise use an older release (pip "
-           "install 'cuda-python<12.9'), or only its driver module"},
-    Remedy{"/cupy", "Use CuPy 12 (pip install 'cupy-cuda12x<13')"},
-};
-
-// NVIDIA's own files, which their users cannot rebuild, by the starts of their names. The first
-// that matches counts.
-constexpr std::array kUnservedLibraries{
-    Remedy{"libnccl",
-           "rgpu does not serve NCCL. Use gloo instead: in PyTorch, init_process_group(\"gloo\")"},
-    Remedy{"libnvshmem", "rgpu does not serve NVSHMEM. Exchange data through gloo or MPI"},
-    Remedy{"libcufile", "rgpu does not serve cuFile. Read into pinned memory, and copy from there"},
-    Remedy{"libcudss", "rgpu does not serve cuDSS. Use cuSOLVER's dense solvers, or the CPU"},
-    Remedy{"libcusparseLt", "rgpu does not serve cuSPARSELt. Use cuSPARSE, or dense matrices"},
-    Remedy{"libcupti", "rgpu does not serve CUPTI. Time the GPU's work with events"}};
-constexpr std::array kForwardedFiles{"libcublas", "libcudnn",    "libcufft",
-                                     "libcurand", "libcusolver", "libcusparse"};
-constexpr std::array kOtherFiles{"libcutensor", "libnpp", "libnvjpeg"};
-
-const Remedy* unserved_library(std::string_view name) {
-  for (const Remedy& library : kUnservedLibraries) {
-    if (name.starts_with(library.part_of_path)) return &library;
-  }
-  return nullptr;
-}
+using client::kWorkingVersions;
 
 const link_map* file_at(const void* address) {
   Dl_info unused{};
@@ -95,24 +58,6 @@ bool is_shared_runtime(const link_map* file, const char* soname) {
   return is_one;
 }
 
-std::string remedy_for_embedded(std::string_view path, std::string_view name) {
-  auto is_start = [&](const char* start) { return name.starts_with(start); };
-  if (const Remedy* library = unserved_library(name)) return std::string(library->words);
-  if (std::any_of(kForwardedFiles.begin(), kForwardedFiles.end(), is_start)) {
-    return "rgpu runs the main libraries of CUDA 12 and 13, and libcudnn.so.9, on the server. Use "
-           "those, without --no-audit, or a release for CUDA 11.1 or older";
-  }
-  if (std::any_of(kOtherFiles.begin(), kOtherFiles.end(), is_start)) {
-    return "rgpu does not run this part of NVIDIA's toolkit on the server yet. Use its release "
-           "for CUDA 11.1 or older";
-  }
-  for (const Remedy& known : kKnownFiles) {
-    if (path.find(known.part_of_path) != path.npos) return std::string(known.words);
-  }
-  return "Build it with `nvcc -cudart shared` (in CMake, CMAKE_CUDA_RUNTIME_LIBRARY=Shared), with "
-         "CUDA 12 or 13";
-}
-
 std::string explanation(const link_map* file) {
   constexpr const char* kCause = ", which runs only on NVIDIA's own driver";
   const std::string path = path_of(file);
@@ -130,7 +75,7 @@ std::string explanation(const link_map* file) {
                 ", and rgpu does not replace this release yet. ", kWorkingVersions);
   }
   return text(path, " has NVIDIA's CUDA runtime (11.2 or later) linked in statically", kCause, ". ",
-              remedy_for_embedded(path, name));
+              client::remedy_for_embedded(path));
 }
 
 }  // namespace
@@ -144,9 +89,8 @@ void explain_driver_check(const void* id) {
 void explain_unknown_table(const void* id) {
   const link_map* file = file_at(id);
   const std::string path = path_of(file != nullptr ? file : calling_file());
-  if (const Remedy* library =
-          unserved_library(std::string_view(path).substr(path.rfind('/') + 1))) {
-    say_once(text(path, " needs private parts of NVIDIA's own driver. ", library->words));
+  if (const std::string_view remedy = client::remedy_for_unserved(path); !remedy.empty()) {
+    say_once(text(path, " needs private parts of NVIDIA's own driver. ", remedy));
   }
 }
 

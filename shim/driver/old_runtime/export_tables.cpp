@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "client/embedded_runtime.hpp"
 #include "generated/shim_calls.hpp"
 #include "proto/stand_in/refuse.hpp"
 #include "proto/text.hpp"
@@ -20,7 +21,7 @@ using Word = std::uintptr_t;
 
 // From 11.2 on, the runtime asks for this table to check that the driver is NVIDIA's. This one is
 // not, so the table is never served.
-constexpr std::string_view kDriverCheck = "d4082055-bde6-704b-8d34-ba123c66e1f2";
+using client::kDriverCheck;
 
 // Such a runtime asks for this one first, and gives up without it. No older one asks for it.
 constexpr std::string_view kBeforeDriverCheck = "263e8860-7cd2-6143-92f6-bbd5006dfa7e";

@@ -42,6 +42,9 @@ def run_package(place: Place, name: str, python: pathlib.Path, tests: str) -> Re
         if re.search(wanted, check.__name__):
             unmeasured = (SKIPPED, "there is no wire")
             results[check.__name__] = unmeasured if place.native else check(place, python)
+    if name == "conda" and re.search(wanted, "test_pytorch_in_a_container"):
+        test = ROOT / "tests/containers/with_pytorch.py"
+        results |= place.run_own_tests([test], RGPU_TEST_PYTORCH=str(python))
     if re.search(wanted, "imports"):
         results["imports"] = place.imports_are_served(python.parents[1], "libtorch*.so")
     return {f"{name}::{test}": result for test, result in results.items()}

@@ -1,4 +1,4 @@
-#include "shim/audit/system.h"
+#include "proto/bare/system.h"
 
 #include <fcntl.h>
 #include <sys/syscall.h>
@@ -24,7 +24,7 @@ long system_call(long number, long a, long b, long c, long d) {
                    : "memory");
   return first;
 #else
-#error "The audit module has system calls only for x86-64 and AArch64"
+#error "There are system calls here only for x86-64 and AArch64"
 #endif
 }
 

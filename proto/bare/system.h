@@ -1,5 +1,4 @@
-/* What the audit module has in place of a C library. One that it linked would be loaded a second
- * time into every process, and might be of another release than the program's loader. */
+/* What the audit module and rgpu-enter have in place of a C library. */
 #pragma once
 
 #include <stdbool.h>

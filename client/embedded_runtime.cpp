@@ -1,0 +1,69 @@
+#include "client/embedded_runtime.hpp"
+
+#include <algorithm>
+#include <array>
+
+namespace rgpu::client {
+namespace {
+
+struct Remedy {
+  std::string_view part_of_path;
+  std::string_view words;
+};
+
+constexpr std::array kKnownFiles{
+    Remedy{"/trtexec", "Use Polygraphy instead: polygraphy run MODEL.onnx --trt"},
+    Remedy{"/libnvinfer",
+           "rgpu runs the full TensorRT 10 and 11 on the server, not the lean or dispatch runtime. "
+           "Use one of those, without --no-audit, or a TensorRT for CUDA 11.1 or older"},
+    Remedy{"/cuda/bindings/",
+           "rgpu replaces it in cuda-bindings 12.9 to 13.5, if rgpu's folder stays first on "
+           "PYTHONPATH and Python starts without -E, -I or -S. Otherwise use an older release (pip "
+           "install 'cuda-python<12.9'), or only its driver module"},
+    Remedy{"/cupy", "Use CuPy 12 (pip install 'cupy-cuda12x<13')"},
+};
+
+// NVIDIA's own files, which their users cannot rebuild, by the starts of their names. The first
+// that matches counts.
+constexpr std::array kUnservedLibraries{
+    Remedy{"libnccl",
+           "rgpu does not serve NCCL. Use gloo instead: in PyTorch, init_process_group(\"gloo\")"},
+    Remedy{"libnvshmem", "rgpu does not serve NVSHMEM. Exchange data through gloo or MPI"},
+    Remedy{"libcufile", "rgpu does not serve cuFile. Read into pinned memory, and copy from there"},
+    Remedy{"libcudss", "rgpu does not serve cuDSS. Use cuSOLVER's dense solvers, or the CPU"},
+    Remedy{"libcusparseLt", "rgpu does not serve cuSPARSELt. Use cuSPARSE, or dense matrices"},
+    Remedy{"libcupti", "rgpu does not serve CUPTI. Time the GPU's work with events"}};
+constexpr std::array kForwardedFiles{"libcublas", "libcudnn",    "libcufft",
+                                     "libcurand", "libcusolver", "libcusparse"};
+constexpr std::array kOtherFiles{"libcutensor", "libnpp", "libnvjpeg"};
+
+std::string_view name_in(std::string_view path) { return path.substr(path.rfind('/') + 1); }
+
+}  // namespace
+
+std::string_view remedy_for_unserved(std::string_view path) {
+  for (const Remedy& library : kUnservedLibraries) {
+    if (name_in(path).starts_with(library.part_of_path)) return library.words;
+  }
+  return {};
+}
+
+std::string_view remedy_for_embedded(std::string_view path) {
+  auto is_start = [&](const char* start) { return name_in(path).starts_with(start); };
+  if (const std::string_view remedy = remedy_for_unserved(path); !remedy.empty()) return remedy;
+  if (std::any_of(kForwardedFiles.begin(), kForwardedFiles.end(), is_start)) {
+    return "rgpu runs the main libraries of CUDA 12 and 13, and libcudnn.so.9, on the server. Use "
+           "those, without --no-audit, or a release for CUDA 11.1 or older";
+  }
+  if (std::any_of(kOtherFiles.begin(), kOtherFiles.end(), is_start)) {
+    return "rgpu does not run this part of NVIDIA's toolkit on the server yet. Use its release "
+           "for CUDA 11.1 or older";
+  }
+  for (const Remedy& known : kKnownFiles) {
+    if (path.find(known.part_of_path) != path.npos) return known.words;
+  }
+  return "Build it with `nvcc -cudart shared` (in CMake, CMAKE_CUDA_RUNTIME_LIBRARY=Shared), with "
+         "CUDA 12 or 13";
+}
+
+}  // namespace rgpu::client
