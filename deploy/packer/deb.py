@@ -31,16 +31,17 @@ def control_files(package: Package, version: str, glibc: str) -> dict[str, str]:
     }
 
 
-def script(action: str, commands: list[str]) -> str:
-    lines = ["#!/bin/sh", "set -e", f'[ "$1" = {action} ] || exit 0', *commands, ""]
-    return "\n".join(lines) if commands else ""
+def script(action: str, commands: list[str], always: str = "") -> str:
+    lines = ["#!/bin/sh", "set -e", always, f'[ "$1" = {action} ] || exit 0', *commands, ""]
+    return "\n".join(lines) if commands or always else ""
 
 
 def make(package: Package, version: str, glibc: str, work: Path) -> Path:
     scripts = {
         "postinst": script("configure", package.after_install),
         "prerm": script("remove", package.before_removal),
-        "postrm": script("purge", package.after_purge),
+        # dpkg removes it with the last package that has files there.
+        "postrm": script("purge", package.after_purge, "mkdir -p /opt"),
     }
     texts = control_files(package, version, glibc) | scripts
     control = package.root / "DEBIAN"

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 DYNAMIC, VERSIONS_DEFINED, VERSIONS_NEEDED = 6, 0x6FFFFFFD, 0x6FFFFFFE
-NEEDED, SONAME = 1, 14
+END, NEEDED, SONAME, SYMBOLIC = 0, 1, 14, 16
+HIDDEN = 0x8000
 
 
 def hash_of(name: str) -> int:
@@ -67,6 +68,16 @@ class Elf:
             if name.hash_at:
                 struct.pack_into("<I", self.content, name.hash_at, hash_of(new))
 
+    def bind_strictly(self, is_strict: Callable[[str], bool]) -> None:
+        """Its own symbols come first, and for these versions no symbol that lacks one will do."""
+        for name in self._needed():
+            if name.hash_at and is_strict(self._text(name)):
+                (index,) = self._read("H", name.hash_at + 6)
+                struct.pack_into("<H", self.content, name.hash_at + 6, index | HIDDEN)
+        # The linker leaves spare entries, of which one must stay.
+        first, _second, *_ = (at for at, tag, _ in self._entries() if tag == END)
+        struct.pack_into("<qQ", self.content, first, SYMBOLIC, 0)
+
     def _read(self, layout: str, at: int) -> tuple[int, ...]:
         return struct.unpack_from("<" + layout, self.content, at)
 
@@ -78,12 +89,16 @@ class Elf:
             yield at
             at += self._read("I", at + next_at)[0]
 
+    def _entries(self) -> Iterator[tuple[int, ...]]:
+        """The offset, tag and value of each in the dynamic section."""
+        section = self._sections[DYNAMIC]
+        for at in range(section.start, section.start + section.size, 16):
+            yield at, *self._read("qQ", at)
+
     def _libraries(self) -> Iterator[Name]:
-        if section := self._sections.get(DYNAMIC):
-            for at in range(section.start, section.start + section.size, 16):
-                tag, value = self._read("qQ", at)
-                if tag in (NEEDED, SONAME):
-                    yield Name(section.strings + value)
+        for _, tag, value in self._entries():
+            if tag in (NEEDED, SONAME):
+                yield Name(self._sections[DYNAMIC].strings + value)
 
     def _defined(self) -> Iterator[Name]:
         if section := self._sections.get(VERSIONS_DEFINED):

@@ -26,10 +26,10 @@ lib/rgpu/verbs holds conda-forge's builds of rdma-core and libnl:
 
 {packages}
 
-Only their names were changed: each file name, soname and symbol version starts with "rg-" in place
-of its first three letters, and the paths that were compiled in lead nowhere. rgpu's
-deploy/packer/private_verbs.py does this, to any build. To use another rdma-core and libnl as they
-are, set RGPU_VERBS_LIBRARY to their libibverbs. Their sources are at
+Their code is unchanged. Each file name, soname and symbol version starts with "rg-" in place of its
+first three letters, they bind only to each other, and the paths that were compiled in lead nowhere.
+rgpu's deploy/packer/private_verbs.py does this, to any build. To use another rdma-core and libnl as
+they are, set RGPU_VERBS_LIBRARY to their libibverbs. Their sources are at
 https://github.com/linux-rdma/rdma-core and https://github.com/thom311/libnl.
 """
 

@@ -1,5 +1,6 @@
 """What the two packages hold and do, in either format."""
 
+import os
 import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -35,7 +36,8 @@ class Package:
         files = [file for name in SHARED for file in (tree / "share" / name).rglob("*")]
         for file in tree / "bin" / program, *filter(Path.is_file, files):
             inner = file.relative_to(tree)
-            self.place(f"/usr/{inner}").symlink_to(f"{self.home}/{inner}")
+            link = self.place(f"/usr/{inner}")
+            link.symlink_to(os.path.relpath(self.place(self.home) / inner, link.parent))
         # Python leaves them when root runs rgpu.
         self.before_removal.append(f"find {self.home} -name __pycache__ -prune -exec rm -r {{}} +")
 

@@ -1,8 +1,9 @@
 """The bundle's own rdma-core.
 
 The loader takes a library for one that is loaded if their sonames are equal, and binds a symbol to
-the first library that has its name and version. So both get a new start, and this rdma-core and a
-program's own never meet. proto/link/verbs/library.cpp loads it.
+the first library that has its name, with its version or with none. So sonames and versions get a
+new start, the version is insisted on, and this rdma-core and a program's own never meet.
+proto/link/verbs/library.cpp loads it.
 """
 
 import re
@@ -44,4 +45,5 @@ def lay_out(prefix: Path, folder: Path) -> None:
     for source, place in places.items():
         elf = Elf(source)
         elf.rename(private_name)
+        elf.bind_strictly(lambda version: not OF_GLIBC.match(version))
         (place / private_name(source.name)).write_bytes(without_prefix(bytes(elf.content), prefix))

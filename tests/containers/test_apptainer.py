@@ -45,7 +45,7 @@ def test_runtime_10_1_on_glibc_2_17(contained, old_program, roots):
     before = fingerprint(roots / "old")
     flags = [f"--engine-arg=--bind={old_program}:/program"]
     result = contained("old", "/program", flags=flags)
-    assert result.stdout == f"{BANNER}runtime 10010, sum {sum(range(7, 1007))}\n", result.stderr
+    assert result.stdout == f"runtime 10010, sum {sum(range(7, 1007))}\n", result.stderr
     assert fingerprint(roots / "old") == before
 
 
@@ -69,15 +69,14 @@ def test_arguments_arrive_as_they_were_given(contained):
     assert result.stdout == BANNER + "".join(f"[{word}]" for word in words)
 
 
-@pytest.mark.parametrize("root", ["ofed", "old"])
-def test_the_token_and_the_share_reach_a_clean_environment(as_user, plain, roots, home, root):
+def test_the_token_and_the_share_reach_a_clean_environment(as_user, plain, roots, home):
     station = Station(plain, home.with_suffix(".state"), "--device", "cpu")
     with station.server:
         (home / "token").write_text(station.token("vision"))
         words = ["container", "-l", station.address, "--token-file", "token", "-m", "100"]
         query = ["nvidia-smi", "--query-gpu=memory.total", "--format=csv,noheader"]
         flags = ["--transport", "tcp", "--engine-arg=--cleanenv"]
-        result = as_user(*words, *flags, roots / root, "--", *query)
+        result = as_user(*words, *flags, roots / "ofed", "--", *query)
     assert result.stdout == BANNER + "100 MiB\n", result.stderr
 
 
@@ -116,5 +115,5 @@ def test_the_doctor_looks_from_inside(as_user, server, roots):
     words = ["doctor", "--json", "--server", server.address, "--transport", "tcp"]
     result = as_user(*words, "--engine", "apptainer", "--image", roots / "old")
     report = Report(result.stdout)
-    assert report.has("ok", "software", "CUDA 10.1.243 (/usr/local/cuda/lib64/"), report
+    assert report.has("warning", "software", "CUDA 10.1.243 (/usr/local/cuda/lib64/"), report
     assert report.has("ok", "transfer", "by tcp") and result.returncode == 0

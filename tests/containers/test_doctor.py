@@ -117,10 +117,8 @@ def test_a_program_with_the_static_runtime(doctor, server, tmp_path):
 
 @pytest.mark.plain_only
 def test_kernels_for_other_gpus(doctor, server, tmp_path):
-    report = doctor(
-        server, nvcc(tmp_path, "-cudart=shared", "-gencode=arch=compute_120,code=sm_120")
-    )
-    assert report.fails_only_at("software", "sm_120, which do not run on rgpu CPU", "-arch"), report
+    report = doctor(server, nvcc(tmp_path, "-cudart=shared", "-gencode=arch=compute_75,code=sm_75"))
+    assert report.fails_only_at("software", "sm_75, which do not run on rgpu CPU", "-arch"), report
 
 
 def test_a_program_that_is_not_there(doctor, server):

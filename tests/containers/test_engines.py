@@ -33,6 +33,7 @@ class Daemon(BaseHTTPRequestHandler):
         content = json.dumps(reply).encode()
         self.send_response(status)
         self.send_header("Api-Version", "1.47")
+        self.send_header("Ostype", "linux")
         self.send_header("Libpod-Api-Version", "5.8.2")
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", str(len(content)))

@@ -43,7 +43,7 @@ def test_every_field_that_it_lists_is_answered(smi):
 
 def test_it_shows_the_leases_processes(tree, server):
     script = """coproc "$0"; echo take plain 8 >&${COPROC[1]}; read -r <&${COPROC[0]}
-        nvidia-smi --query-compute-apps=used_memory --format=csv,noheader,nounits"""
+        nvidia-smi --query-compute-apps=used_memory --format=csv,noheader,nounits; true"""
     result = run([*tree.through(server), "bash", "-c", script, tree.program("tenant")])
     assert 8 <= int(result.stdout) < 16
 

@@ -40,7 +40,7 @@ def test_runtime_10_1_on_glibc_2_17(guests, engines, bundle, roots, start_server
     script = start_server() + contained(bundle, root, f"{old_program}:/program", "/program")
     script += f"find {words(root)} -newer $WORK/ready >$WORK/changed\n"
     job = guests("pvrdma").run(script, ON_PATH)
-    assert job.stdout.endswith(f"runtime 10010, sum {sum(range(7, 1007))}\n")
+    assert job.stdout == f"runtime 10010, sum {sum(range(7, 1007))}\n"
     assert json.loads(job.file("stats"))["transport"] == "rdma"
     assert job.file("changed") == ""
 

@@ -44,7 +44,11 @@ void add_servers(Launch& launch, const std::vector<Address>& servers) {
     }
     list.push_back(server.str());
   }
-  if (!list.empty()) launch.variables.push_back("RGPU_SERVERS=" + control::joined(list, ","));
+  if (list.empty()) return;
+  launch.variables.push_back("RGPU_SERVERS=" + control::joined(list, ","));
+  // Apptainer sets no variable in a folder that it has not built itself.
+  if (is_folder(launch.image))
+    launch.command.insert(launch.command.end(), {"--server_list", control::joined(list, ",")});
 }
 
 // Docker's daemon opens them as root. The others run as the user.
@@ -96,6 +100,10 @@ void raise_locked_memory() {
 Launch plan_launch(const Options& options, Engine engine, const char* subcommand,
                    const std::vector<Address>& servers) {
   Launch launch;
+  launch.image = options.image;
+  launch.command = {text(kMountPoint, "/", kEnterPart), text(kMountPoint, "/bin/rgpu"), subcommand};
+  launch.skips_entrypoint = engine == Engine::kApptainer && is_folder(launch.image) &&
+                            access((launch.image + "/.singularity.d/runscript").c_str(), F_OK) != 0;
   launch.mounts = {{own_tree(), kMountPoint}};
   add_devices(launch, options, engine);
   add_servers(launch, servers);
@@ -111,8 +119,6 @@ Launch plan_launch(const Options& options, Engine engine, const char* subcommand
   }
   raise_locked_memory();
   launch.engine_arguments = options.engine_arguments;
-  launch.image = options.image;
-  launch.command = {text(kMountPoint, "/", kEnterPart), text(kMountPoint, "/bin/rgpu"), subcommand};
   std::ranges::copy(options.passed_flags, std::back_inserter(launch.command));
   return launch;
 }

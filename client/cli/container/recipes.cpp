@@ -15,10 +15,12 @@ namespace {
 // dpkg leaves what depends on OFED, such as an MPI, where apt would remove it. The release's
 // packages of the same names then take OFED's place. They are named by release, because an image
 // may have a source with OFED's higher versions.
-constexpr const char* kSteps = R"steps(USER root
+constexpr const char* kSteps = R"steps(# hadolint ignore=DL3002
+USER 0
 
 # Mellanox OFED's libibverbs has no PVRDMA provider. NGC's entrypoint would install it again from
 # /opt/mellanox/DEBS.
+# hadolint ignore=DL3008,DL4006,SC2086
 RUN set -eu; \
     if ! command -v apt-get >/dev/null; then \
         echo "This image has no apt-get. Use rgpu container, which changes no image." >&2; exit 1; \
@@ -36,8 +38,8 @@ RUN set -eu; \
     done; \
     if [ -n "$ofed" ]; then dpkg --purge --force-depends $ofed; fi; \
     rm -rf /opt/mellanox/DEBS; \
-    apt-get install -y --fix-broken --no-remove --no-install-recommends \
-        -t "$VERSION_CODENAME" $wanted; \
+    apt-get install -y --no-remove --no-install-recommends -t "$VERSION_CODENAME" --fix-broken; \
+    apt-get install -y --no-remove --no-install-recommends -t "$VERSION_CODENAME" $wanted; \
     rm -rf /var/lib/apt/lists/*
 
 COPY bin /opt/rgpu/bin
