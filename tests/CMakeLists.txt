@@ -32,6 +32,7 @@ function(rgpu_nvcc_object name)
 endfunction()
 
 add_subdirectory(bench)
+add_subdirectory(containers)
 add_subdirectory(cpu_device)
 add_subdirectory(link)
 add_subdirectory(programs)

@@ -36,7 +36,7 @@ class Subcommands {
 using Task = decltype(Options::task);
 
 template <class Run>
-Task task_of(Run run) {
+Task task_of(const Run& run) {
   return [run](const Options& options) {
     run(options);
     return 0;

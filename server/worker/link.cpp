@@ -16,7 +16,7 @@ constexpr std::size_t kMaxQueued = 32 << 10;
 Link::Link(Channels channels)
     : commands_(std::move(channels.commands)), side_(std::move(channels.side)) {
   commands_->report_copies(copies_);
-  side_->report_copies(copies_);
+  side_->count_copies(copies_);  // a client may exit with frames of that channel unread
   commands_->count_traffic(tally().traffic);
   side_->count_traffic(tally().traffic);
 }

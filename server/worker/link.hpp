@@ -34,7 +34,7 @@ class Link {
 
   // Runs the body, and ends the process if it throws. Wraps all that a thread of ours does.
   template <class Body>
-  void guard(Body body) noexcept {
+  void guard(const Body& body) noexcept {
     try {
       body();
     } catch (const LinkError&) {
@@ -45,7 +45,7 @@ class Link {
   }
 
   template <class Body>
-  void start_thread(const char* name, Body body) {
+  void start_thread(const char* name, const Body& body) {
     std::thread([this, name, body] {
       pthread_setname_np(pthread_self(), name);
       guard(body);

@@ -18,8 +18,8 @@ CUresult check_captures(Call& call) {
 }
 
 // Waits for the copies that use the range, and for its context's host functions.
-CUresult release(Call& call, const Range& found) {
-  const Range range = found;  // as the lock is released
+// NOLINTNEXTLINE(performance-unnecessary-value-param): a copy, as the lock is released
+CUresult release(Call& call, const Range range) {
   client::HostWork& work = call.host_work();
   if (const CUresult result = check_captures(call)) return result;
   if (!work.idle() || range.mirror) {

@@ -17,11 +17,12 @@ constexpr double kLongestCopySeconds = 0.5;
 std::vector<double> time_runs(const std::function<void()>& run, double for_seconds) {
   run();
   std::vector<double> times;
-  for (double total = 0; times.size() < 3 || total < for_seconds; total += times.back()) {
+  for (double total = 0; times.size() < 3 || total < for_seconds;) {
     const auto began = std::chrono::steady_clock::now();
     run();
     times.push_back(
         std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count());
+    total += times.back();
   }
   std::sort(times.begin(), times.end());
   return times;

@@ -168,7 +168,7 @@ const std::vector<Field>& gpu_fields() {
       {"clocks.max.sm", "", "MHz", number(kMaxClock, kSm)},
       {"clocks.max.memory", "clocks.max.mem", "MHz", number(kMaxClock, kMemory)}};
   return fields;
-}
+}  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks): it loses track of the functions' owner
 
 const std::vector<Field>& process_fields() {
   auto of_gpu = [](std::string_view name) {

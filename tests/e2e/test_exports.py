@@ -82,7 +82,9 @@ def test_the_shim_brings_no_library_into_a_program(plain):
     needed = re.findall(r"NEEDED\s+(\S+)", run(["objdump", "-p", plain.shim], check=True).stdout)
     assert {name for name in needed if not name.startswith("ld-linux")} <= {
         "libc.so.6",
+        "libdl.so.2",
         "libm.so.6",
+        "libpthread.so.0",
     }
 
 

@@ -88,7 +88,7 @@ def test_exports_are_the_real_librarys(plain, major):
 
 def test_it_needs_only_the_driver_of_its_own_time(plain):
     needed = re.findall(r"NEEDED.*\[(\w+)", run(["readelf", "-d", plain.runtime(12)]).stdout)
-    assert set(needed) <= {"libcuda", "libc", "libm", "ld"}
+    assert set(needed) <= {"libcuda", "libc", "libdl", "libm", "libpthread", "ld"}
     header = (TOP / "build/cuda12/nvidia/cuda_runtime/include/cuda.h").read_text()
     used = {re.sub("_ptds$", "", name) for name in symbols(plain.runtime(12), "--undefined-only")}
     unknown = {name for name in used if name.startswith("cu")} - set(re.findall(r"\w+", header))

@@ -71,7 +71,8 @@ def test_two_hundred_clients_of_four_tenants_on_three_servers(
         servers.append(station(state=state, listen=address, prefix=prefix))
     env = {"RGPU_SERVERS": ",".join(server.address for server in servers)}
 
-    lasting = tenant(servers[1], "-m", "64", token=tokens[0], prefix=network.clients)
+    flags = ["-m", "64", "--transport", "tcp"]
+    lasting = tenant(servers[1], *flags, token=tokens[0], prefix=network.clients)
     assert lasting.take("plain", 64)
 
     draw = random.Random(7)

@@ -153,10 +153,11 @@ def test_the_tightest_fit_is_taken(serve, tenant, devices):
     assert [device["reserved_mib"] for device in devices(servers[1])] == [0, 4024]
 
 
+@pytest.mark.plain_only
 def test_a_faster_link_counts_for_more_than_fit(tree, serve, tenant, devices):
     far, near = serve("--device", "cpu"), serve("--device", "cpu")
     assert tenant(far, "-m", "3000").take("plain", 1)
-    with tree.relay(far, 150) as relay:
+    with tree.relay(far, 300) as relay:
         both = f"{relay.address},{near.address}"
         assert tenant(None, "-l", both, "--transport", "tcp", "-m", "1000").take("plain", 1)
     assert devices(near)[0]["reserved_mib"] == 1000

@@ -56,7 +56,7 @@ char* read_file(const char* path, size_t* size) {
   FILE* file = fopen(path, "rb");
   CHECK(file != NULL && fseek(file, 0, SEEK_END) == 0);
   *size = ftell(file);
-  rewind(file);
+  CHECK(fseek(file, 0, SEEK_SET) == 0);
   char* contents = calloc(*size + 1, 1);
   CHECK(contents != NULL && fread(contents, 1, *size, file) == *size);
   fclose(file);

@@ -57,7 +57,7 @@ def test_no_provider(soft_roce, doctor):
 
 def test_a_port_that_is_down(soft_roce, doctor):
     report = doctor(soft_roce, "ip link set eth0 down; trap 'ip link set eth0 up' EXIT")
-    assert report.has("failure", "port", "down", "eth0"), report
+    assert report.has("failure", "port", "is down", "interface up"), report
 
 
 def test_no_address(soft_roce, doctor):

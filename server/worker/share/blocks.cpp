@@ -121,8 +121,7 @@ CUresult allocate_pitched(CUdeviceptr* made, std::size_t* pitch, std::size_t wid
 CUresult give_handle(CUipcMemHandle* handle, CUdeviceptr address) {
   constexpr std::size_t kMostHandles = 16;
   if (const CUresult result = real().cuIpcGetMemHandle(handle, address)) return result;
-  real().cuPointerGetAttribute(&address, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
-                               CUdeviceptr{address});
+  real().cuPointerGetAttribute(&address, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, address);
   const std::lock_guard lock(mutex);
   const auto found = blocks.find(key_of(address));
   if (handle != nullptr && found != blocks.end() && found->second.charge.bytes() != 0 &&

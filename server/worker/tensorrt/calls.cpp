@@ -225,6 +225,7 @@ void TensorRtCalls::call_back(const Plan& plan, Frame& frame) {
 // The program has gone on, and may hold a lock that its logger needs. So the lane does not wait.
 void TensorRtCalls::postpone(Callback& callback) {
   Buffer notice;
+  // NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): the caller has seen that it is set
   if (!announce(*lane().deferred, callback, Outcome::kNotice, notice)) return;
   {
     const std::lock_guard lock(mutex_);
