@@ -4,7 +4,7 @@ project(rgpu VERSION 0.1.0 LANGUAGES C CXX)
 option(RGPU_TESTS "Build the tests and the benchmark" ON)
 option(RGPU_WERROR "Treat compiler warnings as errors" OFF)
 option(RGPU_PORTABLE "Link with glibc 2.17, if deploy/setup has fetched it" ON)
-set(RGPU_SANITIZE "" CACHE STRING "A sanitizer to build with: address or thread")
+set(RGPU_SANITIZE "" CACHE STRING "A sanitizer to build with: address, thread or fuzzer")
 
 include(cmake/Settings.cmake)
 include(cmake/Tools.cmake)
@@ -22,7 +22,7 @@ include(cmake/Coverage.cmake)
 include(cmake/Deploy.cmake)
 include(cmake/Portable.cmake)
 rgpu_precompile(rgpu_proto rgpu_links rgpu_client rgpu_shim_parts rgpu_shim_nvml rgpu_runtime_common
-  rgpu_tensorrt rgpu_worker_parts rgpu_cpu_device rgpu_pool rgpu rgpud)
+  rgpu_tensorrt rgpu_worker_parts rgpu_cpu_device rgpu_pool rgpu rgpu_daemon_parts)
 
 if(RGPU_TESTS)
   enable_testing()

@@ -2,9 +2,9 @@ find_package(CLI11 REQUIRED)
 
 # Goes into the program's process, so it uses no library but the C++ runtime.
 add_library(rgpu_client STATIC
-  address_space.cpp client.cpp command_stream.cpp connection.cpp counters.cpp dial.cpp
-  embedded_runtime.cpp handle_table.cpp host_work.cpp lease.cpp mirrors.cpp progress.cpp replies.cpp
-  threads.cpp transport.cpp)
+  address_space.cpp client.cpp command_stream.cpp connection.cpp costs.cpp dial.cpp
+  embedded_runtime.cpp handle_table.cpp host_work.cpp lease.cpp mender.cpp mirrors.cpp progress.cpp
+  replies.cpp threads.cpp transport.cpp)
 target_link_libraries(rgpu_client PUBLIC rgpu_links rgpu_trust)
 
 rgpu_sources(sources cli)

@@ -1,7 +1,5 @@
 #include "client/client.hpp"
 
-#include <thread>
-
 #include "proto/text.hpp"
 
 namespace rgpu::client {
@@ -10,12 +8,28 @@ void Client::start_threads() {
   start_thread(connection_, "rgpu-side", [this](Lock& lock) { read_side_channel(lock); });
   start_thread(connection_, "rgpu-flush", [this](Lock& lock) { stream_.flush_when_due(lock); });
   start_thread(connection_, "rgpu-watch", [this](Lock& lock) { watch_for_silence(lock); });
-  if (Lender* lender = connection_.lender(); lender != nullptr && lender->needs_thread()) {
-    start_thread(connection_, "rgpu-lend", [lender](Lock& lock) {
-      const Unlocked unlocked(lock);
+  start_lending();
+  if (connection_.resumption() == nullptr) return;
+  start_thread(connection_, "rgpu-mend",
+               [this](Lock& lock) { mender_.run(lock, [this] { start_lending(); }); });
+}
+
+void Client::start_lending() {
+  Lender* lender = connection_.lender();
+  if (lender == nullptr || !lender->needs_thread() || !lender->has_link()) return;
+  start_thread(connection_, "rgpu-lend", [this, lender](Lock& lock) {
+    const Unlocked unlocked(lock);
+    try {
       lender->serve();
-    });
-  }
+    } catch (const LinkError& error) {
+      if (connection_.resumption() == nullptr) throw;
+      connection_.resumption()->note_break(error.what());
+    }
+  });
+}
+
+void Client::note_open(Lock& lock) {
+  if (connection_.has_sentry()) connection_.send_side(lock, {FrameType::kWatched});
 }
 
 void Client::open(Lane& lane) {
@@ -23,9 +37,9 @@ void Client::open(Lane& lane) {
   lanes_[lane.id] = &lane;
 }
 
-bool Client::submit(Lock& lock, Lane& lane, bool waits, Bytes bulk) {
-  stream_.submit(lock, lane, waits, bulk);
-  if (waits) {
+bool Client::submit(Lock& lock, Lane& lane, const Submission& submission) {
+  stream_.submit(lock, lane, submission);
+  if (submission.waits) {
     count(connection_.counters(), &Counters::round_trips);
     replies_.await_reply(lock, lane);
     stream_.answered(lane);
@@ -36,7 +50,7 @@ bool Client::submit(Lock& lock, Lane& lane, bool waits, Bytes bulk) {
 void Client::read_side_channel(Lock& lock) {
   Buffer buffer;
   for (FrameHeader header; connection_.receive(lock, Purpose::kSide, header, buffer);) {
-    silent_ticks_ = 0;
+    mender_.hear_server();
     Reader body(buffer.bytes());
     if (header.type == FrameType::kAttention) {
       attend(lock, body.get<std::uint64_t>());
@@ -47,10 +61,26 @@ void Client::read_side_channel(Lock& lock) {
         lane.bytes_run = std::clamp(credit.bytes_run, lane.bytes_run, lane.bytes_sent);
         connection_.changed().notify_all();
       }
+    } else if (header.type == FrameType::kReceived) {
+      connection_.acknowledge(body.get<std::uint64_t>());
+    } else if (header.type == FrameType::kLoanAsked && connection_.lender() != nullptr) {
+      serve_loan(lock, body.get<Loan>(), header.bulk_size);
     } else if (header.type != FrameType::kPong) {
       throw ProtocolError(text("a frame of type ", header.type, " came on the side channel"));
     }
   }
+}
+
+// The answer goes from the pool, as a send can block.
+void Client::serve_loan(Lock& lock, const Loan& loan, std::size_t bulk_size) {
+  if (loan.size > kMaxBulk || (bulk_size != 0 && bulk_size != loan.size)) {
+    throw ProtocolError("the worker's bytes do not fit their loan");
+  }
+  const std::shared_ptr<std::byte> memory = connection_.lender()->find(loan);
+  if (!connection_.receive_bulk(lock, {memory.get(), bulk_size}, Purpose::kSide)) return;
+  pool_.run(lock, [this, memory, size = loan.size - bulk_size](Lock& held) {
+    connection_.send_side(held, {FrameType::kLoanServed, {}, {memory.get(), size}});
+  });
 }
 
 void Client::attend(Lock& lock, std::uint64_t sequence) {
@@ -64,18 +94,11 @@ void Client::attend(Lock& lock, std::uint64_t sequence) {
   });
 }
 
-// Silence is counted in ticks, not read from a clock, so that time which this process spends
-// stopped is not held against the server. Pings go from the pool, as a send can block.
+// Pings go from the pool, as a send can block.
 void Client::watch_for_silence(Lock& lock) {
-  constexpr int kTicksPerSecond = 2;
   while (!connection_.failed()) {
-    {
-      const Unlocked unlocked(lock);
-      std::this_thread::sleep_for(std::chrono::milliseconds(1000 / kTicksPerSecond));
-    }
-    if (++silent_ticks_ > kLinkTimeoutSeconds * kTicksPerSecond) {
-      connection_.fail(lock, text("it has been silent for ", kLinkTimeoutSeconds, " s"));
-    } else if (!std::exchange(pinging_, true)) {
+    mender_.tick(lock);
+    if (!connection_.failed() && !std::exchange(pinging_, true)) {
       pool_.run(lock, [this](Lock& held) {
         connection_.send_side(held, {FrameType::kPing});
         pinging_ = false;

@@ -5,6 +5,7 @@
 #include "client/command_stream.hpp"
 #include "client/connection.hpp"
 #include "client/host_work.hpp"
+#include "client/mender.hpp"
 #include "client/replies.hpp"
 #include "client/threads.hpp"
 
@@ -13,15 +14,18 @@ namespace rgpu::client {
 class Client {
  public:
   // Throws LinkError.
-  Client(const Lease& lease, Counters* counters, Replies::Listener listener)
-      : connection_(lease, counters),
-        replies_(connection_, lanes_, host_work_, std::move(listener)) {}
+  Client(const Lease& lease, Replies::Listener listener)
+      : connection_(lease), replies_(connection_, lanes_, host_work_, std::move(listener)) {}
 
   void start_threads();
+
+  // Once the worker has answered, and rgpud therefore knows of it.
+  void note_open(Lock& lock);
 
   Connection& connection() { return connection_; }
   HostWork& host_work() { return host_work_; }
   Mirrors& mirrors() { return mirrors_; }
+  CommandStream& stream() { return stream_; }
   void flush(Lock& lock) { stream_.flush(lock); }
   std::uint64_t serial() const { return stream_.serial(); }
 
@@ -29,11 +33,13 @@ class Client {
   void close(const Lane& lane) { lanes_.erase(lane.id); }
 
   // Sends lane.command, and if it waits, fills lane.reply. False if the link has failed.
-  bool submit(Lock& lock, Lane& lane, bool waits, Bytes bulk);
+  bool submit(Lock& lock, Lane& lane, const Submission& submission);
 
  private:
   void read_side_channel(Lock& lock);
   void attend(Lock& lock, std::uint64_t sequence);
+  void start_lending();
+  void serve_loan(Lock& lock, const Loan& loan, std::size_t bulk_size);
   void watch_for_silence(Lock& lock);
 
   Connection connection_;
@@ -43,11 +49,11 @@ class Client {
   Mirrors mirrors_{connection_};
   HostWork host_work_{connection_, pool_, mirrors_};
   Replies replies_;
+  Mender mender_{connection_};
   std::uint32_t last_lane_ = 0;
 
   std::uint64_t attend_until_ = 0;
   bool attending_ = false;
-  int silent_ticks_ = 0;
   bool pinging_ = false;
 };
 

@@ -23,12 +23,14 @@ constexpr std::chrono::seconds kLongestRestart{30};
 // One process's sockets. All of them are greeted before any is admitted, to save round trips.
 class Caller {
  public:
-  explicit Caller(const Lease& lease)
-      : lease_(lease),
-        preamble_{.greeting = {},
+  Caller(const Lease& lease, const Errand& errand)
+      : deadline(Clock::now() + errand.connect_limit),
+        lease_(lease),
+        errand_(errand),
+        preamble_{.greeting = {.tie = errand.tie},
                   .lease = lease.key,
                   .connection = random_value<std::uint64_t>() << 32 | getpid(),
-                  .key = random_value<Key>()} {}
+                  .key = errand.key} {}
 
   struct Socket {
     Fd fd;
@@ -39,6 +41,7 @@ class Caller {
   Socket greet(Fd socket, Purpose purpose) {
     // The worker goes on reading whatever its lanes do, so a full socket means trouble.
     tcp::limit_unacknowledged_time(socket.get());
+    if (errand_.on_socket) errand_.on_socket(socket);
     preamble_.greeting.purpose = purpose;
     tcp::send_all(socket, {bytes_of(preamble_)});
     return {std::move(socket), preamble_};
@@ -71,16 +74,18 @@ class Caller {
     return tls::channel_on(std::move(socket.fd), tls::Role::kLinkClient, socket.tls_key);
   }
 
-  const Clock::time_point deadline = Clock::now() + std::chrono::seconds(kLinkTimeoutSeconds);
+  const Clock::time_point deadline;
 
  private:
   const Lease& lease_;
+  const Errand& errand_;
   Preamble preamble_;
 };
 
 // Unless rgpud may restart, nothing is awaited after the preambles: a refusal arrives in place of
-// the first reply.
-ClientEnd dial_tcp(const Lease& lease, Caller& caller) {
+// the first reply. A connection that lasts outlasts that too.
+Channels dial_tcp(const Lease& lease, const Errand& errand) {
+  Caller caller(lease, errand);
   tcp::Dial first(lease.server);
   tcp::Dial second(lease.server);
   Caller::Socket commands = caller.greet(first.finish(caller.deadline), Purpose::kCommands);
@@ -88,10 +93,8 @@ ClientEnd dial_tcp(const Lease& lease, Caller& caller) {
   caller.admit(commands);
   caller.admit(side);
   const int side_socket = side.fd.get();
-  ClientEnd end;
-  end.commands = caller.channel_on(commands);
-  end.side = caller.channel_on(side);
-  if (lease.is_durable && !side.tls_key) {
+  Channels end{caller.channel_on(commands), caller.channel_on(side)};
+  if (lease.is_durable && !side.tls_key && errand.tie == Tie::kOnce) {
     Buffer pong;
     tcp::limit_read_time(side_socket, std::chrono::seconds(kLinkTimeoutSeconds));
     end.side->send({FrameType::kPing});
@@ -101,43 +104,71 @@ ClientEnd dial_tcp(const Lease& lease, Caller& caller) {
   return end;
 }
 
-ClientEnd dial_once(const Lease& lease, Transport transport, bool quiet) {
-  Caller caller(lease);
-  if (transport == Transport::kTcp) return dial_tcp(lease, caller);
-  if (transport == Transport::kShm)
-    return shm::connect(caller.open({.host = {}, .path = lease.socket}, Purpose::kShm).fd);
+std::function<Fd()> verbs_socket(const Lease& lease, const Errand& errand) {
+  return [&] { return Caller(lease, errand).open(lease.server, Purpose::kVerbs).fd; };
+}
+
+ClientEnd dial_first(const Lease& lease, Transport transport, const Errand& errand, bool quiet) {
+  if (transport == Transport::kTcp) return {dial_tcp(lease, errand)};
+  if (transport == Transport::kShm) {
+    return shm::connect(
+        Caller(lease, errand).open({.host = {}, .path = lease.socket}, Purpose::kShm).fd);
+  }
   verbs::Options options = verbs::Options::from_environment(lease.rdma_port);
   if (!quiet) options.warn = say;
-  return verbs::connect([&] { return caller.open(lease.server, Purpose::kVerbs).fd; }, options);
+  return verbs::connect(verbs_socket(lease, errand), options);
 }
 
 }  // namespace
 
 // A connection that is cut may have met rgpud as it stopped, but not again and again.
-void outlasting_restart(const Lease& lease, const std::function<void()>& attempt) {
-  const Clock::time_point deadline = Clock::now() + kLongestRestart;
+void outlasting_trouble(const Lease& lease, const std::function<void()>& attempt) {
+  const Clock::time_point began = Clock::now();
   for (int cuts = 0;; std::this_thread::sleep_for(std::chrono::milliseconds(100))) {
     try {
       return attempt();
     } catch (const LinkError& error) {
-      const std::string_view cause = error.what();
-      const bool is_absent = cause == errno_text(ECONNREFUSED) || cause == errno_text(ENOENT);
-      const bool was_cut = cause == errno_text(ECONNRESET) || cause == errno_text(EPIPE) ||
-                           cause == kConnectionClosed;
-      if (!lease.is_durable || Clock::now() > deadline || !(is_absent || (was_cut && ++cuts <= 3)))
-        throw;
+      auto is = [&](std::initializer_list<int> numbers) {
+        return std::ranges::any_of(numbers,
+                                   [&](int number) { return error.what() == errno_text(number); });
+      };
+      const bool was_cut =
+          is({ECONNRESET, EPIPE}) || error.what() == std::string_view(kConnectionClosed);
+      cuts += was_cut ? 1 : 0;
+      const bool restarts = lease.is_durable && Clock::now() < began + kLongestRestart &&
+                            (is({ECONNREFUSED, ENOENT}) || (was_cut && cuts <= 3));
+      const bool is_down = Clock::now() < began + lease.grace &&
+                           (is({ETIMEDOUT, EHOSTUNREACH, ENETUNREACH}) || (was_cut && cuts <= 10));
+      if (!restarts && !is_down) throw;
     }
   }
 }
 
-ClientEnd dial(const Lease& lease, Transport transport, bool quiet) {
-  ClientEnd end;
-  outlasting_restart(lease, [&] { end = dial_once(lease, transport, quiet); });
+Dialled dial(const Lease& lease, Transport transport) {
+  const bool lasts = lease.grace.count() != 0 && transport != Transport::kShm;
+  Dialled end;
+  outlasting_trouble(lease, [&] {
+    const Errand errand{random_value<Key>(), lasts ? Tie::kLasting : Tie::kOnce};
+    end = {dial_first(lease, transport, errand, false)};
+    if (lasts) end.key = errand.key;
+  });
   return end;
 }
 
+void try_link(const Lease& lease, Transport transport) {
+  outlasting_trouble(lease, [&] { dial_first(lease, transport, {random_value<Key>()}, true); });
+}
+
+Channels dial_again(const Lease& lease, Transport transport, const Errand& errand) {
+  if (transport == Transport::kTcp) return dial_tcp(lease, errand);
+  if (errand.knocks) verbs_socket(lease, errand)();
+  return verbs::connect_again(verbs_socket(lease, errand),
+                              verbs::Options::from_environment(lease.rdma_port), errand.lender);
+}
+
 MonitorEnd dial_monitor(const Lease& lease) {
-  Caller caller(lease);
+  const Errand errand{random_value<Key>()};
+  Caller caller(lease, errand);
   Caller::Socket socket = caller.open(lease.server, Purpose::kMonitor);
   const int number = socket.fd.get();
   return {caller.channel_on(socket), number};

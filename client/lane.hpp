@@ -14,9 +14,11 @@ struct Lane {
   Buffer command;  // being encoded; starts with its CommandHeader
   Buffer reply;    // to the last waiting command; starts with its Reply
   bool waiting = false;
+  std::uint64_t server_ns = 0;  // of the last command that was timed
   std::condition_variable wake;
   std::uint64_t bytes_sent = 0;
   std::uint64_t bytes_run = 0;
+  std::uint64_t bytes_awaited = 0;  // what had been sent when it began to wait
 };
 
 using Lanes = std::unordered_map<std::uint64_t, Lane*>;

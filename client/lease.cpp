@@ -58,6 +58,11 @@ std::optional<Lease> parse(std::string_view rest) {
     lease.tls_module = take_field(rest);
     lease.is_durable = take_number_field<int>(rest) != 0;
     lease.is_promise = take_number_field<int>(rest) != 0;
+    lease.is_recent = take_number_field<int>(rest) != 0;
+    lease.reserves = take_number_field<int>(rest) != 0;
+    lease.grace = std::chrono::seconds(take_number_field<int>(rest));
+    lease.sentry = take_field(rest);
+    lease.costs = take_field(rest);
     return lease;
   } catch (const std::logic_error&) {
     return std::nullopt;
@@ -85,7 +90,8 @@ std::string Lease::str() const {
   const auto words = std::bit_cast<KeyWords>(key);
   return pack({server.str(), text(words[0]), text(words[1]), text(driver_version), counters,
                names_of(transports), socket, rdma_port, secret ? to_hex(bytes_of(*secret)) : "",
-               tls_module, text(is_durable), text(is_promise)});
+               tls_module, text(is_durable), text(is_promise), text(is_recent), text(reserves),
+               text(grace.count()), sentry, costs});
 }
 
 std::optional<Lease> Lease::from_environment() {

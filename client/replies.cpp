@@ -47,8 +47,14 @@ void Replies::read_frame(Lock& lock) {
       Lane& lane = *found->second;
       std::swap(lane.reply, body_);
       lane.waiting = false;
-      lane.bytes_run = lane.bytes_sent;
+      lane.bytes_run = std::max(lane.bytes_run, lane.bytes_awaited);
       lane.wake.notify_one();
+      break;
+    }
+    case FrameType::kTiming: {
+      const auto timing = body.get<Timing>();
+      if (const auto found = lanes_.find(timing.lane); found != lanes_.end())
+        found->second->server_ns = timing.nanoseconds;
       break;
     }
     case FrameType::kDelivery:

@@ -22,10 +22,15 @@ endif()
 if(RGPU_SANITIZE)
   set(CMAKE_CXX_FLAGS_RELEASE "-O1 -g1 -D_GLIBCXX_ASSERTIONS")
   set(CMAKE_C_FLAGS_RELEASE "-O1 -g1")
-  add_compile_options(-fsanitize=${RGPU_SANITIZE} -fno-omit-frame-pointer)
+  string(REPLACE fuzzer fuzzer-no-link,address,undefined sanitizers ${RGPU_SANITIZE})
+  add_compile_options(-fsanitize=${sanitizers} -fno-omit-frame-pointer)
+  if(RGPU_SANITIZE STREQUAL fuzzer)
+    # CUDA's enums take whatever a program gives, and one function stands in for all that a driver lacks.
+    add_compile_options(-fno-sanitize=enum,function -fno-sanitize-recover=undefined)
+  endif()
   # GCC's manual warns that instrumentation makes this one report what cannot happen.
   add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
-  add_link_options(-fsanitize=${RGPU_SANITIZE})
+  add_link_options(-fsanitize=${sanitizers})
 endif()
 
 find_package(Threads REQUIRED)
@@ -57,7 +62,11 @@ function(rgpu_stand_in_library target folder name api)
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${RGPU_LIB_DIR}/${folder}
     LINK_DEPENDS ${exports})
   target_link_options(${target} PRIVATE
-    -Wl,--version-script=${exports} -Wl,-Bsymbolic -Wl,-z,nodelete -Wl,-z,defs)
+    -Wl,--version-script=${exports} -Wl,-Bsymbolic -Wl,-z,nodelete)
+  # Clang leaves its sanitizers' runtime to the program.
+  if(NOT RGPU_SANITIZE STREQUAL fuzzer)
+    target_link_options(${target} PRIVATE -Wl,-z,defs)
+  endif()
   rgpu_static_runtime(${target})
   install(TARGETS ${target} LIBRARY DESTINATION ${RGPU_LIB_DIR}/${folder})
 endfunction()

@@ -28,7 +28,8 @@ add_custom_target(rgpu_generate DEPENDS ${generated})
 add_library(rgpu_proto STATIC
   address.cpp content.cpp copy_batch.cpp image.cpp own_tree.cpp process.cpp release.cpp say.cpp
   sha256.cpp strided_copy.cpp twin.cpp
-  link/channel.cpp link/set_up.cpp link/unix_socket.cpp link/tcp/socket.cpp link/tcp/stream.cpp
+  link/backlog.cpp link/channel.cpp link/lifeline.cpp link/resumption.cpp link/set_up.cpp
+  link/unix_socket.cpp link/tcp/receiver.cpp link/tcp/socket.cpp link/tcp/stream.cpp
   ${RGPU_GENERATED}/errors.cpp)
 add_dependencies(rgpu_proto rgpu_generate)
 target_include_directories(rgpu_proto PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR})
@@ -39,7 +40,7 @@ find_path(RGPU_VERBS_INCLUDE infiniband/verbs.h REQUIRED)
 add_library(rgpu_links STATIC
   link/shm/lender.cpp link/shm/link.cpp link/shm/stream.cpp
   link/verbs/device.cpp link/verbs/lender.cpp link/verbs/library.cpp link/verbs/link.cpp
-  link/verbs/mover.cpp link/verbs/options.cpp link/verbs/port_choice.cpp link/verbs/ports.cpp
+  link/verbs/loan_queue.cpp link/verbs/mover.cpp link/verbs/options.cpp link/verbs/port_choice.cpp link/verbs/ports.cpp
   link/verbs/queue_pair.cpp link/verbs/stream.cpp link/verbs/watched_memory.cpp)
 target_include_directories(rgpu_links SYSTEM PUBLIC ${RGPU_VERBS_INCLUDE})
 target_link_libraries(rgpu_links PUBLIC rgpu_proto ${CMAKE_DL_LIBS})

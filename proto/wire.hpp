@@ -38,7 +38,7 @@ class ProtocolError : public std::runtime_error {
 
 using Key = std::array<std::uint8_t, 16>;
 
-enum class Purpose : std::uint16_t {
+enum class Purpose : std::uint8_t {
   kControl = 1,        // rgpu run and rgpud
   kCommands = 2,       // a process and its worker: calls, in order
   kSide = 3,           // the same two: whatever must not queue behind calls
@@ -48,13 +48,37 @@ enum class Purpose : std::uint16_t {
   kSecureControl = 7,  // as kControl, with all that follows the preamble inside TLS
 };
 
+// Only where the lease has a grace period, and only for kCommands, kSide and kVerbs.
+//
+// When the link of a lasting connection breaks, the client makes a returning one, with the same key
+// and a new id. rgpud hands it to the worker that has that key. The client sends its Positions in a
+// SetUp frame on the new side channel, and the worker answers with its own. From there each stream
+// goes on with the byte that its reader lacks, and frames keep their earlier numbering.
+enum class Tie : std::uint8_t { kOnce = 0, kLasting = 1, kReturning = 2 };
+
+// The bytes that one end has read from each channel since the first link was made.
+struct Positions {
+  std::uint64_t commands = 0;
+  std::uint64_t side = 0;
+  std::uint64_t attempt = 0;  // the client's count, so that one that comes late is not taken
+};
+static_assert(sizeof(Positions) == 24);
+
+// On a lasting connection, an end that has received this much tells the other.
+inline constexpr std::uint64_t kMostUnacknowledged = 2 << 20;
+
 // How a Goodbye from rgpud starts when it is about the connection, and not the end of a lease.
 inline constexpr const char* kRefusalOfConnection = "rgpud refused the connection: ";
+
+// How it goes on when another attempt would be in vain.
+inline constexpr const char* kNoLease = "the lease has ended";
+inline constexpr const char* kNoWorker = "this process's worker has ended";
 
 struct Greeting {
   std::array<char, 4> magic{'R', 'G', 'P', 'U'};
   std::uint16_t version = kWireVersion;
   Purpose purpose{};
+  Tie tie{};
 };
 static_assert(sizeof(Greeting) == 8);
 
@@ -95,6 +119,15 @@ enum class FrameType : std::uint16_t {
   kNaming = 16,   // on the command channel, before the reply that uses the name: Naming
   kChanges = 17,  // to the worker on the side channel, to the client on the other: see twin.hpp
   kOutput = 18,   // on the command channel: what kernels have printed
+
+  // On the side channel of a lasting connection.
+  kReceived = 19,    // the sequence number of the last frame received on the command channel
+  kWatched = 20,     // to the worker: rgpud will be told when this process ends
+  kLoanAsked = 21,   // to the client: a Loan that no card can reach; bulk, if any, is to go there
+  kLoanServed = 22,  // to the worker: bulk is the loan's bytes, unless the request had some
+
+  kTiming = 23,  // on the command channel, before the reply to a command that is timed: Timing
+  kNotice = 24,  // on a control connection: a Notice of control/control.proto
 };
 
 struct FrameHeader {
@@ -117,6 +150,11 @@ inline constexpr std::uint8_t kGroupBlockingStreams = 8;
 // As CommandHeader::waits: like 1, but an earlier deferred failure is left for a later call.
 inline constexpr std::uint8_t kWaitsLeavingFailures = 2;
 
+// Bits of CommandHeader::hints.
+inline constexpr std::uint8_t kIsTimed = 1;
+inline constexpr std::uint8_t kFreesFollow =
+    2;  // the program has made them, and they are kept back
+
 // Commands have serial numbers from 1, in the order sent. Those of one lane (a client thread) run
 // in that order. A command also runs after each earlier deferred command of another lane that has
 // one of its keys, or that joined a group which it awaits.
@@ -128,7 +166,7 @@ struct CommandHeader {
   std::uint8_t waits = 0;  // 1: the caller is blocked until a Reply; 0: deferred
   std::uint8_t joins = kGroupAll;
   std::uint8_t awaits = 0;
-  std::uint8_t reserved = 0;
+  std::uint8_t hints = 0;               // older workers pay no heed
   std::array<std::uint32_t, 2> keys{};  // 0 is none
   std::uint64_t context = 0;            // the handle of the caller's current context
 };
@@ -142,6 +180,13 @@ struct Reply {
   std::uint8_t reserved = 0;
 };
 static_assert(sizeof(Reply) == 12);
+
+// For how long the worker had been busy, and not with the link, when it replied.
+struct Timing {
+  std::uint64_t lane = 0;
+  std::uint64_t nanoseconds = 0;
+};
+static_assert(sizeof(Timing) == 16);
 
 struct Piece {
   std::uint64_t ticket = 0;

@@ -34,9 +34,12 @@ add_library(rgpu_pool STATIC ${state_sources} ${sources} ${RGPU_GENERATED}/state
 target_link_libraries(rgpu_pool PUBLIC rgpu_control rgpu_log rgpu_server_files)
 
 rgpu_sources(sources daemon)
-add_executable(rgpud ${sources}
+list(FILTER sources EXCLUDE REGEX "/main.cpp$")
+add_library(rgpu_daemon_parts STATIC ${sources}
   libraries/commands.cpp libraries/source.cpp libraries/store_writer.cpp libraries/wheel.cpp)
 # For wheels. The archive, so that a server need not have it installed.
 find_library(RGPU_ZLIB libz.a REQUIRED)
-target_link_libraries(rgpud PRIVATE ${RGPU_ZLIB} rgpu_pool rgpu_links CLI11::CLI11)
+target_link_libraries(rgpu_daemon_parts PUBLIC ${RGPU_ZLIB} rgpu_pool rgpu_links PRIVATE CLI11::CLI11)
+add_executable(rgpud daemon/main.cpp)
+target_link_libraries(rgpud PRIVATE rgpu_daemon_parts)
 rgpu_program(rgpud bin)

@@ -5,6 +5,7 @@
 #include <atomic>
 
 #include "proto/link/channel.hpp"
+#include "proto/text.hpp"
 #include "proto/trust/secrets.hpp"
 
 namespace rgpu {
@@ -38,11 +39,27 @@ struct Briefing {
   std::array<char, 64> rendezvous{};  // where to find the next rgpud; empty if there will be none
   bool is_encrypted = false;
   std::array<Secret, 2> tls_keys{};  // of the two sockets
+  bool needs_tls = false;            // for them, or for those of a later link
+  std::uint32_t grace_seconds = 0;   // 0 unless the connection is a lasting one
+  Key mark{};
   bool has_seal = false;
   Secret seal{};  // the tenant's
   std::uint32_t device_count = 0;
   std::array<Device, kMaxServedDevices> devices{};
 };
+
+// A worker whose connection lasts listens here. When its client returns, rgpud connects, and sends
+// the new sockets' descriptors and then a Return.
+inline std::string back_door_of(const Key& mark, int worker) {
+  return text("@rgpu-worker-", kBriefingVersion, "-", to_hex(bytes_of(mark)), "-", worker);
+}
+
+struct Return {
+  std::uint8_t is_verbs = 0;
+  std::uint8_t is_encrypted = 0;
+  std::array<Secret, 2> tls_keys{};
+};
+static_assert(sizeof(Return) == 66);
 
 // What memory is counted under. Soft memory need not take room on the device: it is managed, or it
 // is another process's.
@@ -64,8 +81,9 @@ struct Tally {
   Count waiting_calls{};  // that are running now
   Count contexts_made{};
   Traffic traffic;
+  Count frees_follow{};  // 1 while its client keeps some back
 };
-static_assert(sizeof(Tally) == 2104);
+static_assert(sizeof(Tally) == 2112);
 
 // Answered with a u64. A worker that comes to the rendezvous first sends its Tally's descriptor.
 struct Petition {

@@ -90,9 +90,10 @@ def transport(request):
 def stats(server, tmp_path):
     """The figures of --stats for a command."""
 
-    def measure(tree, *command, env=None, link="tcp"):
+    def measure(tree, *command, env=None, link="tcp", flags=()):
         path = tmp_path / "stats.json"
-        result = run([*tree.through(server, "--transport", link, "--stats", path), *command], env)
+        rgpu = tree.through(server, "--transport", link, "--stats", path, *flags)
+        result = run([*rgpu, *command], env)
         assert result.returncode == 0, result.stderr
         return json.loads(path.read_text())
 

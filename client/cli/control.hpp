@@ -2,7 +2,7 @@
 #pragma once
 
 #include "client/cli/line.hpp"
-#include "client/lease.hpp"
+#include "client/cli/sentry.hpp"
 
 namespace rgpu::cli {
 
@@ -23,17 +23,27 @@ struct Control {
   std::vector<std::string> device_names;
 };
 
-// Holds a lease through restarts of its server, and says on stderr why the server has ended it.
+// Holds a lease through restarts of its server and breaks of the connection, and says on stderr why
+// the server has ended it. It adds its sentry to the lease.
 class Keeper {
  public:
   Keeper(
       control::Loop& loop, Control& control, control::Callback on_end = [] {});
   Keeper(const Keeper&) = delete;
-  ~Keeper() { line_.close(); }
+  ~Keeper();
 
  private:
+  void take_trouble(const Trouble& trouble);
+  void resume();
+  void note_end(const Key& mark);
+
   Line& line_;
+  const client::Lease& lease_;
+  control::Callback on_end_;
   control::Timer pause_;
+  std::optional<Sentry> sentry_;  // if the lease has a grace period
+  bool is_held_ = true;
+  control::Notice ended_;  // the last few, which are told again after a break
 };
 
 // USER@HOST.

@@ -105,6 +105,12 @@ inline void add_command_flags(CLI::App& command, Options& options) {
   command
       .add_option("--stats", options.stats, "Write counts of calls and bytes to this file, as JSON")
       ->type_name("FILE");
+  command.add_flag("--profile", options.profiles,
+                   "At the end, print how long each call waited for the link, and why");
+  command
+      .add_option("--trace", options.trace,
+                  "Write those waits to this file, as a timeline for Perfetto")
+      ->type_name("FILE");
   command.add_flag("--no-audit", options.no_audit,
                    "Preload rgpu's CUDA runtime, in place of selecting it through LD_AUDIT");
 }
@@ -141,6 +147,7 @@ inline void add_local_flags(CLI::App& command, Options& options) {
                                    {"--driver", "PATH"},
                                    {"--listen", "HOST:PORT"},
                                    {"--socket", "PATH"},
+                                   {"--grace", "SECONDS"},
                                    {"--log-level", "LEVEL"},
                                    {"--store", "DIR"},
                                    {"--cache", "DIR"},

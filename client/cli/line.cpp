@@ -111,6 +111,10 @@ void Line::send_request() {
   connection_->send(FrameType::kControl, bytes_in(request_.SerializeAsString()));
 }
 
+void Line::tell(const control::Notice& notice) {
+  if (connection_) connection_->send(FrameType::kNotice, bytes_in(notice.SerializeAsString()));
+}
+
 void Line::close() {
   patience_.cancel();
   watch_.reset();

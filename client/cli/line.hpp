@@ -33,6 +33,9 @@ class Line {
   // The same, and runs the loop until the answer comes. Throws std::runtime_error.
   control::Response call(const control::Request& request);
 
+  // It is lost if there is no connection.
+  void tell(const control::Notice& notice);
+
   // From now on only connecting has a time limit. A server would take a connection that was given
   // up for a hold that has ended.
   void wait_for_answers() { is_patient_ = true; }

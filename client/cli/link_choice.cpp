@@ -44,7 +44,7 @@ void prove_rdma(const Lease& lease, const LinkOffer& offer) {
       verbs::find_ports();
       throw LinkError(kTooOld);
     }
-    client::dial(lease, Transport::kRdma, true);
+    client::try_link(lease, Transport::kRdma);
   } catch (const Goodbye& refusal) {
     throw LinkError(text("on the server, ", refusal.what()));
   } catch (const Absent& absence) {

@@ -129,7 +129,7 @@ void finish_server_flags(const CLI::App& command, Options& options) {
 
 // The others are about this machine's files, and reach the container in another form.
 void pass_flags_on(const CLI::App& command, Options& options) {
-  for (const char* flag : {"--lazy", "--insecure-data", "--no-audit"}) {
+  for (const char* flag : {"--lazy", "--insecure-data", "--no-audit", "--profile"}) {
     if (was_given(command, flag)) options.passed_flags.emplace_back(flag);
   }
   for (const char* flag :

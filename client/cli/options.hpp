@@ -65,6 +65,8 @@ struct Options {
   std::vector<client::Transport> transports = client::parse_transports("auto");
   std::string rdma_port;
   std::string stats;
+  std::string trace;
+  bool profiles = false;
 
   std::optional<Engine> engine;
   std::vector<std::string> engine_arguments;

@@ -1,6 +1,7 @@
 #include "client/cli/run.hpp"
 
 #include "client/cli/child.hpp"
+#include "client/cli/cost_reports.hpp"
 #include "client/cli/environment.hpp"
 #include "client/cli/kept_leases.hpp"
 #include "client/cli/lazy_lease.hpp"
@@ -23,7 +24,7 @@ class Run {
     leave_shim_environment();
     if (options.is_local) local_.emplace(options);
     if (options.is_lazy) {
-      open_stats();
+      open_reports();
       lazy_.emplace(
           loop, options, [this] { return servers(); },
           [this](Control& control) { prepare(control); });
@@ -48,6 +49,7 @@ class Run {
     loop_.post([this] { loop_.stop(); });
     background.join();
     if (stats_) stats_->write(chosen_);
+    if (costs_) costs_->write();
     return status;
   }
 
@@ -56,7 +58,9 @@ class Run {
     return local_ ? std::vector{local_->address()} : options_.servers();
   }
 
-  void open_stats() {
+  void open_reports() {
+    if ((options_.profiles || !options_.trace.empty()) && !costs_)
+      costs_.emplace(options_.profiles, options_.trace);
     if (!options_.stats.empty() && !stats_) stats_.emplace(options_.stats);
   }
 
@@ -77,8 +81,9 @@ class Run {
       say("the data is encrypted all the same, because the server was not started with "
           "--insecure-data");
     }
-    open_stats();
+    open_reports();
     if (stats_) control.lease.counters = stats_->counters_path();
+    if (costs_) control.lease.costs = costs_->costs_path();
   }
 
   void run_loop() try { loop_.run(); } catch (const std::exception& error) {
@@ -91,6 +96,7 @@ class Run {
   std::optional<ShimEnvironment> environment_;
   std::optional<LocalServer> local_;
   std::optional<StatsFile> stats_;
+  std::optional<CostReports> costs_;
   std::optional<Control> control_;
   std::optional<Keeper> keeper_;
   std::optional<LazyLease> lazy_;

@@ -63,6 +63,7 @@ void Connection::close() {
   watch_.reset();
   socket_ = Fd();
   handler_ = nullptr;
+  on_notice = nullptr;
   on_failure = nullptr;
   after_goodbye_ = nullptr;
 }
@@ -130,7 +131,9 @@ void Connection::deliver_frames() {
   while (watch_ && !after_goodbye_ && input_.size() >= sizeof(FrameHeader)) {
     const auto header = Reader(bytes_in(input_)).get<FrameHeader>();
     check_frame(header);
-    const bool is_next = header.type == FrameType::kControl && header.sequence == received_ + 1;
+    const bool is_notice = header.type == FrameType::kNotice && on_notice;
+    const bool is_next =
+        (header.type == FrameType::kControl || is_notice) && header.sequence == received_ + 1;
     if ((!is_next && header.type != FrameType::kGoodbye) || header.body_size > most_ ||
         header.bulk_size != 0) {
       throw ProtocolError(text("expected the next control frame, of at most ", most_, " bytes"));
@@ -139,10 +142,10 @@ void Connection::deliver_frames() {
     const std::string body = input_.substr(sizeof header, header.body_size);
     input_.erase(0, sizeof header + header.body_size);
     if (!is_next) throw Goodbye(printable(bytes_in(body)));
-    if (pace_ == Pace::kInTurns && (!input_.empty() || !output_.empty()))
+    if (pace_ == Pace::kInTurns && !is_notice && (!input_.empty() || !output_.empty()))
       throw ProtocolError("a request came before the answer to the last one was read");
     ++received_;
-    const Handler handler = handler_;  // which may replace itself
+    const Handler handler = is_notice ? on_notice : handler_;  // which may replace itself
     handler(bytes_in(body));
   }
 }

@@ -42,6 +42,9 @@ class Connection : public std::enable_shared_from_this<Connection> {
   // Does not end a connection whose socket another process has too. No callback runs afterwards.
   void close();
 
+  // Gets each Notice frame's body, at any pace. Without it they are refused.
+  Handler on_notice;
+
   // Called once, from the loop: with a LinkError or a ProtocolError, or with what a handler threw.
   std::function<void(const std::exception&)> on_failure;
 

@@ -1,8 +1,11 @@
 #include "proto/control/yaml_file.hpp"
 
+#include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/yaml.h>
 
 #include <algorithm>
+#include <sstream>
+#include <utility>
 
 #include "proto/text.hpp"
 
@@ -65,12 +68,41 @@ void refuse_tabs(const std::string& path, const std::string& content) {
   }
 }
 
+// At a comma outside any list, yaml-cpp finds one empty document after another, without end.
+class Progress final : public YAML::EventHandler {
+  using Mark = YAML::Mark;
+  using Anchor = YAML::anchor_t;
+  using Style = YAML::EmitterStyle::value;
+
+  void OnDocumentStart(const Mark& mark) override {
+    if (std::exchange(last_start_, mark.pos) == mark.pos)
+      throw YAML::ParserException(mark, "a stray sign");
+  }
+  void OnDocumentEnd() override {}
+  void OnNull(const Mark&, Anchor) override {}
+  void OnAlias(const Mark&, Anchor) override {}
+  void OnScalar(const Mark&, const std::string&, Anchor, const std::string&) override {}
+  void OnSequenceStart(const Mark&, const std::string&, Anchor, Style) override {}
+  void OnSequenceEnd() override {}
+  void OnMapStart(const Mark&, const std::string&, Anchor, Style) override {}
+  void OnMapEnd() override {}
+
+  int last_start_ = -2;
+};
+
+void refuse_endless_documents(const std::string& content) {
+  std::istringstream stream(content);
+  YAML::Parser parser(stream);
+  for (Progress progress; parser.HandleNextDocument(progress);) continue;
+}
+
 }  // namespace
 
 YamlNode YamlNode::parse(const std::string& path, const std::string& content) {
   refuse_tabs(path, content);
   Converter converter(path);
   try {
+    refuse_endless_documents(content);
     std::vector<YamlNode> documents;
     for (const YAML::Node& document : YAML::LoadAll(content)) {
       if (!document.IsNull()) documents.push_back(converter.convert(document, 0));

@@ -10,6 +10,7 @@ void Channel::add_copies(std::uint64_t bytes) {
 
 FrameHeader Channel::next_header(const Frame& frame) {
   add_copies(frame.bulk.size());
+  untold_bytes_.store(0, std::memory_order_relaxed);
   FrameHeader header{.type = frame.type,
                      .body_size = static_cast<std::uint32_t>(frame.body.size()),
                      .bulk_size = static_cast<std::uint32_t>(frame.bulk.size()),
@@ -24,11 +25,20 @@ FrameHeader Channel::next_header(const Frame& frame) {
   return header;
 }
 
-void Channel::send(const Frame& frame) {
+void Channel::send(const Frame& frame, Pledge pledge) {
+  if (lifeline_ && !pledge) add_copies(frame.bulk.size());
   const FrameHeader header = next_header(frame);
-  stream_->write({queued_.bytes(), bytes_of(header), frame.body, frame.bulk});
+  const bool is_last = frame.type == FrameType::kGoodbye;
+  if (!lifeline_) {
+    stream_->write({queued_.bytes(), bytes_of(header), frame.body, frame.bulk});
+    if (is_last) stream_->drain();
+  } else if (is_last) {
+    lifeline_->write_last({queued_.bytes(), bytes_of(header), frame.body});
+  } else {
+    lifeline_->write(header.sequence, queued_.bytes(), bytes_of(header), frame.body, frame.bulk,
+                     std::move(pledge));
+  }
   queued_.clear();
-  if (frame.type == FrameType::kGoodbye) stream_->drain();
 }
 
 void Channel::queue(const Frame& frame) {
@@ -40,10 +50,10 @@ void Channel::queue(const Frame& frame) {
 FrameHeader Channel::receive(Buffer& body) {
   if (bulk_left_ != 0) throw ProtocolError("a frame has bulk bytes that its type does not take");
   FrameHeader header;
-  stream_->read(std::as_writable_bytes(std::span(&header, 1)));
+  read(std::as_writable_bytes(std::span(&header, 1)));
   check_frame(header);
   body.clear();
-  stream_->read(body.extend(header.body_size));
+  read(body.extend(header.body_size));
   if (header.type == FrameType::kGoodbye) throw Goodbye(printable(body.bytes()));
   if (header.sequence != received_ + 1 || header.acknowledged > sent_) {
     throw ProtocolError(text("frame ", header.sequence, ", which acknowledges ",
@@ -52,17 +62,46 @@ FrameHeader Channel::receive(Buffer& body) {
   add_copies(std::uint64_t{header.bulk_size} + header.copied);
   if (traffic_ != nullptr)
     traffic_->received += sizeof header + header.body_size + header.bulk_size;
+  if (lifeline_) lifeline_->acknowledge(header.acknowledged);
+  untold_bytes_ += sizeof header + header.body_size + header.bulk_size;
   bulk_left_ = header.bulk_size;
-  if (bulk_left_ == 0) ++received_;
+  if (bulk_left_ == 0) finish_frame();
   return header;
 }
 
 void Channel::receive_bulk(std::span<std::byte> destination) {
   if (destination.empty()) return;
   if (destination.size() > bulk_left_) throw ProtocolError("a frame lacks its bulk bytes");
-  stream_->read(destination);
+  read(destination);
   bulk_left_ -= destination.size();
-  if (bulk_left_ == 0) ++received_;
+  if (bulk_left_ == 0) finish_frame();
+}
+
+void Channel::read(std::span<std::byte> destination) {
+  constexpr std::size_t kStep = 128 << 10;
+  for (; show_ && destination.size() > kStep; destination = destination.subspan(kStep)) {
+    lifeline_->read(destination.first(kStep));
+    show_();
+  }
+  lifeline_ ? lifeline_->read(destination) : stream_->read(destination);
+}
+
+void Channel::finish_frame() {
+  ++received_;
+  if (tell_ && untold_bytes_ >= kMostUnacknowledged) {
+    untold_bytes_ = 0;
+    tell_(received_);
+  }
+}
+
+Lifeline& Channel::outlast(std::function<void(const char*)> on_break) {
+  return *(lifeline_ = std::make_unique<Lifeline>(std::move(stream_), std::move(on_break)));
+}
+
+void Channel::acknowledge(std::uint64_t sequence) {
+  if (!lifeline_ || sequence > sent_)
+    throw ProtocolError("a frame that was not sent is acknowledged");
+  lifeline_->acknowledge(sequence);
 }
 
 void check_frame(const FrameHeader& header) {

@@ -5,7 +5,7 @@
 #include <atomic>
 #include <cstdint>
 
-#include "proto/link/stream.hpp"
+#include "proto/link/lifeline.hpp"
 #include "proto/wire.hpp"
 
 namespace rgpu {
@@ -35,8 +35,9 @@ class Channel {
  public:
   explicit Channel(std::unique_ptr<Stream> stream) : stream_(std::move(stream)) {}
 
-  // Returns when the frame's bytes, and those of any queued before it, may be reused.
-  void send(const Frame& frame);
+  // Returns when the frame's bytes, and those of any queued before it, may be reused. Bulk that has
+  // a pledge may not.
+  void send(const Frame& frame, Pledge pledge = {});
 
   // Copies a frame, to leave with the next one that is sent.
   void queue(const Frame& frame);
@@ -59,14 +60,35 @@ class Channel {
 
   void count_traffic(Traffic& traffic) { traffic_ = &traffic; }
 
-  void shut_down() { stream_->shut_down(); }
-  void abandon() { stream_->abandon(); }
+  void shut_down() { lifeline_ ? lifeline_->end() : stream_->shut_down(); }
+  void abandon() { lifeline_ ? lifeline_->abandon() : stream_->abandon(); }
+
+  // These two are for resumption.hpp. A channel that has given up its stream is of no more use.
+  Lifeline& outlast(std::function<void(const char*)> on_break);
+  std::unique_ptr<Stream> release() { return std::move(stream_); }
+
+  // The rest is for a channel that outlasts its link.
+  //
+  // `tell` is called by the receiver, with the last frame's number, when the peer should hear of
+  // it.
+  void acknowledge_by(std::function<void(std::uint64_t)> tell) { tell_ = std::move(tell); }
+  void show_progress_by(std::function<void()> show) { show_ = std::move(show); }  // in a long frame
+  void acknowledge(std::uint64_t sequence);
+  bool is_acknowledged(std::uint64_t sequence) const {
+    return !lifeline_ || lifeline_->acknowledged() >= sequence;
+  }
 
  private:
+  void read(std::span<std::byte> destination);
+  void finish_frame();
   FrameHeader next_header(const Frame& frame);
   void add_copies(std::uint64_t bytes);
 
   std::unique_ptr<Stream> stream_;
+  std::unique_ptr<Lifeline> lifeline_;  // in its place
+  std::function<void(std::uint64_t)> tell_;
+  std::function<void()> show_;
+  std::atomic<std::uint64_t> untold_bytes_ = 0;  // received since a frame last said so
   std::atomic<std::uint64_t> sent_ = 0;
   std::atomic<std::uint64_t> received_ = 0;
   Buffer queued_;

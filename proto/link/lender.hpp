@@ -44,6 +44,16 @@ class Lender {
   virtual bool needs_thread() const { return false; }
   virtual void serve() {}
 
+  // False while the link has no loans, as after it has broken. What is lent stays so.
+  virtual bool has_link() const { return true; }
+  virtual void leave_link() {}
+
+  // The memory of a loan, for a worker whose card cannot reach it. It stays lent for as long as the
+  // pointer is held. Throws ProtocolError.
+  virtual std::shared_ptr<std::byte> find(const Loan&) {
+    throw ProtocolError("the worker asked for memory that it has mapped");
+  }
+
   // In a forked child.
   virtual void abandon() = 0;
 };

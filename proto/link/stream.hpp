@@ -14,6 +14,12 @@ class LinkError : public std::runtime_error {
   using runtime_error::runtime_error;
 };
 
+// The program's fault, which another link would not mend.
+class BadMemory : public LinkError {
+ public:
+  BadMemory() : LinkError("a copy was given host memory that it cannot access") {}
+};
+
 inline constexpr const char* kConnectionClosed = "the connection was closed";
 
 // One thread at a time may write, and one may read. Both throw LinkError or ProtocolError.
@@ -24,8 +30,9 @@ class Stream {
   // At most four parts. Returns when they may be reused.
   virtual void write(std::initializer_list<Bytes> parts) = 0;
 
-  // Fills all of the destination.
-  virtual void read(std::span<std::byte> destination) = 0;
+  // Both fill all of the destination. If the second throws, it leaves what is still unfilled.
+  void read(std::span<std::byte> destination) { fill(destination); }
+  virtual void fill(std::span<std::byte>& destination) = 0;
 
   // For the writer: returns when what was written would outlive this process.
   virtual void drain() {}

@@ -18,7 +18,7 @@ constexpr std::size_t kMaxDescriptors = 8;
 
 // `attach` is connect or bind. A path that an address cannot hold is named from its folder.
 template <class Attach>
-Fd open_socket(std::string path, Attach attach) {
+Fd open_socket(std::string path, Attach attach, int flags = 0) {
   sockaddr_un address{.sun_family = AF_UNIX, .sun_path = {}};
   Fd folder;
   if (const std::size_t slash = path.rfind('/');
@@ -31,7 +31,7 @@ Fd open_socket(std::string path, Attach attach) {
   path.copy(address.sun_path, path.size());
   if (path.starts_with('@')) address.sun_path[0] = '\0';
 
-  Fd made = Fd::out_of_the_way(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  Fd made = Fd::out_of_the_way(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | flags, 0));
   // A connect waits for room in the listener's backlog, for as long as a send would.
   const timeval limit{kLinkTimeoutSeconds, 0};
   if (!made || setsockopt(made.get(), SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit) != 0) {
@@ -63,9 +63,11 @@ struct Envelope {
 
 Fd connect_to(const std::string& path) { return open_socket(path, connect); }
 
-Fd listen_at(const std::string& path) {
+Fd connect_at_once(const std::string& path) { return open_socket(path, connect, SOCK_NONBLOCK); }
+
+Fd listen_at(const std::string& path, int backlog) {
   Fd made = open_socket(path, bind);
-  if (listen(made.get(), SOMAXCONN) != 0) throw_link_error(errno);
+  if (listen(made.get(), backlog) != 0) throw_link_error(errno);
   return made;
 }
 

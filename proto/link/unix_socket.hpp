@@ -12,7 +12,10 @@ namespace rgpu::unix_socket {
 
 // A path may be of any length. "@NAME" is an abstract socket.
 Fd connect_to(const std::string& path);
-Fd listen_at(const std::string& path);
+Fd listen_at(const std::string& path, int backlog = SOMAXCONN);
+
+// Fails where connect_to would wait, and so does each later use of the socket.
+Fd connect_at_once(const std::string& path);
 
 std::pair<Fd, Fd> pair();
 

@@ -27,4 +27,9 @@ struct Admission {
   Secret tls_key;
 };
 
+// The name of a lasting connection. It may be shown, since the key cannot be had from it.
+inline Key mark_of(const Key& lease, const Key& key) {
+  return Reader(bytes_of(derive({}, "mark", {bytes_of(lease), bytes_of(key)}))).get<Key>();
+}
+
 }  // namespace rgpu

@@ -47,7 +47,7 @@ class Stream final : public rgpu::Stream {
     gathered_.clear();
   }
 
-  void read(std::span<std::byte> destination) override {
+  void fill(std::span<std::byte>& destination) override {
     while (!destination.empty()) {
       std::unique_lock lock(mutex_);
       const std::size_t count = session_.read(destination);
@@ -75,23 +75,22 @@ class Stream final : public rgpu::Stream {
     tcp::send_all(socket_, {sending_.bytes()});
   }
 
-  Bytes receive(int flags = 0) {
-    for (;;) {
-      const ssize_t count = recv(socket_.get(), arrived_.data(), arrived_.size(), flags);
-      if (count > 0) return Bytes(arrived_).first(count);
-      if (count == 0) throw LinkError(kConnectionClosed);
-      if (errno != EINTR) tcp::throw_link_error(errno);
-    }
-  }
+  Bytes receive() { return Bytes(arrived_).first(receiver_.receive(socket_, arrived_)); }
 
   void check_for_refusal() {
-    if (starts_record(receive(MSG_PEEK).front())) return;
+    std::byte first{};
+    ssize_t count = 0;
+    while ((count = recv(socket_.get(), &first, 1, MSG_PEEK)) < 0) {
+      if (errno != EINTR) tcp::throw_link_error(errno);
+    }
+    if (count == 0 || starts_record(first)) return;
     Buffer body;
     tcp::channel_on(std::move(socket_))->receive(body);
     throw ProtocolError("a plain frame came in place of TLS");
   }
 
   Fd socket_;
+  tcp::Receiver receiver_;
   std::mutex mutex_;
   Session session_;
   Buffer gathered_;                               // the writer's

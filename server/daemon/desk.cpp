@@ -2,6 +2,8 @@
 
 #include "proto/control/link_speed.hpp"
 #include "proto/control/status_views.hpp"
+#include "proto/link/resumption.hpp"
+#include "proto/link/tcp/socket.hpp"
 #include "proto/link/unix_socket.hpp"
 #include "proto/text.hpp"
 #include "server/pool/status.hpp"
@@ -45,7 +47,7 @@ Desk::Visit& Desk::open_visit(Peer& peer) {
   const auto visit = visits_[&peer] = std::make_shared<Visit>(Visit{peer});
   peer.on_close = [this, visit] {
     if (visit->ticket) queue_.remove(*visit->ticket);
-    if (visit->hold) leases_.drop_hold(*visit->hold);
+    if (visit->hold) lose_holder(*visit);
     visits_.erase(&visit->peer);
     pool_.loop.post([visit] {});  // a caller may still be using it
   };
@@ -218,16 +220,46 @@ void Desk::give_hold(Visit& visit, Lease& lease, bool insecure_data) {
   if (hold.secret) given.set_secret(string_of(*hold.secret));
   given.set_encrypted(hold.is_encrypted);
   given.set_is_durable(pool_.folder != nullptr);
+  given.set_grace_seconds(pool_.grace.count());
+  given.set_reserves(lease.reserves());
   reply(visit.peer, response);
 }
 
 void Desk::attach(Visit& visit, pool::Hold& hold) {
   visit.peer.cancel_deadline();
   visit.hold = hold.key;
+  hold.due.reset();
   hold.on_end = [&visit](const std::string& reason) {
     visit.hold.reset();
-    visit.peer.dismiss("the lease has ended: " + reason);
+    visit.peer.dismiss(text(kNoLease, ": ", reason));
   };
+  visit.peer.connection().on_notice = [this, &visit](Bytes notice) { take_notice(visit, notice); };
+}
+
+void Desk::take_notice(Visit& visit, Bytes message) {
+  control::Notice notice;
+  if (!notice.ParseFromArray(message.data(), static_cast<int>(message.size())))
+    throw ProtocolError("a notice is damaged");
+  if (!visit.hold) return;
+  for (const std::string& mark : notice.ended())
+    leases_.end_process(*visit.hold, value_in<Key>(mark));
+  if (notice.stays()) stay(visit);
+  if (notice.leaves()) visit.peer.close();
+}
+
+void Desk::stay(Visit& visit) {
+  visit.stays = pool_.grace.count() != 0;
+  if (visit.stays) tcp::limit_silence(visit.peer.connection().socket(), pool_.grace);
+}
+
+// A connection that has timed out has had its grace period. One that is closed in good order is
+// most likely that of a client that was killed.
+void Desk::lose_holder(const Visit& visit) {
+  const std::string& cause = visit.peer.link_failure;
+  const bool was_cut = cause == errno_text(ECONNRESET) || cause == errno_text(ECONNABORTED);
+  if (!visit.stays || !(was_cut || cause == kConnectionClosed))
+    return leases_.drop_hold(*visit.hold);
+  leases_.suspend_hold(*visit.hold, was_cut ? pool_.grace : std::min(pool_.grace, kBriefGrace));
 }
 
 void Desk::keep(Visit& visit, const control::Keep& request) {
@@ -258,6 +290,7 @@ void Desk::resume(Visit& visit, const control::Resume& request) {
     earlier->second->peer.close();
   }
   attach(visit, *hold);
+  if (request.stays()) stay(visit);
   reply_done(visit.peer);
 }
 

@@ -35,6 +35,7 @@ class Desk {
     Peer& peer;
     bool is_secure = false;
     bool has_resumed = false;
+    bool stays = false;  // its hold outlasts the connection
     std::string token{};
     std::optional<pool::Credentials> who{};
     std::optional<Key> hold{};
@@ -52,6 +53,9 @@ class Desk {
              bool insecure_data);
   void give_hold(Visit& visit, pool::Lease& lease, bool insecure_data);
   void attach(Visit& visit, pool::Hold& hold);
+  void take_notice(Visit& visit, Bytes message);
+  void stay(Visit& visit);
+  void lose_holder(const Visit& visit);
   void offer(Visit& visit, const pool::Wish& wish, const pool::Queue::Prospect& prospect);
   void keep(Visit& visit, const control::Keep& request);
   void resume(Visit& visit, const control::Resume& request);

@@ -8,8 +8,7 @@ namespace rgpu::daemon {
 pool::Lease& Door::lease_of(const Peer& peer) const {
   if (pool::Lease* lease = leases_.with_key(peer.preamble.lease)) return *lease;
   throw ProtocolError(
-      "the lease has ended, as it does when `rgpu run` exits, or when rgpud restarts without "
-      "--state");
+      text(kNoLease, ", as it does when `rgpu run` exits, or when rgpud restarts without --state"));
 }
 
 void Door::admit(Peer& peer) {
@@ -53,7 +52,8 @@ void Door::pair_channel(const Admitted& socket) {
   }
   const Admitted other = place->second;
   if (!same_secret(bytes_of(other.peer->preamble.key), bytes_of(preamble.key)) ||
-      other.peer->preamble.greeting.purpose == preamble.greeting.purpose) {
+      other.peer->preamble.greeting.purpose == preamble.greeting.purpose ||
+      other.peer->preamble.greeting.tie != preamble.greeting.tie) {
     throw ProtocolError("the channel does not belong to the connection that it names");
   }
   const bool is_side = preamble.greeting.purpose == Purpose::kSide;
@@ -64,13 +64,17 @@ void Door::start_worker(const char* transport, const std::vector<Admitted>& sock
   const Peer& first = *sockets.front().peer;
   pool::Caller caller{.transport = transport,
                       .pid = static_cast<std::uint32_t>(first.preamble.connection)};
+  const Tie tie = first.preamble.greeting.tie;
+  if (tie != Tie::kOnce) caller.mark = mark_of(first.preamble.lease, first.preamble.key);
   for (std::size_t i = 0; i < sockets.size(); ++i) {
     caller.sockets.at(i) = sockets[i].peer->connection().socket();
     caller.tls_keys.at(i) = sockets[i].tls_key;
   }
   try {
     pool::Lease& lease = lease_of(first);
-    workers_.start(lease, lease.holds.at(first.preamble.lease), caller);
+    const pool::Hold& hold = lease.holds.at(first.preamble.lease);
+    tie == Tie::kReturning ? pool::Workers::hand_back(lease, hold, caller)
+                           : workers_.start(lease, hold, caller);
     for (const Admitted& socket : sockets) socket.peer->close();
   } catch (const std::runtime_error& error) {
     for (const Admitted& socket : sockets) socket.peer->refuse(error.what());

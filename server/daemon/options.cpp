@@ -61,6 +61,13 @@ void add_link_flags(CLI::App& app, Options& options) {
   app.add_option("--rdma-device", options.backend.rdma_port,
                  "The RDMA port, or its network interface (default: by the route to each client)")
       ->type_name("DEVICE[:PORT]");
+  control::add_flag_with_value(
+      app, "--grace", "SECONDS",
+      "How long a client whose link has broken may take to come back; 0 is not at all (default: "
+      "30)",
+      [&](const std::string& words) {
+        options.grace = std::chrono::seconds(parse_count("--grace", words, 0, 24 * 3600));
+      });
 }
 
 void add_device_flags(CLI::App& app, Options& options) {

@@ -21,6 +21,7 @@ struct Options {
   std::optional<Address> metrics;
   bool insecure_listen = false;
   bool insecure_data = false;
+  std::chrono::seconds grace{30};
   pool::BackendOptions backend;
   bool no_self_test = false;
 

@@ -44,7 +44,9 @@ Peer::Peer(Peers& peers, control::Loop& loop, Fd socket) : peers_(peers), timer_
     if (dynamic_cast<const tls::Failure*>(&error) != nullptr) {
       return refuse(text(error.what(), ", as it does with a token of another pool"));
     }
-    dynamic_cast<const LinkError*>(&error) != nullptr ? close() : refuse(error.what());
+    if (dynamic_cast<const LinkError*>(&error) == nullptr) return refuse(error.what());
+    link_failure = error.what();
+    close();
   };
 }
 

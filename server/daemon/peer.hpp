@@ -37,6 +37,7 @@ class Peer {
 
   Preamble preamble;
   control::Callback on_close;  // called once
+  std::string link_failure;    // if that is why
 
  private:
   friend class Peers;

@@ -26,8 +26,13 @@ void check_greeting(const Greeting& greeting) {
     throw ProtocolError(text("the client speaks wire version ", greeting.version, ", and rgpud ",
                              RGPU_RELEASE, " only version ", kWireVersion, ". Upgrade the server"));
   }
-  if (greeting.purpose < Purpose::kControl || greeting.purpose > Purpose::kSecureControl) {
-    throw ProtocolError(text("there is no channel of kind ", greeting.purpose));
+  const auto [magic, version, purpose, tie] = greeting;
+  const bool can_last =
+      purpose == Purpose::kCommands || purpose == Purpose::kSide || purpose == Purpose::kVerbs;
+  if (purpose < Purpose::kControl || purpose > Purpose::kSecureControl ||
+      tie > (can_last ? Tie::kReturning : Tie::kOnce)) {
+    throw ProtocolError(text("there is no channel of kind ",
+                             static_cast<int>(tie) << 8 | static_cast<int>(purpose)));
   }
 }
 
@@ -76,6 +81,7 @@ Server::Server(const Options& options)
             .limits = limits_of(options),
             .devices = backend_.devices(),
             .cuda_version = backend_.cuda_version(),
+            .grace = options.grace,
             .changed = [this] { settling_.after({}, [this] { settle(); }); }},
       health_(pool_, backend_, options.runs_self_test()),
       isolation_(pool_, options.tenant_users),

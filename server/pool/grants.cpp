@@ -7,6 +7,10 @@ namespace {
 
 constexpr std::chrono::seconds kLongestWait{5};
 
+// Longer than a client keeps back a free: see client/command_stream.hpp.
+constexpr std::chrono::milliseconds kSecondLook{30};
+constexpr std::chrono::milliseconds kLongestLook{300};
+
 // Goes with a grant, so that a run of small allocations asks once.
 constexpr std::uint64_t kMostExtra = 64 << 20;
 
@@ -54,6 +58,17 @@ bool Grants::is_about_to_be_freed(const Question& question) const {
   });
 }
 
+// Another process of the lease may have freed the memory, and not yet have said so.
+bool Grants::may_be_kept_back(const Question& question) const {
+  if (!question.lease->reserves()) return false;
+  const Clock::duration waited = Clock::now() - question.asked;
+  return std::ranges::any_of(question.lease->workers, [&](const Worker& other) {
+    if (&other == question.worker || other.tally() == nullptr) return false;
+    return (question.ask.kind == Petition::kTake && waited < kSecondLook) ||
+           (other.tally()->frees_follow != 0 && waited < kLongestLook);
+  });
+}
+
 void Grants::answer(const Question& question) {
   if (question.line.expired()) return;
   if (is_paused) return parked_.push_back(question);
@@ -74,6 +89,10 @@ void Grants::answer(const Question& question) {
   const bool fits =
       bytes <= room && bytes <= kMostInAccount - std::min(kMostInAccount, worker.granted[account]);
   if ((!fits || (kind == Petition::kRoom && room != kNoLimit)) && is_about_to_be_freed(question)) {
+    return parked_.push_back(question);
+  }
+  if ((!fits || kind == Petition::kRoom) && may_be_kept_back(question)) {
+    if (!pause_.is_set()) pause_.after(kSecondLook / 3, [this] { retry(); });
     return parked_.push_back(question);
   }
   if (kind != Petition::kRoom && fits) {

@@ -7,7 +7,7 @@ namespace rgpu::pool {
 
 class Grants {
  public:
-  Grants(Pool& pool, Watcher& watcher) : pool_(pool), watcher_(watcher) {}
+  Grants(Pool& pool, Watcher& watcher) : pool_(pool), watcher_(watcher), pause_(pool.loop) {}
 
   // Takes its line, which must be closed before the worker is removed.
   void serve(Lease& lease, Worker& worker);
@@ -30,11 +30,13 @@ class Grants {
 
   void answer(const Question& question);
   bool needs_measuring(const Question& question, std::uint64_t room) const;
+  bool may_be_kept_back(const Question& question) const;
   bool is_about_to_be_freed(const Question& question) const;
 
   Pool& pool_;
   Watcher& watcher_;
   std::vector<Question> parked_;
+  control::Timer pause_;
 };
 
 }  // namespace rgpu::pool

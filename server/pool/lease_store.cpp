@@ -44,6 +44,7 @@ stored::Lease record_of(const Pool& pool, const Lease& lease) {
     entry.set_start_time(worker.start_time);
     entry.set_hold(string_of(worker.hold));
     entry.set_transport(worker.transport);
+    if (worker.mark) entry.set_mark(string_of(*worker.mark));
   }
   return record;
 }
@@ -60,6 +61,7 @@ void add_holds_and_workers(const stored::Lease& record, Lease& lease) {
     if (entry.start_time() == 0 || start_time_of(entry.pid()) != entry.start_time()) continue;
     lease.workers.push_back(
         {entry.pid(), entry.start_time(), value_in<Key>(entry.hold()), entry.transport()});
+    if (!entry.mark().empty()) lease.workers.back().mark = value_in<Key>(entry.mark());
   }
 }
 

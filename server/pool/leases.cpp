@@ -102,6 +102,23 @@ void Leases::drop_hold(const Key& key) {
   store(pool_, *lease);
 }
 
+void Leases::suspend_hold(const Key& key, seconds time) {
+  Lease* lease = with_key(key);
+  if (lease == nullptr) return;
+  Hold& hold = lease->holds.at(key);
+  hold.on_end = nullptr;
+  hold.due = Clock::now() + time;
+  log::info("lease ", lease->number, " has lost its client, and waits ", time.count(), " s");
+}
+
+void Leases::end_process(const Key& hold, const Key& mark) {
+  Lease* lease = with_key(hold);
+  if (lease == nullptr) return;
+  for (Worker& worker : lease->workers) {
+    if (worker.hold == hold && worker.mark == mark) Workers::kill(worker);
+  }
+}
+
 void Leases::end(Lease& lease, const std::string& reason) {
   if (std::exchange(lease.has_ended, true)) return;
   while (!lease.holds.empty()) {
@@ -136,11 +153,14 @@ Lease& Leases::called(const std::string& name) const {
 
 void Leases::await_clients() { clients_due_ = Clock::now() + kClientsPatience; }
 
-// A client that is stopped cannot come back, but its workers show that it is there.
+// After a restart, a client that is stopped cannot come back, but its workers show that it is
+// there.
 void Leases::drop_abandoned_holds() {
   std::vector<Key> abandoned;
   for (const auto& [key, lease] : by_key_) {
-    if (!lease->holds.at(key).on_end && std::ranges::count(lease->workers, key, &Worker::hold) == 0)
+    const Hold& hold = lease->holds.at(key);
+    if (hold.on_end || Clock::now() < hold.due.value_or(clients_due_)) continue;
+    if (hold.due || std::ranges::count(lease->workers, key, &Worker::hold) == 0)
       abandoned.push_back(key);
   }
   for (const Key& key : abandoned) drop_hold(key);
@@ -176,7 +196,7 @@ void Leases::end_those_over() {
 }
 
 void Leases::tick() {
-  if (Clock::now() >= clients_due_) drop_abandoned_holds();
+  drop_abandoned_holds();
   for (auto& [number, lease] : pool_.leases) end_if_idle(lease);
   end_those_over();
 }

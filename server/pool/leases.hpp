@@ -18,6 +18,12 @@ class Leases {
   // Kills the hold's workers. There may be no such hold.
   void drop_hold(const Key& key);
 
+  // Its connection has broken. It is dropped unless its client is back within this time.
+  void suspend_hold(const Key& key, std::chrono::seconds time);
+
+  // Kills the worker of a process that has ended. There may be none.
+  void end_process(const Key& hold, const Key& mark);
+
   // The reason goes to the log and to each client that holds it.
   void end(Lease& lease, const std::string& reason);
 

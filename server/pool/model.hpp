@@ -48,8 +48,9 @@ struct Hold {
   bool is_encrypted = false;
   std::uint64_t token = 0;  // which need not be the lease's
 
-  // Tells the client why. Null after a restart, until the client has come back.
+  // Tells the client why. Null after a restart or a break, until the client has come back.
   std::function<void(const std::string&)> on_end{};
+  std::optional<Clock::time_point> due{};  // after a break: by when it must
 };
 
 struct Worker {
@@ -59,6 +60,7 @@ struct Worker {
   std::uint64_t start_time = 0;  // tells it from a later process with its pid
   Key hold{};
   std::string transport;
+  std::optional<Key> mark{};  // if its connection lasts
   bool is_child = false;
   bool was_killed = false;
   bool is_leaving = false;  // its memory is about to be free
@@ -125,6 +127,7 @@ struct Pool {
   std::array<Limits, 2> limits;  // without a token, and with one
   std::vector<Device> devices;
   int cuda_version = 0;
+  std::chrono::seconds grace{};
 
   std::string driver_version{};
   bool is_drained = false;

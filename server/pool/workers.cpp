@@ -6,6 +6,7 @@
 #include <csignal>
 
 #include "proto/control/words.hpp"
+#include "proto/link/tcp/socket.hpp"
 #include "proto/link/unix_socket.hpp"
 #include "proto/process.hpp"
 #include "server/log.hpp"
@@ -76,6 +77,11 @@ Briefing Workers::briefing_for(const Lease& lease, const Hold& hold, const Calle
   briefing.is_encrypted =
       hold.is_encrypted && (caller.transport == "tcp" || caller.transport == "monitor");
   briefing.tls_keys = caller.tls_keys;
+  briefing.needs_tls = briefing.is_encrypted || (hold.is_encrypted && caller.mark);
+  if (caller.mark) {
+    briefing.grace_seconds = pool_.grace.count();
+    briefing.mark = *caller.mark;
+  }
   if (lease.who.has_token()) {
     briefing.user = isolation_.user_of(lease.who.tenant);
     briefing.has_seal = true;
@@ -125,6 +131,7 @@ void Workers::start(Lease& lease, const Hold& hold, const Caller& caller) {
   worker.start_time = pool_.folder != nullptr ? start_time_of(worker.pid) : 0;
   worker.hold = hold.key;
   worker.transport = caller.transport;
+  worker.mark = caller.mark;
   worker.is_child = true;
   worker.page = std::move(page);
   log::info("worker ", worker.pid, " started for lease ", lease.number);
@@ -132,6 +139,24 @@ void Workers::start(Lease& lease, const Hold& hold, const Caller& caller) {
   // In this order, so that no worker serves a client and is unknown to the next rgpud.
   store(pool_, lease);
   worker.line->write(bytes_of(briefing));
+}
+
+// Anyone may take an abstract name, so the listener must be the worker.
+void Workers::hand_back(const Lease& lease, const Hold& hold, const Caller& caller) {
+  const auto worker = std::ranges::find(lease.workers, caller.mark, &Worker::mark);
+  if (worker == lease.workers.end() || worker->was_killed || !is_running(*worker)) {
+    throw std::runtime_error(kNoWorker);
+  }
+  try {
+    const Fd door = unix_socket::connect_at_once(back_door_of(*caller.mark, worker->pid));
+    if (unix_socket::peer_of(door.get()).pid != worker->pid)
+      throw LinkError("another has its name");
+    const bool is_verbs = caller.transport == "rdma";
+    unix_socket::send_descriptors(door, {caller.sockets.begin(), caller.sockets.end() - is_verbs});
+    tcp::send_all(door, {bytes_of(Return{is_verbs, hold.is_encrypted, caller.tls_keys})});
+  } catch (const LinkError& error) {
+    throw std::runtime_error(text("worker ", worker->pid, " takes no link: ", error.what()));
+  }
 }
 
 // A worker closes its line as it leaves. One that has only broken it must not go on uncounted.

@@ -12,6 +12,7 @@ struct Caller {
   std::array<int, 2> sockets{-1, -1};
   std::array<Secret, 2> tls_keys{};
   std::uint32_t pid = 0;
+  std::optional<Key> mark{};  // if its connection lasts
 };
 
 class Workers {
@@ -25,6 +26,9 @@ class Workers {
   // Throws std::runtime_error.
   void check_limit(const Lease& lease) const;
   void start(Lease& lease, const Hold& hold, const Caller& caller);
+
+  // Gives the sockets to the worker that has the caller's mark. Throws std::runtime_error.
+  static void hand_back(const Lease& lease, const Hold& hold, const Caller& caller);
 
   // A connection to the rendezvous. It is dropped unless it is a stored worker's.
   void take_over(Fd socket);

@@ -7,28 +7,47 @@
 #include "server/worker/briefing.hpp"
 
 namespace rgpu::worker {
+namespace {
+
+Accepted on_tcp(Fd commands, Fd side, bool is_encrypted, const std::array<Secret, 2>& keys) {
+  auto channel = [&](Fd socket, const Secret& key) {
+    return tls::channel_on(std::move(socket), tls::Role::kLinkServer,
+                           is_encrypted ? std::optional(key) : std::nullopt);
+  };
+  return {{channel(std::move(commands), keys[0]), channel(std::move(side), keys[1])}};
+}
+
+verbs::Options verbs_options(const std::string& port) {
+  verbs::Options options = verbs::Options::from_environment(port);
+  options.warn = log::write_warning;
+  return options;
+}
+
+Accepted on_verbs(verbs::WorkerEnd end) {
+  log::info("RDMA from ", end.description);
+  return {{std::move(end.commands), std::move(end.side)}, Fd(), std::move(end.mover)};
+}
+
+}  // namespace
 
 Accepted accept_link(std::string_view transport, const std::string& rdma_port) {
   Fd socket = Fd::out_of_the_way(kLinkDescriptor);
-  Accepted accepted;
   if (transport == "tcp") {
-    accepted.channels.commands =
-        tls::channel_on(std::move(socket), tls::Role::kLinkServer, tls_key(kLinkDescriptor));
-    accepted.channels.side = tls::channel_on(Fd::out_of_the_way(kSideDescriptor),
-                                             tls::Role::kLinkServer, tls_key(kSideDescriptor));
-  } else if (transport == "shm") {
-    shm::WorkerEnd end = shm::accept(std::move(socket));
-    accepted.shared_memory = std::move(end.file);
-    accepted.channels = std::move(end);
-  } else {
-    verbs::Options options = verbs::Options::from_environment(rdma_port);
-    options.warn = log::write_warning;
-    verbs::WorkerEnd end = verbs::accept(std::move(socket), options);
-    log::info("RDMA from ", end.description);
-    accepted.mover = std::move(end.mover);
-    accepted.channels = std::move(end);
+    return on_tcp(std::move(socket), Fd::out_of_the_way(kSideDescriptor), briefing().is_encrypted,
+                  briefing().tls_keys);
   }
-  return accepted;
+  if (transport != "shm")
+    return on_verbs(verbs::accept(std::move(socket), verbs_options(rdma_port)));
+  shm::WorkerEnd end = shm::accept(std::move(socket));
+  return {{std::move(end.commands), std::move(end.side)}, std::move(end.file)};
+}
+
+Accepted accept_again(const Return& how, std::vector<Fd> sockets, const std::string& rdma_port,
+                      const std::shared_ptr<verbs::Device>& card) {
+  if (how.is_verbs != 0)
+    return on_verbs(verbs::accept_again(std::move(sockets.at(0)), verbs_options(rdma_port), card));
+  return on_tcp(std::move(sockets.at(0)), std::move(sockets.at(1)), how.is_encrypted != 0,
+                how.tls_keys);
 }
 
 }  // namespace rgpu::worker

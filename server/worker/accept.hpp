@@ -6,6 +6,7 @@
 #include "proto/fd.hpp"
 #include "proto/link/ends.hpp"
 #include "proto/link/verbs/mover.hpp"
+#include "server/briefing.hpp"
 
 namespace rgpu::worker {
 
@@ -17,5 +18,9 @@ struct Accepted {
 
 // `transport` is tcp, shm or rdma. Throws if the link cannot be made.
 Accepted accept_link(std::string_view transport, const std::string& rdma_port);
+
+// The same for a client that returns. `card` is that of the first link's loans, if it had any.
+Accepted accept_again(const Return& how, std::vector<Fd> sockets, const std::string& rdma_port,
+                      const std::shared_ptr<verbs::Device>& card);
 
 }  // namespace rgpu::worker

@@ -40,7 +40,7 @@ void take_briefing(const std::string& driver_path) {
         "rgpud has stopped, or is of another release than its files. Restart it");
   }
   tcp::limit_read_time(kDaemonDescriptor, std::chrono::seconds(0));
-  if (orders.is_encrypted) tls::load(parts_folder() / tls::kModuleFile);
+  if (orders.needs_tls) tls::load(parts_folder() / tls::kModuleFile);
   if (orders.user != 0) become_tenant(driver_path);
   if (orders.has_seal &&
       (prctl(PR_SET_DUMPABLE, 0) != 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0)) {

@@ -4,6 +4,11 @@
 
 namespace rgpu::worker {
 
+void deliver(Link& link, const Piece& piece, Block block, Audience audience) {
+  const Frame frame{FrameType::kDelivery, bytes_of(piece), block.bytes()};
+  link.send(frame, audience, block.give_as_pledge());
+}
+
 void Downloads::add(Piece piece, Block block, bool hurry) {
   enqueue({Way::kFrame, piece, std::move(block)}, hurry);
 }
@@ -27,7 +32,6 @@ void Downloads::enqueue(Download download, bool hurry) {
 // Pieces that lie one after another in a loan go in one chain.
 std::size_t Downloads::write(std::span<Download> downloads) {
   std::size_t written = 0;
-  std::uint64_t number = 0;
   auto is_write = [&] {
     return written < downloads.size() && downloads[written].way == Way::kWrite;
   };
@@ -38,12 +42,14 @@ std::size_t Downloads::write(std::span<Download> downloads) {
     for (; count < pieces.size() && is_write() && downloads[written].loan.key == loan.key &&
            downloads[written].loan.address == loan.address + loan.size;
          ++written) {
-      pieces[count++] = downloads[written].block.piece(mover_->device());
+      pieces[count++] = carrier_->piece_of(downloads[written].block);
       loan.size += downloads[written].loan.size;
     }
-    number = mover_->begin(verbs::Direction::kToClient, loan, std::span(pieces).first(count));
+    writes_.push_back(
+        carrier_->begin(verbs::Direction::kToClient, loan, std::span(pieces).first(count)));
   }
-  if (written != 0) mover_->finish(number);
+  for (const Carrier::Move& move : writes_) carrier_->finish(move);
+  writes_.clear();
   return written;
 }
 
@@ -64,10 +70,9 @@ void Downloads::deliver_finished(Audience audience) {
   std::size_t written_up_to = 0;
   for (std::size_t i = 0; i < leaving_.size(); ++i) {
     if (i >= written_up_to) written_up_to = i + write(std::span(leaving_).subspan(i));
-    const Download download = std::move(leaving_[i]);
+    Download download = std::move(leaving_[i]);
     if (download.way == Way::kFrame) {
-      link_.send({FrameType::kDelivery, bytes_of(download.piece), download.block.bytes()},
-                 audience);
+      deliver(link_, download.piece, std::move(download.block), audience);
     } else {
       link_.note_finished(download.piece.ticket);
     }

@@ -6,15 +6,19 @@
 #include <condition_variable>
 #include <vector>
 
-#include "server/worker/link.hpp"
-#include "server/worker/staging.hpp"
+#include "server/worker/carrier.hpp"
 
 namespace rgpu::worker {
 
+// Sends the block's bytes as a piece of a download.
+void deliver(Link& link, const Piece& piece, Block block, Audience audience);
+
 class Downloads {
  public:
-  // Without a mover there are no writes.
-  Downloads(Link& link, verbs::Mover* mover) : link_(link), mover_(mover) {}
+  explicit Downloads(Link& link) : link_(link) {}
+
+  // Before the first write is added.
+  void write_by(Carrier& carrier) { carrier_ = &carrier; }
 
   // With `hurry`, the courier looks at once, so that the transfer overlaps with later calls.
   void add(Piece piece, Block block, bool hurry);
@@ -51,9 +55,10 @@ class Downloads {
   std::size_t write(std::span<Download> downloads);
 
   Link& link_;
-  verbs::Mover* mover_;
+  Carrier* carrier_ = nullptr;
   std::mutex delivering_;  // held from choosing to sending, so that nothing overtakes a delivery
   std::vector<Download> leaving_;
+  std::vector<Carrier::Move> writes_;
 
   std::mutex mutex_;  // taken after delivering_
   std::vector<Download> pending_;

@@ -7,6 +7,7 @@ namespace rgpu::worker {
 void Inbox::fetch() {
   if (std::exchange(shared_, false)) frame_ = std::make_shared<Buffer>();
   Channel& channel = worker_.link.commands();
+  const Stopwatch::OnLink on_link(worker_.link.stopwatch(), Stopwatch::kAwaitsWork);
   const FrameHeader frame = channel.receive(*frame_);
   if (frame.type != FrameType::kCommands) {
     throw ProtocolError(text("a frame of type ", frame.type, " came among the commands"));

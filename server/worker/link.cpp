@@ -13,18 +13,27 @@ constexpr std::size_t kMaxQueued = 32 << 10;
 
 }  // namespace
 
-Link::Link(Channels channels)
+Link::Link(Channels channels, bool lasts)
     : commands_(std::move(channels.commands)), side_(std::move(channels.side)) {
   commands_->report_copies(copies_);
   side_->count_copies(copies_);  // a client may exit with frames of that channel unread
   commands_->count_traffic(tally().traffic);
   side_->count_traffic(tally().traffic);
+  if (!lasts) return;
+  resumption_.emplace(*commands_, *side_);
+  commands_->acknowledge_by([this](std::uint64_t last) {
+    send_side({FrameType::kReceived, bytes_of(last)});
+  });
+  // A ping may be far behind on a slow link.
+  side_->show_progress_by([this] { send_side({FrameType::kPong}); });
+  side_->acknowledge_by([this](std::uint64_t) { send_side({FrameType::kPong}); });
 }
 
-void Link::send(const Frame& frame, Audience audience) {
+void Link::send(const Frame& frame, Audience audience, Pledge pledge) {
+  const Stopwatch::OnLink on_link(stopwatch_);
   const std::lock_guard one_sender(commands_sender_);
   if (frame.type == FrameType::kReply && !finished_.empty()) send_finished(audience);
-  send_locked(frame, audience);
+  send_locked(frame, audience, std::move(pledge));
 }
 
 void Link::note_finished(std::uint64_t ticket) {
@@ -39,7 +48,7 @@ void Link::send_finished(Audience audience) {
   finished_.clear();
 }
 
-void Link::send_locked(const Frame& frame, Audience audience) {
+void Link::send_locked(const Frame& frame, Audience audience, Pledge pledge) {
   if (audience == Audience::kNobody) {
     // First, as the frame may not fit the socket until the client reads.
     send_side({FrameType::kAttention, bytes_of(commands_->sent() + 1)});
@@ -48,7 +57,7 @@ void Link::send_locked(const Frame& frame, Audience audience) {
     if (queued_ <= kMaxQueued) return commands_->queue(frame);
   }
   queued_ = 0;
-  commands_->send(frame);
+  commands_->send(frame, std::move(pledge));
 }
 
 void Link::send_side(const Frame& frame) {

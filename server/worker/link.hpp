@@ -1,11 +1,13 @@
-// The worker's two channels. Any thread may send. A worker lives exactly as long as its link.
+// The worker's two channels. Any thread may send. A worker lives exactly as long as they do.
 #pragma once
 
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <thread>
 
-#include "proto/link/ends.hpp"
+#include "proto/link/resumption.hpp"
+#include "server/worker/stopwatch.hpp"
 
 namespace rgpu::worker {
 
@@ -17,13 +19,18 @@ enum class Audience {
 
 class Link {
  public:
-  explicit Link(Channels channels);
+  Link(Channels channels, bool lasts);
+
+  // Null unless the connection lasts.
+  Resumption* resumption() { return resumption_ ? &*resumption_ : nullptr; }
+
+  Stopwatch& stopwatch() { return stopwatch_; }
 
   // For receiving.
   Channel& commands() { return *commands_; }
   Channel& side() { return *side_; }
 
-  void send(const Frame& frame, Audience audience);
+  void send(const Frame& frame, Audience audience, Pledge pledge = {});
   void send_side(const Frame& frame);
 
   // The ticket's loan is no longer in use. The client is told with the next reply. 0 is no ticket.
@@ -53,13 +60,15 @@ class Link {
   }
 
  private:
-  void send_locked(const Frame& frame, Audience audience);
+  void send_locked(const Frame& frame, Audience audience, Pledge pledge = {});
   void send_finished(Audience audience);
   [[noreturn]] void leave();
   [[noreturn]] void refuse(const char* reason);
 
   std::unique_ptr<Channel> commands_;
   std::unique_ptr<Channel> side_;
+  std::optional<Resumption> resumption_;
+  Stopwatch stopwatch_;
   std::mutex commands_sender_;  // taken before side_sender_
   std::mutex side_sender_;
   std::size_t queued_ = 0;

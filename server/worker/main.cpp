@@ -16,6 +16,7 @@
 
 #include "server/log.hpp"
 #include "server/worker/address_window.hpp"
+#include "server/worker/back_door.hpp"
 #include "server/worker/briefing.hpp"
 #include "server/worker/health/probe.hpp"
 #include "server/worker/health/watcher.hpp"
@@ -28,7 +29,7 @@ namespace {
 
 // Never calls CUDA, so the client is answered however long a kernel runs, and the worker ends as
 // soon as the client does.
-[[noreturn]] void read_side_channel(Worker& worker, Scheduler& scheduler) {
+[[noreturn]] void read_side_channel(Worker& worker, Scheduler& scheduler, BackDoor& back_door) {
   Channel& channel = worker.link.side();
   for (Buffer buffer;;) {
     const FrameHeader header = channel.receive(buffer);
@@ -51,6 +52,16 @@ namespace {
         break;
       case FrameType::kHostDone:
         worker.host_calls.finish(body.get<std::uint64_t>());
+        break;
+      case FrameType::kReceived:
+        worker.link.commands().acknowledge(body.get<std::uint64_t>());
+        break;
+      case FrameType::kWatched:
+        back_door.note_watched();
+        break;
+      case FrameType::kLoanServed:
+        if (!worker.carrier) throw ProtocolError("a loan is served on a link that has none");
+        worker.carrier->take_answer(header.bulk_size);
         break;
       default:
         throw ProtocolError(text("a frame of type ", header.type, " came on the side channel"));
@@ -92,8 +103,10 @@ void serve_link(const char* path, const char* transport, const char* rdma_port) 
   Worker worker(accept_or_exit(transport, rdma_port));
   Link& link = worker.link;
   Scheduler scheduler(worker);
+  BackDoor back_door(worker, rdma_port);
   link.guard([&] {
-    link.start_thread("rgpu-side", [&] { read_side_channel(worker, scheduler); });
+    if (link.resumption() != nullptr) back_door.open();
+    link.start_thread("rgpu-side", [&] { read_side_channel(worker, scheduler, back_door); });
     link.start_thread("rgpu-courier", [&] { worker.downloads.run_courier(); });
     worker.driver = metered(Driver(path));
     scheduler.run();

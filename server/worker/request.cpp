@@ -13,6 +13,7 @@ CUresult run(Worker& worker, LaneState& lane, Command& command) {
   } catch (const Rejection& rejection) {
     result = rejection.result;
   }
+  tally().frees_follow.store((command.header.hints & kFreesFollow) != 0, std::memory_order_relaxed);
   return result == CUDA_SUCCESS ? result : request.failed(result);
 }
 
@@ -43,6 +44,9 @@ void run_and_reply(Worker& worker, LaneState& lane, Command& command) {
               .result = failure.result,
               .origin = static_cast<std::uint16_t>(failure.origin),
               .skipped = failure.result != CUDA_SUCCESS};
+  const bool is_timed = (command.header.hints & kIsTimed) != 0;
+  Stopwatch& stopwatch = worker.link.stopwatch();
+  const Stopwatch::Start start = is_timed ? stopwatch.start() : Stopwatch::Start{};
   lane.reply.extend(sizeof reply);
   if (reply.skipped == 0) reply.result = run(worker, lane, command);
   std::memcpy(lane.reply.data(), &reply, sizeof reply);
@@ -52,6 +56,10 @@ void run_and_reply(Worker& worker, LaneState& lane, Command& command) {
     worker.settle(Audience::kWaitingCall);
   } else {
     worker.downloads.deliver_finished(Audience::kWaitingCall);
+  }
+  if (is_timed) {
+    const Timing timing{command.header.lane, stopwatch.busy_since(start)};
+    worker.link.send({FrameType::kTiming, bytes_of(timing)}, Audience::kWaitingCall);
   }
   worker.link.send({FrameType::kReply, lane.reply.bytes()}, Audience::kWaitingCall);
 }

@@ -95,6 +95,10 @@ std::span<std::byte> Block::bytes() const { return {slot_->data, size_}; }
 
 Name Block::context() const { return slot_->pool->context; }
 
+Pledge Block::give_as_pledge() {
+  return {slot_.release(), Redeem{[](void* slot) { GiveBack()(static_cast<Slot*>(slot)); }}};
+}
+
 verbs::LocalPiece Block::piece(verbs::Device& card) const {
   return {bytes(), slot_->slab->registration(card)};
 }
@@ -118,6 +122,11 @@ CUresult Block::done_after(const Driver& driver, CUstream stream) {
 
 bool Block::done() const {
   return std::atomic_ref(*slot_->flag).load(std::memory_order_acquire) == slot_->awaited;
+}
+
+// A pool and its free blocks hold each other.
+Staging::~Staging() {
+  while (!pools_.empty()) forget(pools_.begin()->first);
 }
 
 const std::shared_ptr<Staging::Pool>& Staging::pool_of(Name context) {

@@ -33,6 +33,9 @@ class Block {
   std::span<std::byte> bytes() const;
   Name context() const;
 
+  // Leaves the block empty. Its memory is free again when the pledge ends.
+  Pledge give_as_pledge();
+
   // For a transfer by this card. Makes no CUDA call.
   verbs::LocalPiece piece(verbs::Device& card) const;
 
@@ -52,6 +55,10 @@ class Staging {
  public:
   // Past this many bytes in use, a lane lets its stream catch up before it takes more.
   static constexpr std::size_t kBudget = 256 << 20;
+
+  Staging() = default;
+  Staging(const Staging&) = delete;
+  ~Staging();
 
   // At most kMaxBulk bytes. Makes no CUDA call.
   Block take(Name context, std::size_t size);

@@ -6,6 +6,7 @@
 
 #include "proto/parts.hpp"
 #include "server/worker/accept.hpp"
+#include "server/worker/briefing.hpp"
 #include "server/worker/downloads.hpp"
 #include "server/worker/driver.hpp"
 #include "server/worker/gpu_direct.hpp"
@@ -26,11 +27,12 @@ struct alignas(8) DeferredFailure {
 
 struct Worker {
   explicit Worker(Accepted accepted)
-      : link(std::move(accepted.channels)), mover(std::move(accepted.mover)) {
+      : link(std::move(accepted.channels), briefing().grace_seconds != 0) {
     if (accepted.shared_memory) mapped_loans.emplace(std::move(accepted.shared_memory));
-    if (!mover) return;
-    mover->count_copies(link.copies());
-    gpu_direct.emplace(mover->device());
+    if (!accepted.mover) return;
+    carrier = std::make_unique<Carrier>(link, std::move(accepted.mover));
+    downloads.write_by(*carrier);
+    gpu_direct.emplace(*carrier->first_card());
   }
 
   // Sends all that finished work has produced. Makes no CUDA call.
@@ -42,13 +44,13 @@ struct Worker {
 
   Link link;
   std::optional<MappedLoans> mapped_loans;  // on shared memory
-  std::unique_ptr<verbs::Mover> mover;      // on verbs with loans
-  std::optional<GpuDirect> gpu_direct;      // with a mover
+  std::unique_ptr<Carrier> carrier;         // if the first link was verbs, with loans
+  std::optional<GpuDirect> gpu_direct;      // with a carrier
   std::unique_ptr<const Driver> driver;     // set before the first command is read
   Handles handles;
   Parts parts;
   Staging staging;
-  Downloads downloads{link, mover.get()};
+  Downloads downloads{link};
   Mirrors mirrors{link};
   Output output{link};
   HostCalls host_calls{link, [this] { settle(Audience::kNobody); }};

@@ -63,6 +63,23 @@ class Call {
   bool is_doubted() const { return doubted_; }
   bool take_doubt() { return std::exchange(doubted_, false); }
 
+  // The opposite, for one that has no outputs.
+  void vouch() { vouched_ = true; }
+  bool take_vouch() { return std::exchange(vouched_, false); }
+
+  // For the next remote call: see client::Submission.
+  void may_keep_back(const client::Allocation& freed) { next_.frees = freed; }
+  void may_pass_frees() { next_.passes_frees_of = context_; }
+  client::Submission take_submission() { return std::exchange(next_, {}); }
+
+  // The program may not change this memory until it knows that the call's work is done.
+  void pledge(Bytes memory) { pledged_ = memory; }
+  bool has_pledged(Bytes part) const { return overlap(part, pledged_); }
+
+  // For --profile: why the next remote call waits, if it does.
+  void explain(client::Why why) { why_ = why; }
+  std::optional<client::Why> take_reason() { return std::exchange(why_, std::nullopt); }
+
   // Whether the elements are aligned, and inside one device allocation of the context.
   bool covers(CUdeviceptr address, std::size_t count, std::size_t element = 1) const;
   bool covers_rows(CUdeviceptr address, std::size_t pitch, std::size_t width, std::size_t height,
@@ -84,7 +101,11 @@ class Call {
   std::uint16_t origin_;
   CUstream default_stream_;
   Name context_;
+  client::Submission next_;
+  Bytes pledged_;
+  std::optional<client::Why> why_;
   bool doubted_ = false;
+  bool vouched_ = false;
   bool quiet_ = false;
   bool reached_host_memory_ = false;
 };

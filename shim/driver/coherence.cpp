@@ -202,6 +202,7 @@ CUresult wait_for_stream(Call& call, CUstream stream) {
 }
 
 void send_changes(Call& call) {
+  call.explain(client::Why::kDevice);
   if (call.mirrors().empty()) return;
   const Uncancellable uncancellable;
   call.mirrors().send(call.lock(), Mirror::Reader::kKernels);

@@ -19,7 +19,10 @@ Command::Command(Call& call, std::uint16_t number, After after)
       header_{.call = number,
               .awaits = static_cast<std::uint8_t>(after),
               .context = call.context_name()},
-      certain_(!call.take_doubt() && call.shortcuts()) {
+      certain_(!call.take_doubt() && call.shortcuts()),
+      is_vouched_for_(call.take_vouch()),
+      submission_(call.take_submission()),
+      why_(call.take_reason()) {
   out_.clear();
   out_.extend(sizeof header_);
 }
@@ -93,7 +96,10 @@ void Command::bulk(rgpuBulk bulk) {
   const Bytes bytes = bytes_at(bulk.data, bulk.size);
   const bool small = bytes.size() <= kInlineBulk;
   out_.put_sized(small ? bytes : Bytes());
-  if (!small) bulk_ = bytes;
+  if (!small) {
+    submission_.bulk = bytes;
+    submission_.is_pledged = call_.has_pledged(bytes);
+  }
   if (small) call_.count(&client::Counters::bytes_copied_by_cpu, bytes.size());
 }
 
@@ -111,8 +117,25 @@ Bytes Command::question() {
   return out_.bytes();
 }
 
+void Command::explain(client::Why otherwise) {
+  using client::Why;
+  const Session& session = call_.session();
+  if (why_ && *why_ != Why::kFirstTime) return;
+  why_ = session.always_wait         ? Why::kSyncMode
+         : session.faulted           ? Why::kFault
+         : !session.captures.empty() ? why_.value_or(Why::kCapture)
+                                     : why_.value_or(otherwise);
+}
+
+CUresult Command::defer() {
+  if (can_defer()) return submit(false);
+  explain(client::Why::kUnsure);
+  return wait();
+}
+
 CUresult Command::remember() {
   client::Memo& memo = call_.session().memo;
+  explain(certain_ ? client::Why::kFirstTime : client::Why::kUnsure);
   if (!certain_ || (header_.context != 0 && call_.context() == nullptr)) return wait();
   if (const std::string* known = memo.find(question())) {
     outputs_ = Reader(bytes_at(known->data(), known->size()));
@@ -125,7 +148,7 @@ CUresult Command::remember() {
 }
 
 CUresult Command::repeat() {
-  if (!can_defer()) return wait();
+  if (!can_defer()) return defer();
   return call_.session().memo.find(question()) != nullptr ? submit(false) : remember();
 }
 
@@ -146,11 +169,32 @@ CUresult Command::submit(bool waits) {
   header.origin = call_.origin();
   header.lane = lane.id;
   header.waits = waits ? waiting_ : 0;
+  client::Client& client = call_.session().client;
+  client::Costs* costs = client.connection().costs();
+  if (waits && costs != nullptr && client.connection().lease().is_recent) header.hints = kIsTimed;
   std::memcpy(out_.data(), &header, sizeof header);
 
   const Uncancellable uncancellable;
-  if (!call_.session().client.submit(call_.lock(), lane, waits, bulk_)) return kLinkLost;
+  submission_.waits = waits;
+  if (!(costs != nullptr ? submit_timed(*costs, lane)
+                         : client.submit(call_.lock(), lane, submission_)))
+    return kLinkLost;
   return waits ? read_reply() : CUDA_SUCCESS;
+}
+
+bool Command::submit_timed(client::Costs& costs, client::Lane& lane) {
+  using client::Why;
+  constexpr std::chrono::microseconds kWorthTelling{10};
+  const auto began = client::Costs::Clock::now();
+  lane.server_ns = 0;
+  const bool has_link = call_.session().client.submit(call_.lock(), lane, submission_);
+  if (submission_.waits || !submission_.bulk.empty() ||
+      client::Costs::Clock::now() - began > kWorthTelling) {
+    costs.add(export_name(call_.origin()),
+              submission_.waits ? why_.value_or(Why::kAnswer) : Why::kSending, began,
+              std::chrono::nanoseconds(lane.server_ns));
+  }
+  return has_link;
 }
 
 CUresult Command::read_reply() {

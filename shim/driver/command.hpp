@@ -75,9 +75,12 @@ class Command {
   void bytes_out(const rgpuBytes*) {}
   void bulk(rgpuBulk bulk);
 
+  // For --profile: why it waits, if it could have been deferred and is not.
+  void explain(client::Why otherwise);
+
   // The modes of the table.
-  CUresult wait() { return submit(true); }
-  CUresult defer() { return submit(!can_defer()); }
+  CUresult wait() { return submit(!is_vouched_for_); }
+  CUresult defer();
   CUresult remember();
   CUresult repeat();
 
@@ -107,6 +110,7 @@ class Command {
   void add_key(Name name);
   Bytes question();
   CUresult submit(bool waits);
+  bool submit_timed(client::Costs& costs, client::Lane& lane);
   CUresult read_reply();
 
   Call& call_;
@@ -117,7 +121,9 @@ class Command {
   bool captured_ = false;
   bool declines_ = false;
   bool too_long_ = false;
-  Bytes bulk_;
+  bool is_vouched_for_;
+  client::Submission submission_;
+  std::optional<client::Why> why_;
   Name created_ = 0;
   Reader outputs_;
 };

@@ -48,7 +48,7 @@ CUresult post(Call& call, std::uint16_t number, std::optional<std::size_t> offse
   lane.command.put_sized(bytes);
   header.size = lane.command.size();
   std::memcpy(lane.command.data(), &header, sizeof header);
-  return client.submit(call.lock(), lane, false, bulk) ? CUDA_SUCCESS : kLinkLost;
+  return client.submit(call.lock(), lane, {.bulk = bulk}) ? CUDA_SUCCESS : kLinkLost;
 }
 
 // Empty unless that saves a quarter, which LZ4 finds out quickly.

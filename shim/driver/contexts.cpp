@@ -177,6 +177,7 @@ CUresult by_hand::cuCtxGetDevice_v2(Call& call, CUdevice* device, CUcontext ctx)
 
 CUresult by_hand::cuCtxSynchronize(Call& call) {
   const std::uint64_t before = call.session().client.serial();
+  call.may_pass_frees();
   if (const CUresult result = remote::cuCtxSynchronize(call)) return result;
   // An event of a green context may have been recorded in a stream that this did not wait for.
   if (Context* context = call.context(); context != nullptr && context->green == 0) {

@@ -21,6 +21,17 @@ CUresult record_allocation(Call& call, const CUdeviceptr* address, std::size_t s
   return CUDA_ERROR_OUT_OF_MEMORY;
 }
 
+// A free that is followed by an allocation of the same size can leave the block where it is. All
+// that is left of the two is the free's wait for the device. The block is kept for a moment longer
+// than it would be, which under a reserved share takes nothing from another lease.
+bool may_reuse_blocks(const Call& call) {
+  const Session& session = call.session();
+  const Context* context = call.context();
+  return call.session().client.connection().lease().reserves && call.shortcuts() &&
+         !session.tells_blocks_apart && session.captures.empty() && context != nullptr &&
+         context->green == 0 && call.mirrors().empty() && !client::HostWork::in_function();
+}
+
 }  // namespace
 
 bool claim_addresses(Call& call, CUdeviceptr address, std::size_t size) {
@@ -53,6 +64,17 @@ CUresult record_variable(Call& call, CUdeviceptr address, std::size_t size, Name
 }
 
 CUresult by_hand::cuMemAlloc_v2(Call& call, CUdeviceptr* dptr, size_t bytesize) {
+  const CUdeviceptr kept = dptr != nullptr && may_reuse_blocks(call)
+                               ? call.session().client.stream().take_back(
+                                     call.thread().lane, call.context_name(), bytesize)
+                               : 0;
+  if (kept != 0) {
+    call.vouch();
+    call.may_pass_frees();
+    call.session().ranges.add({kept, bytesize, Memory::kDevice, call.context_name()});
+    *dptr = kept;
+    return remote::cuCtxSynchronize(call);
+  }
   if (const CUresult result = remote::cuMemAlloc_v2(call, dptr, bytesize)) return result;
   return record_allocation(call, dptr, bytesize);
 }
@@ -84,6 +106,8 @@ CUresult by_hand::cuMemFree_v2(Call& call, CUdeviceptr dptr) {
   ranges.erase(dptr);
   if (range.context != call.context_name() || !call.host_work().idle() || !call.mirrors().empty())
     call.doubt();
+  if (range.memory == Memory::kDevice && may_reuse_blocks(call))
+    call.may_keep_back({range.context, range.base, range.size});
   const CUresult result = remote::cuMemFree_v2(call, dptr);
   if (result != CUDA_SUCCESS) ranges.add(range);
   return result;

@@ -82,6 +82,7 @@ void prepare_process() {
 void configure(Session& session) {
   Call call(thread_in(session), kInitOrigin, nullptr);
   call.keep_quiet();
+  if (session.client.connection().lease().is_recent && call.shortcuts()) call.vouch();
   remote::rgpuConfigure(call, getenv(kVisibleDevices), getenv("CUDA_MODULE_LOADING"));
 }
 
@@ -97,6 +98,7 @@ CUresult take_snapshot(Session& session) {
     }
     return result;
   }
+  session.client.note_open(call.lock());
   session.addresses.reserve_window(window.base, window.size);
   Reader attributes(bytes_at(snapshot.data, snapshot.size));
   for (int ordinal = 0; ordinal < count; ++ordinal) {
@@ -128,8 +130,7 @@ CUresult open_session(const std::optional<client::Lease>& lease) {
   }
   try {
     last_session =
-        new Session(*lease, client::Counters::map(lease->counters),
-                    last_session != nullptr ? last_session->handles.last_generation() : 0);
+        new Session(*lease, last_session != nullptr ? last_session->handles.last_generation() : 0);
   } catch (const LinkError& error) {
     say(text("cannot reach the server at ", lease->server.str(), ": ", error.what(),
              ". Check that rgpud is still running there"));

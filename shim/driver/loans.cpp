@@ -44,7 +44,8 @@ void take_back(Call& call, const client::Range& range) {
 Lent Lent::find(Call& call, Bytes memory) {
   Lent lent(call, memory);
   const Lender* lender = lender_of(call);
-  if (lender == nullptr || memory.size() < lender->shortest_loan()) return lent;
+  if (lender == nullptr || !lender->has_link() || memory.size() < lender->shortest_loan())
+    return lent;
   const client::Range* range = call.session().ranges.find(name_of(memory.data()));
   if (range != nullptr && range->region && (range->mapped != 0 || !lender->worker_maps()) &&
       range->region->intact()) {

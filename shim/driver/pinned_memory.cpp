@@ -22,7 +22,7 @@ CUresult check_captures(Call& call) {
 CUresult release(Call& call, const Range range) {
   client::HostWork& work = call.host_work();
   if (const CUresult result = check_captures(call)) return result;
-  if (!work.idle() || range.mirror) {
+  if (!work.idle() || range.mirror || call.session().client.connection().has_pledges()) {
     call.act_in(range.context);
     if (const CUresult result = by_hand::cuCtxSynchronize(call)) return result;
   }

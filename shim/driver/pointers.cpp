@@ -75,6 +75,7 @@ CUresult look_up(Call& call, CUpointer_attribute attribute, CUdeviceptr pointer,
     value = *known_value(session, *range, attribute, pointer);
     return CUDA_SUCCESS;
   }
+  if (attribute == CU_POINTER_ATTRIBUTE_BUFFER_ID) call.session().tells_blocks_apart = true;
   return remote::rgpuGetPointerAttribute(call, &value, attribute, pointer, plural);
 }
 
@@ -115,6 +116,7 @@ CUresult by_hand::cuPointerSetAttribute(Call& call, const void* value,
   if (value == nullptr || attribute != CU_POINTER_ATTRIBUTE_SYNC_MEMOPS) {
     return CUDA_ERROR_INVALID_VALUE;
   }
+  call.session().tells_blocks_apart = true;
   cuuint64_t setting = 0;
   std::memcpy(&setting, value, pointer_attribute_size(attribute));
   return remote::rgpuSetPointerAttribute(call, setting, attribute, ptr);

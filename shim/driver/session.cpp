@@ -30,12 +30,9 @@ std::unique_ptr<client::Object> make_object(Kind kind) {
 
 }  // namespace
 
-Session::Session(const client::Lease& lease, client::Counters* counters,
-                 std::uint32_t last_generation)
-    : client(lease, counters,
-             [this](client::Lock& lock, FrameType type, Reader body) {
-               return hear(lock, type, body);
-             }),
+Session::Session(const client::Lease& lease, std::uint32_t last_generation)
+    : client(lease, [this](client::Lock& lock, FrameType type,
+                           Reader body) { return hear(lock, type, body); }),
       handles(last_generation, [this](const client::Object& ended) { forget(ended); }) {}
 
 client::Object& Session::create(Kind kind) { return handles.add(make_object(kind)); }

@@ -24,7 +24,7 @@ struct Capture {
 };
 
 struct Session {
-  Session(const client::Lease& lease, client::Counters* counters, std::uint32_t last_generation);
+  Session(const client::Lease& lease, std::uint32_t last_generation);
 
   template <class T>
   T* find(Name name) const {
@@ -67,6 +67,7 @@ struct Session {
   bool always_wait = false;     // RGPU_SYNC
   bool capture_failed = false;  // a call has failed since the captures began
   bool faulted = false;         // a kernel has failed, so only the driver knows what a call returns
+  bool tells_blocks_apart = false;  // the program has asked for more of one than its place
 
  private:
   bool hear(client::Lock& lock, FrameType type, Reader body);

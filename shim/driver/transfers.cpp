@@ -49,6 +49,8 @@ CUresult upload_late(Call& call, const Transfer& transfer) {
 
 CUresult upload_now(Call& call, const Transfer& transfer) {
   Buffer room;
+  if (transfer.returns == Returns::kWhenDone || transfer.in_stream_order)
+    call.pledge(transfer.host.extent());
   for (std::size_t offset = 0; offset < transfer.host.size(); offset += kUploadPiece) {
     const std::size_t size = std::min(kUploadPiece, transfer.host.size() - offset);
     const Bytes bytes =

@@ -52,6 +52,8 @@ std::optional<Bytes> send(Call& call, const Request& request, Arguments& argumen
     check(command.defer());
     return std::nullopt;
   }
+  if (function.mode != Mode::kMake && function.mode != Mode::kWait && !arguments.has_results())
+    command.explain(may_defer ? client::Why::kUnsure : client::Why::kFirstTime);
   const CUresult result = command.wait();
   if (result == CUDA_ERROR_NOT_SUPPORTED) {
     throw Failed{Failure::kRefused,

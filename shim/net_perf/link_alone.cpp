@@ -25,6 +25,7 @@ void round_trip() {
 void upload_to_host(std::span<std::byte> pinned) {
   in_call([&](Call& call) {
     const Lent lent = Lent::find(call, pinned);
+    call.pledge(pinned);
     for (std::size_t offset = 0; offset < pinned.size();) {
       const rgpuLoan loan = lent ? lent.loan_at(offset) : rgpuLoan{};
       const rgpuBulk bulk{&pinned[offset], lent ? 0 : std::min(kMaxBulk, pinned.size() - offset)};

@@ -64,6 +64,20 @@ Reader Session::exchange(Bytes question) {
   return Reader(reply_.bytes());
 }
 
+// A question changes nothing, so it may be put again, to a new worker.
+Reader Session::exchange_across_breaks(Bytes question) {
+  constexpr int kMostBreaks = 3;
+  for (int breaks = 0;; connect()) {
+    try {
+      return exchange(question);
+    } catch (const Goodbye&) {
+      throw;
+    } catch (const LinkError&) {
+      if (!has_grace_ || ++breaks > kMostBreaks) throw;
+    }
+  }
+}
+
 // Throws std::runtime_error with the cause and the remedy.
 void Session::connect() {
   const auto lease = client::Lease::from_environment();
@@ -71,8 +85,9 @@ void Session::connect() {
     throw std::runtime_error(text("this process has no server, because ", kLeaseVariable, " is ",
                                   "not set. Start it with `rgpu run`, and keep that variable"));
   }
+  has_grace_ = lease->grace.count() != 0;
   try {
-    client::outlasting_restart(*lease, [&] {
+    client::outlasting_trouble(*lease, [&] {
       client::MonitorEnd end = client::dial_monitor(*lease);
       channel_ = std::move(end.channel);
       tcp::limit_read_time(end.socket, kOpenLimit);
@@ -120,7 +135,7 @@ Reader Session::ask(const Buffer& question) {
   require(!is_lost_, kGpuIsLost);
   try {
     if (!channel_) connect();
-    Reader reply = exchange(question.bytes());
+    Reader reply = exchange_across_breaks(question.bytes());
     const auto result = reply.get<Result>();
     require(result == kSuccess, result);
     return reply;

@@ -44,10 +44,12 @@ class Session {
  private:
   void connect();
   Reader exchange(Bytes question);
+  Reader exchange_across_breaks(Bytes question);
 
   unsigned users_ = 0;
   std::uint32_t device_count_ = 0;
   std::unique_ptr<Channel> channel_;  // kept after a shutdown, as programs initialise often
+  bool has_grace_ = false;
   bool is_lost_ = false;
   Buffer reply_;
 };

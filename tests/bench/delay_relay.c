@@ -14,6 +14,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <time.h>
 #include <unistd.h>
@@ -133,6 +134,7 @@ int main(int argc, char** argv) {
   getsockname(listener, (struct sockaddr*)&address, &length);
   printf("listening on 127.0.0.1:%d\n", ntohs(address.sin_port));
   fflush(stdout);
+  prctl(PR_SET_TIMERSLACK, 1000);
   alarm(15 * 60);
   for (long fd; (fd = accept(listener, NULL, NULL)) >= 0;) {
     pthread_t thread;

@@ -17,6 +17,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
 
+from bench.delay import measure_delay
+from bench.scale import measure_scale
+from bench.soak import measure_soak
 from support.guest import Guest, why_no_guest, words
 from support.pool import create_token
 from support.tree import TOP, Tree, figures, run
@@ -41,20 +44,19 @@ class Ratio:
 
 
 RATIOS = [
-    Ratio("launch_sync", "tcp_rtt_blocking", at_most=2),
-    Ratio("burst_launch_total", "tcp_burst_unbatched", at_most=0.3),
+    Ratio("launch_sync", "tcp_rtt_blocking", at_most=1.2),
+    Ratio("burst_launch_total", "tcp_burst_unbatched", at_most=0.1),
     Ratio("runtime_launch", "driver_launch", at_most=1.3),
-    *(Ratio(f"{copy}_64MiB", "tcp_64MiB", "GB/s", at_least=0.7) for copy in COPIES),
+    *(Ratio(f"{copy}_64MiB", "tcp_64MiB", "GB/s", at_least=0.8) for copy in COPIES),
     *(
         Ratio(f"{copy}_{size}", f"tcp_{size}", "GB/s")
         for size in ("1MiB", "4KiB")
         for copy in COPIES
     ),
-    Ratio("infer_step_new_input", "tcp_infer_step + direct_step"),
-    *(
-        Ratio(name, "tcp_rtt_blocking")
-        for name in (*STATE, "event_create_record_destroy", "mem_alloc_free")
-    ),
+    Ratio("infer_step_new_input", "tcp_infer_step + direct_step", at_most=1.25),
+    *(Ratio(name, "tcp_rtt_blocking", at_most=0.003) for name in STATE),
+    Ratio("event_create_record_destroy", "tcp_rtt_blocking"),
+    Ratio("mem_alloc_free", "tcp_rtt_blocking"),
 ]
 
 SHM_RATIOS = [
@@ -84,20 +86,24 @@ TLS_RATIOS = [
     )
 ]
 
-# None is a count without a target.
 ROUND_TRIPS = {
     "infer_step_new_input": 1,
     **dict.fromkeys(STATE, 0),
     "event_create_record_destroy": 0,
     "launch_sync": 1,
-    "mem_alloc_free": None,
-    "first_context": None,
+    "mem_alloc_free": 1,
+    "mem_alloc_free, reserved": 0,
+    "first_context": 3,
 }
 
 
-def proxy_cost(tree, server, *groups, link="tcp"):
+def proxy_cost(tree, server, *groups, link="tcp", flags=()):
     return figures(
-        [*tree.through(server, "--transport", link), tree.root / "bench/proxy_cost", *groups]
+        [
+            *tree.through(server, "--transport", link, *flags),
+            tree.root / "bench/proxy_cost",
+            *groups,
+        ]
     )
 
 
@@ -145,6 +151,8 @@ def round_trips(tree, server):
         with tree.relay(server, one_way_ms) as relay:
             times.append(proxy_cost(tree, relay, "start", "launch", "state", "alloc", "infer"))
             times[-1]["first_context"] *= 1000
+            reserved = proxy_cost(tree, relay, "alloc", flags=["-n", "1"])
+            times[-1]["mem_alloc_free, reserved"] = reserved["mem_alloc_free"]
     added_us = 2000 * (far_ms - near_ms)
     return {name: (times[1][name] - times[0][name]) / added_us for name in ROUND_TRIPS}
 
@@ -172,8 +180,7 @@ def report_ratio(ratio, rounds):
 
 def report_round_trips(name, slope):
     target = ROUND_TRIPS[name]
-    line = f"{name:28}{abs(slope):9.2f}"
-    return line if target is None else line + verdict(f"must be {target}", round(slope) == target)
+    return f"{name:28}{abs(slope):9.2f}" + verdict(f"at most {target}", round(slope) <= target)
 
 
 def repeat(count, measure, *arguments):
@@ -251,10 +258,16 @@ def measure_in_guest(tree, count):
 
 def main():
     places = {"host": measure_on_host, "pool": measure_pool, "guest": measure_in_guest}
+    places |= {"scale": measure_scale, "delay": measure_delay}
     parser = argparse.ArgumentParser(prog="tests/bench/run", description=__doc__)
     parser.add_argument("--rounds", type=int, default=9, help="at least 9, the default")
     parser.add_argument(
-        "--only", choices=places, help="TCP and shared memory; TLS and leases; or Soft-RoCE"
+        "--only",
+        choices=places,
+        help="TCP and shared memory; TLS and leases; Soft-RoCE; large loads; or the plot",
+    )
+    parser.add_argument(
+        "--soak", type=int, metavar="MINUTES", help="only look for growth over time"
     )
     options = parser.parse_args()
     if options.rounds < 9:
@@ -262,7 +275,10 @@ def main():
 
     tree = Tree(TOP / "build")
     chosen = [measure for place, measure in places.items() if options.only in (None, place)]
-    lines = [line for measure in chosen for line in measure(tree, options.rounds)]
+    if options.soak:
+        lines = list(measure_soak(tree, options.soak))
+    else:
+        lines = [line for measure in chosen for line in measure(tree, options.rounds)]
     print(*lines, sep="\n")
     return any("MISSED" in line for line in lines)
 

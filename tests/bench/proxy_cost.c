@@ -1,8 +1,9 @@
 /* What does a CUDA driver call cost through the libcuda.so.1 that this program is given?
  *
  *   proxy_cost [start] [launch] [state] [alloc] [copy] [infer]     (default: all of these)
- *   proxy_cost bulk                                                 (the largest pinned copies
- * alone)
+ *   proxy_cost bulk     (the largest pinned copies alone)
+ *
+ * INFER_INPUT in the environment is the size of the inference step's upload.
  *
  * Prints one "name value unit" line per figure, the median of REPEATS batches. Batches are sized by
  * time, so a run takes about as long on any link, and end with a context sync, so work that a proxy
@@ -25,7 +26,6 @@ enum {
   BURST = 10000,
   THREADS = 32,
   MAX_COPY = 64 * MiB,
-  INFER_INPUT = 600 * 1000,
   INFER_OUTPUT = 4 * 1000,
   INFER_LAUNCHES = 100,
 };
@@ -332,12 +332,13 @@ static void bench_copy(void) {
 static struct {
   char* requests[2];    /* pageable, used in turn */
   char *input, *output; /* pinned */
+  size_t size;
   unsigned turn;
 } infer;
 
 static void infer_step(void) {
-  const size_t tail = INFER_INPUT - INFER_OUTPUT;
-  CU(cuMemcpyHtoDAsync(buffer, infer.input, INFER_INPUT, stream));
+  const size_t tail = infer.size - INFER_OUTPUT;
+  CU(cuMemcpyHtoDAsync(buffer, infer.input, infer.size, stream));
   for (int i = 0; i < INFER_LAUNCHES; i++) launch();
   CU(cuMemcpyDtoHAsync(infer.output, buffer + tail, INFER_OUTPUT, stream));
   CU(cuStreamSynchronize(stream));
@@ -347,16 +348,18 @@ static void infer_step(void) {
 /* As a service would: write a new request into the pinned buffer first. This
  * is where a proxy that tracks writes to pinned pages pays for it. */
 static void infer_step_new_input(void) {
-  memcpy(infer.input, infer.requests[infer.turn++ % 2], INFER_INPUT);
+  memcpy(infer.input, infer.requests[infer.turn++ % 2], infer.size);
   infer_step();
 }
 
 static void bench_infer(void) {
+  const char* size = getenv("INFER_INPUT");
+  infer.size = size != NULL ? strtoul(size, NULL, 10) : 600 * 1000;
   for (int i = 0; i < 2; i++) {
-    infer.requests[i] = host_alloc(INFER_INPUT, 0);
-    fill_random(infer.requests[i], INFER_INPUT);
+    infer.requests[i] = host_alloc(infer.size, 0);
+    fill_random(infer.requests[i], infer.size);
   }
-  infer.input = host_alloc(INFER_INPUT, 1);
+  infer.input = host_alloc(infer.size, 1);
   infer.output = host_alloc(INFER_OUTPUT, 1);
   report_latency("infer_step_new_input", infer_step_new_input);
   report_latency("infer_step_same_input", infer_step);

@@ -18,8 +18,9 @@ def test_strided_copies_cost_no_round_trip_and_only_their_rows(per_step, case, l
     assert step["round_trips"] == 1
     assert ROW_BYTES < step["bytes_sent"] < ROW_BYTES + 1500
     assert ROW_BYTES < step["bytes_received"] < ROW_BYTES + 500
-    # A socket copies at each end, both ways. Only rows with gaps are also gathered and scattered.
-    copies = 0 if link == "shm" else 6 if case == "rows_with_gaps" else 4
+    # A socket copies at each end, both ways. Only rows with gaps are also gathered and scattered,
+    # and what is gathered is kept for a resume.
+    copies = 0 if link == "shm" else 7 if case == "rows_with_gaps" else 4
     assert step["bytes_copied_by_cpu"] // ROW_BYTES == copies
 
 

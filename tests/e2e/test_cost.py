@@ -3,9 +3,14 @@
 import sys
 
 import pytest
-from support.tree import TOP
+from support.tree import TOP, run
 
 MIB = 1 << 20
+REUSE = [
+    "a_block_that_is_allocated_again_follows_earlier_work",
+    "a_block_that_is_not_allocated_again_is_free",
+    "each_allocation_has_an_id_of_its_own",
+]
 
 
 def test_an_inference_step_is_one_round_trip_and_its_own_bytes(per_step):
@@ -37,6 +42,24 @@ def test_a_query_is_asked_once(per_step):
 
 def test_a_free_costs_no_round_trip(per_step):
     assert per_step("allocate_and_free")["round_trips"] == 1
+
+
+def test_under_a_reserved_share_an_allocation_after_a_free_costs_none_either(per_step):
+    options = {"first": 1, "flags": ["-m", "100"], "env": {"RGPU_FLUSH_US": "5000000"}}
+    assert per_step("allocate_and_free", **options)["round_trips"] == 0
+
+
+@pytest.mark.parametrize("case", REUSE)
+def test_blocks_that_are_used_again_behave_as_others(tree, server, case):
+    program = [tree.program("portable_cases"), case]
+    native = run(program, {"LD_LIBRARY_PATH": str(tree.cpu_device.parent)}, check=True)
+    assert run([*tree.through(server, "-n", "1"), *program]).stdout == native.stdout
+
+
+def test_the_first_context_takes_three_round_trips(plain, stats):
+    child = ["sh", "-c", 'exec "$0" --first-context 1 >/dev/null', plain.root / "bench/proxy_cost"]
+    figures = stats(plain, *child)
+    assert figures["round_trips"] == 3 + 1  # the last releases the context
 
 
 def test_the_off_switch_makes_every_call_wait(per_step):

@@ -38,7 +38,8 @@ def test_a_dead_server_is_one_line_and_errors(server, case, launch, victim, tran
         assert run(case(server, "inference", "1")).returncode == 0
 
 
-def test_a_silent_server_is_given_up_after_the_time_out(server, case, launch, transport):
+def test_a_silent_server_is_given_up_after_the_time_out(serve, case, launch, transport):
+    server = serve("--device", "cpu", "--grace", "0")
     program = launch(case(server, "loses_the_server", flags=transport))
     [worker] = server.workers()
     os.kill(worker, signal.SIGSTOP)
@@ -76,7 +77,7 @@ def test_a_killed_client_leaves_no_worker(server, case, launch, command_of, vict
 
 
 def test_a_network_that_goes_dark_ends_both_sides(tree, case, launch, isolated):
-    with Listener([*isolated, tree.rgpud, "--device", "cpu"]) as server:
+    with Listener([*isolated, tree.rgpud, "--device", "cpu", "--grace", "0"]) as server:
         inside = ["nsenter", "--net", "--target", str(server.process.pid)]
         program = launch([*inside, *case(server, "loses_the_server", flags=["--transport", "tcp"])])
         run([*inside, "ip", "link", "set", "lo", "down"], check=True)

@@ -56,7 +56,8 @@ def test_without_a_lease_or_an_nvml_on_the_server(plain, serve, tmp_path):
     assert result.stdout == "9\n" and "NVML cannot start: the server has none" in result.stderr
 
 
-def test_a_lost_worker_is_said_once_and_nvml_can_start_again(plain, server, launch):
+def test_a_lost_worker_is_said_once_and_nvml_can_start_again(plain, serve, launch):
+    server = serve("--device", "cpu", "--grace", "0")
     script = f"""{OPEN}
 nvml.nvmlInit_v2(); print("ready", flush=True); input()
 ask = lambda: nvml.nvmlSystemGetCudaDriverVersion(c.byref(device))

@@ -15,8 +15,7 @@ pytestmark = pytest.mark.plain_only
 
 def test_the_slope_under_delay_confirms_the_round_trips(tree, serve):
     slopes = round_trips(tree, serve("--driver", tree.null_driver))
-    targets = {name: count for name, count in ROUND_TRIPS.items() if count is not None}
-    assert {name: round(slopes[name]) for name in targets} == targets
+    assert {name: round(slope) for name, slope in slopes.items()} == ROUND_TRIPS
 
 
 @pytest.fixture(scope="module")
@@ -25,7 +24,7 @@ def unpacked(tmp_path_factory):
     run([TOP / "tests/gpu/pack", folder / "packed.tar.gz"], timeout=170, check=True)
     assert (folder / "packed.tar.gz").stat().st_size < 50 << 20
     with tarfile.open(folder / "packed.tar.gz") as archive:
-        assert not [name for name in archive.getnames() if "/nvidia" in name or "venv" in name]
+        assert not [name for name in archive.getnames() if "/nvidia/" in name or "venv" in name]
     run(["tar", "-xf", "packed.tar.gz"], cwd=folder, check=True)
     return folder / "rgpu-gpu-test"
 

@@ -160,13 +160,16 @@ def test_two_hundred_clients_of_four_tenants_on_three_servers(
 
 
 @pytest.mark.plain_only
-def test_the_lease_of_a_host_that_vanishes_is_freed(station, tenant, network):
+@pytest.mark.parametrize("grace", [pytest.param("0", marks=pytest.mark.plain_only), "3"])
+def test_the_lease_of_a_host_that_vanishes_is_freed(station, tenant, network, grace):
     prefix, address, link = network.add_host()
-    server = station("--insecure-listen", listen=address, prefix=prefix)
+    server = station("--insecure-listen", "--grace", grace, listen=address, prefix=prefix)
     token = server.token("a")
     working, _ = (
         tenant(server, "-p", "0.5", token=token, prefix=network.clients) for _ in range(2)
     )
     assert working.take("plain", 1) and eventually(lambda: len(server.leases()) == 2, 5)
     run([*network.clients, "ip", "address", "flush", "dev", link], check=True)
-    assert eventually(lambda: server.leases() == server.server.workers() == [], 15)
+    assert eventually(
+        lambda: server.leases() == server.server.workers() == [], 15 if grace == "0" else 6
+    )

@@ -148,7 +148,7 @@ def test_a_link_that_drops_in_a_transfer(soft_roce, start_server, case, mode):
         {timed("wait $!")}
         sleep 1
     """
-    job = soft_roce.run(start_server() + script, {"RGPU_RDMA_MODE": mode})
+    job = soft_roce.run(start_server("--grace", "0") + script, {"RGPU_RDMA_MODE": mode})
     [line] = job.stderr.splitlines()
     assert job.file("said") == "ready\npassed\n" and "lost the server" in line
     assert float(job.stdout) < 13

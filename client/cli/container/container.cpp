@@ -8,7 +8,7 @@
 #include "client/cli/container/host.hpp"
 #include "client/cli/container/recipes.hpp"
 #include "client/cli/local_server.hpp"
-#include "client/cli/stats_file.hpp"
+#include "client/cli/report_file.hpp"
 #include "proto/control/words.hpp"
 #include "proto/install_tree.hpp"
 #include "proto/own_tree.hpp"
@@ -65,20 +65,22 @@ void add_devices(Launch& launch, const Options& options, Engine engine) {
   }
 }
 
-void add_stats(Launch& launch, const Options& options) {
-  std::string inside = options.stats;
-  if (!StatsFile::is_stream(inside)) {
-    if (!options.only_prints) StatsFile{options.stats};  // makes it, or says why not
-    inside = "/run/rgpu-stats.json";
-    launch.mounts.push_back({fs::absolute(options.stats), inside, true});
+void add_report(Launch& launch, const Options& options, const char* flag, const std::string& path) {
+  if (path.empty()) return;
+  std::string inside = path;
+  if (!ReportFile::is_stream(path)) {
+    if (!options.only_prints) ReportFile(flag, path);  // makes it, or says why not
+    inside = text("/run/rgpu", flag + 1, ".json");
+    launch.mounts.push_back({fs::absolute(path), inside, true});
   }
-  launch.command.insert(launch.command.end(), {"--stats", inside});
+  launch.command.insert(launch.command.end(), {flag, inside});
 }
 
 Launch plan_run(const Options& options, Engine engine, const std::vector<Address>& servers) {
   Launch launch = plan_launch(options, engine, "run", servers);
   launch.has_terminal = isatty(STDIN_FILENO) != 0 && isatty(STDOUT_FILENO) != 0;
-  if (!options.stats.empty()) add_stats(launch, options);
+  add_report(launch, options, "--stats", options.stats);
+  add_report(launch, options, "--trace", options.trace);
   launch.command.insert(launch.command.end(), {"--contained", "--"});
   const std::vector<std::string> shell{"/bin/sh", "-c", kShell};
   std::ranges::copy(options.command.empty() ? shell : options.command,

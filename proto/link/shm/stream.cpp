@@ -76,7 +76,7 @@ void Stream::write(std::initializer_list<Bytes> parts) {
   }
 }
 
-void Stream::read(std::span<std::byte> destination) {
+void Stream::fill(std::span<std::byte>& destination) {
   while (!destination.empty()) {
     const Bytes source = await(in_, 0);
     const std::size_t count = std::min(source.size(), destination.size());

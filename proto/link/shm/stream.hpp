@@ -24,7 +24,7 @@ class Stream final : public rgpu::Stream {
       : memory_(std::move(memory)), out_(std::move(out)), in_(std::move(in)), urgency_(urgency) {}
 
   void write(std::initializer_list<Bytes> parts) override;
-  void read(std::span<std::byte> destination) override;
+  void fill(std::span<std::byte>& destination) override;
   void shut_down() override;
   void abandon() override;
 

@@ -35,7 +35,7 @@ Address address_by(int (*get_name)(int, sockaddr*, socklen_t*), int socket) {
 }  // namespace
 
 void throw_link_error(int error) {
-  if (error == EFAULT) throw LinkError("a copy was given host memory that it cannot access");
+  if (error == EFAULT) throw BadMemory();
   throw LinkError(errno_text(error == EAGAIN ? ETIMEDOUT : error));
 }
 
@@ -110,6 +110,11 @@ void keep_alive(int socket) {
 
 void limit_unacknowledged_time(int socket) {
   set_option(socket, IPPROTO_TCP, TCP_USER_TIMEOUT, (kLinkTimeoutSeconds + 2) * 1000);
+}
+
+void limit_silence(int socket, std::chrono::seconds limit) {
+  set_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, 1);
+  set_option(socket, IPPROTO_TCP, TCP_USER_TIMEOUT, static_cast<int>(limit.count() + 1) * 1000);
 }
 
 void limit_read_time(int socket, std::chrono::seconds limit) {

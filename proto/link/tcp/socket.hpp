@@ -43,6 +43,10 @@ void tune(int socket);
 // threads, and "Broken pipe" to the others.
 void limit_unacknowledged_time(int socket);
 
+// After keep_alive(), in place of both: fails it when the peer's host has been out of reach for
+// this long, or for a second more.
+void limit_silence(int socket, std::chrono::seconds limit);
+
 // Fails each read that gets no byte for this long; 0 lifts the limit.
 void limit_read_time(int socket, std::chrono::seconds limit);
 

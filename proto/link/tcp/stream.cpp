@@ -2,8 +2,6 @@
 
 #include <sys/socket.h>
 
-#include <cerrno>
-
 #include "proto/link/tcp/socket.hpp"
 
 namespace rgpu::tcp {
@@ -12,7 +10,7 @@ Stream::Stream(Fd socket) : socket_(std::move(socket)) { tune(socket_.get()); }
 
 void Stream::write(std::initializer_list<Bytes> parts) { send_all(socket_, parts); }
 
-void Stream::read(std::span<std::byte> destination) {
+void Stream::fill(std::span<std::byte>& destination) {
   while (!destination.empty()) {
     if (!unread_.empty()) {
       const std::size_t count = std::min(unread_.size(), destination.size());
@@ -23,11 +21,8 @@ void Stream::read(std::span<std::byte> destination) {
     }
     const bool direct = destination.size() >= ahead_.size();
     const std::span<std::byte> into = direct ? destination : ahead_;
-    const ssize_t count = recv(socket_.get(), into.data(), into.size(), 0);
-    if (count == 0) throw LinkError(kConnectionClosed);
-    if (count < 0) {
-      if (errno != EINTR) throw_link_error(errno);
-    } else if (direct) {
+    const std::size_t count = receiver_.receive(socket_, into);
+    if (direct) {
       destination = destination.subspan(count);
     } else {
       unread_ = into.first(count);

@@ -3,6 +3,7 @@
 
 #include "proto/fd.hpp"
 #include "proto/link/channel.hpp"
+#include "proto/link/tcp/receiver.hpp"
 
 namespace rgpu::tcp {
 
@@ -11,12 +12,13 @@ class Stream final : public rgpu::Stream {
   explicit Stream(Fd socket);
 
   void write(std::initializer_list<Bytes> parts) override;
-  void read(std::span<std::byte> destination) override;
+  void fill(std::span<std::byte>& destination) override;
   void shut_down() override;
   void abandon() override { socket_ = Fd(); }
 
  private:
   Fd socket_;
+  Receiver receiver_;
 
   // Read-ahead, so that a small frame costs one system call.
   std::array<std::byte, 16 << 10> ahead_{};

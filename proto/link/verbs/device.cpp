@@ -46,7 +46,7 @@ Context open_context(ibv_device* device) {
   return context;
 }
 
-Device::Device(const std::string& name, const Options& options) : warn_(options.warn) {
+Device::Device(const std::string& name, const Options& options) : name_(name), warn_(options.warn) {
   for (const DeviceList list; ibv_device * device : list.devices()) {
     if (name == device->name) context_ = open_context(device);
   }
@@ -58,6 +58,11 @@ Device::Device(const std::string& name, const Options& options) : warn_(options.
   }
   domain_.reset(Library::get().alloc_pd(context()));
   if (!domain_) throw_verbs_error("make a protection domain", errno);
+}
+
+bool Device::is_still(const std::string& name) const {
+  ibv_device_attr unused{};
+  return name == name_ && Library::get().query_device(context(), &unused) == 0;
 }
 
 // PVRDMA's driver takes no more than 1 GiB, whatever its device reports.

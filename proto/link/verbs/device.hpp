@@ -88,6 +88,9 @@ class Device : public std::enable_shared_from_this<Device> {
   ibv_pd* domain() const { return domain_.get(); }
   const ibv_device_attr& limits() const { return limits_; }
 
+  // Whether this is the device of that name, and has not been removed since it was opened.
+  bool is_still(const std::string& name) const;
+
   // The most that one registration may hold: a whole number of pages.
   std::uint64_t largest_region() const;
 
@@ -104,6 +107,7 @@ class Device : public std::enable_shared_from_this<Device> {
   void abandon();
 
  private:
+  std::string name_;
   Context context_;
   Owned<ibv_pd, &Library::dealloc_pd> domain_;
   ibv_device_attr limits_{};

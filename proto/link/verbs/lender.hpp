@@ -5,47 +5,49 @@
 #include <map>
 
 #include "proto/link/lender.hpp"
-#include "proto/link/verbs/queue_pair.hpp"
+#include "proto/link/verbs/loan_queue.hpp"
 
 namespace rgpu::verbs {
 
-class Lender final : public rgpu::Lender, public QueuePair {
+// It outlasts a link, and serves the next if that is on the same device.
+class Lender final : public rgpu::Lender {
  public:
-  explicit Lender(const std::shared_ptr<Connection>& connection, bool two_sided);
-  ~Lender() override { close(); }
+  Lender(std::shared_ptr<Device> device, bool two_sided)
+      : device_(std::move(device)), two_sided_(two_sided) {}
 
-  // Connects, in the mode that was agreed.
-  void start(const Path& path, Endpoint peer);
+  const std::shared_ptr<Device>& device() const { return device_; }
+
+  // The first is for a link that is being made, and the second for one that has been proved.
+  std::shared_ptr<LoanQueue> make_queue(const std::shared_ptr<Connection>& connection);
+  void join_link(std::shared_ptr<LoanQueue> queue, bool two_sided);
 
   std::shared_ptr<Region> lend(std::span<std::byte> memory, Owner owner) override;
   std::size_t shortest_loan() const override;
   bool worker_maps() const override { return false; }
   bool needs_thread() const override { return two_sided_; }
   void serve() override;
-  void abandon() override { connection().abandon(); }
+  bool has_link() const override { return has_link_; }
+  void leave_link() override { join_link(nullptr, two_sided_); }
+  std::shared_ptr<std::byte> find(const Loan& loan) override;
+  void abandon() override;
 
   // Lends without the checks and warnings that the program's memory gets. Null on failure.
   std::shared_ptr<Region> lend_own(std::span<std::byte> memory);
-
-  // Does this end's half of one two-sided transfer.
-  void serve_one();
 
  private:
   struct Segment;
   class Registered;
 
   std::shared_ptr<Registered> register_segments(std::span<std::byte> memory);
-  std::shared_ptr<const Segment> find(const TransferRequest& request, std::uint64_t size);
-  void completed(std::uint64_t id) override;
-  void send_note();
+  std::shared_ptr<const Segment> segment_of(const Loan& loan);
+  std::shared_ptr<LoanQueue> queue();
 
-  Buffers buffers_;
-  bool two_sided_;
-  std::uint64_t receives_done_ = 0;
-  std::uint64_t receives_awaited_ = 0;
-  std::uint32_t sends_in_flight_ = 0;
+  std::shared_ptr<Device> device_;
+  std::atomic<bool> two_sided_;
+  std::atomic<bool> has_link_ = false;
 
-  std::mutex segments_mutex_;
+  std::mutex mutex_;
+  std::shared_ptr<LoanQueue> queue_;
   std::map<std::uint64_t, std::weak_ptr<const Segment>> segments_;  // by key
   std::uint32_t last_serial_ = 0;
 };

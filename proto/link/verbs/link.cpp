@@ -61,8 +61,10 @@ struct Parts {
 };
 
 // A device that allows no READ in flight has no one-sided mode.
-Parts open_port(const Choice& choice, const Fd& socket, const Options& options) {
-  const auto device = std::make_shared<Device>(choice.port.device, options);
+Parts open_port(const Choice& choice, const Fd& socket, const Options& options,
+                std::shared_ptr<Device> device) {
+  if (!device || !device->is_still(choice.port.device))
+    device = std::make_shared<Device>(choice.port.device, options);
   const int reads =
       std::min({device->limits().max_qp_rd_atom, device->limits().max_qp_init_rd_atom, 16});
   return {.connection = std::make_shared<Connection>(device, socket.duplicate()),
@@ -116,55 +118,60 @@ void prove_in_time(Connection& connection, const Path& path, Proof proof) {
   connection.deadline = Clock::time_point::max();
 }
 
-}  // namespace
-
-ClientEnd connect(const std::function<Fd()>& dial, const Options& options) {
+// With `own` the link is a first one, and its lender is put there.
+Channels connect_with(const std::function<Fd()>& dial, const Options& options, Lender* lender,
+                      std::unique_ptr<Lender>* own) {
   const std::vector<Port> ports = find_ports();
   choose_port(ports, {options.port});
   const Fd socket = dial();
   Choice choice = choose_port(ports, wish_for(options, {local_address(socket.get())}));
-  Parts parts = open_port(choice, socket, options);
+  Parts parts = open_port(choice, socket, options, lender != nullptr ? lender->device() : nullptr);
+  const std::shared_ptr<Device>& device = parts.connection->device;
+  if (own != nullptr)
+    lender = (*own = std::make_unique<Lender>(device, parts.offer.two_sided)).get();
 
   const Mapping proof = Mapping::anonymous(kPageBytes);
   if (!proof) throw std::bad_alloc();
   const std::size_t half = proof.size() / 2;
   fill_proof(proof.bytes().first(half));
-  std::unique_ptr<Lender> lender;
+  std::shared_ptr<LoanQueue> queue;
   std::shared_ptr<Region> proof_region;
   parts.fit([&](const Sizes&) {
-    auto made = std::make_unique<Lender>(parts.connection, parts.offer.two_sided != 0);
-    if (!(proof_region = made->lend_own(proof.bytes())))
+    if (lender == nullptr || lender->device() != device) return Endpoint{};
+    auto made = lender->make_queue(parts.connection);
+    if (!(proof_region = lender->lend_own(proof.bytes())))
       throw_verbs_error("register memory", errno);
-    lender = std::move(made);
-    return lender->endpoint();
+    queue = std::move(made);
+    return queue->endpoint();
   });
-  if (lender) parts.offer.proof = proof_region->loan(proof.bytes());
+  if (queue) parts.offer.proof = proof_region->loan(proof.bytes());
 
   SetUp set_up(socket);
   set_up.send(bytes_of(parts.offer));
   const auto answer = set_up.receive().get<Offer>();
   choice.gid = choice.gid_on(answer.fabrics);
   const Path path{choice, answer, answer.gid, answer.lid};
-  if (!has_loans(answer)) lender.reset();
-  if (lender) lender->start(path, answer.queue_pairs[2]);
-  ClientEnd end;
-  parts.start(end, path, answer);
+  if (!has_loans(answer)) queue.reset();
+  if (queue) queue->start(path, answer.queue_pairs[2]);
+  Channels channels;
+  parts.start(channels, path, answer);
 
   prove_in_time(*parts.connection, path, [&] {
-    prove(end);
-    for (int transfer = 0; transfer < 2 && lender && lender->needs_thread(); ++transfer)
-      lender->serve_one();
+    prove(channels);
+    for (int transfer = 0; transfer < 2 && queue && answer.two_sided != 0; ++transfer)
+      queue->serve_one();
     Buffer done;
-    end.commands->receive(done);
-    if (lender && std::memcmp(proof.data(), proof.data() + half, half) != 0) {
+    channels.commands->receive(done);
+    if (queue && std::memcmp(proof.data(), proof.data() + half, half) != 0) {
       throw LinkError("RDMA READ or WRITE moved the wrong bytes, so try RGPU_RDMA_MODE=send");
     }
   });
-  end.lender = std::move(lender);
-  return end;
+  if (queue) lender->join_link(std::move(queue), answer.two_sided != 0);
+  return channels;
 }
 
-WorkerEnd accept(Fd socket, const Options& options) {
+// `earlier` is null for a first link.
+WorkerEnd accept_with(Fd socket, const Options& options, const std::shared_ptr<Device>* earlier) {
   SetUp set_up(socket);
   const auto client = set_up.receive().get<Offer>();
   Parts parts;
@@ -175,10 +182,11 @@ WorkerEnd accept(Fd socket, const Options& options) {
     wish.fabrics = client.fabrics;
     wish.peer = client.gid;
     const Choice choice = choose_port(find_ports(), wish);
-    parts = open_port(choice, socket, options);
+    parts = open_port(choice, socket, options, earlier != nullptr ? *earlier : nullptr);
     agree(parts.offer, client, choice.gid.fabric);
     parts.fit([&](const Sizes& sizes) {
-      if (!has_loans(client)) return Endpoint{};
+      if (!has_loans(client) || (earlier != nullptr && *earlier != parts.connection->device))
+        return Endpoint{};
       end.mover = std::make_unique<Mover>(parts.connection, sizes.bounce_bytes);
       return end.mover->endpoint();
     });
@@ -199,6 +207,28 @@ WorkerEnd accept(Fd socket, const Options& options) {
       text(path.own.str(), " to ", gid_text(client.gid), ", MTU ", 128 << parts.offer.mtu,
            parts.offer.two_sided != 0 ? ", two-sided" : ", one-sided");
   return end;
+}
+
+}  // namespace
+
+ClientEnd connect(const std::function<Fd()>& dial, const Options& options) {
+  std::unique_ptr<Lender> lender;
+  ClientEnd end{connect_with(dial, options, nullptr, &lender)};
+  if (lender->has_link()) end.lender = std::move(lender);
+  return end;
+}
+
+Channels connect_again(const std::function<Fd()>& dial, const Options& options,
+                       rgpu::Lender* lender) {
+  return connect_with(dial, options, dynamic_cast<Lender*>(lender), nullptr);
+}
+
+WorkerEnd accept(Fd socket, const Options& options) {
+  return accept_with(std::move(socket), options, nullptr);
+}
+
+WorkerEnd accept_again(Fd socket, const Options& options, const std::shared_ptr<Device>& device) {
+  return accept_with(std::move(socket), options, &device);
 }
 
 }  // namespace rgpu::verbs

@@ -16,4 +16,10 @@ struct WorkerEnd : Channels {
 ClientEnd connect(const std::function<Fd()>& dial, const Options& options);
 WorkerEnd accept(Fd socket, const Options& options);
 
+// For a connection that has had a link before. The new one has loans only if both ends still have
+// the device with which their memory is registered. Either argument may be null.
+Channels connect_again(const std::function<Fd()>& dial, const Options& options,
+                       rgpu::Lender* lender);
+WorkerEnd accept_again(Fd socket, const Options& options, const std::shared_ptr<Device>& device);
+
 }  // namespace rgpu::verbs

@@ -22,6 +22,8 @@ class Mover final : public QueuePair {
   void start(const Path& path, Endpoint peer);
 
   Device& device() const { return *connection().device; }
+  const std::shared_ptr<Device>& shared_device() const { return connection().device; }
+  void shut_down() { connection().shut_down(); }
   void count_copies(CopyCount& count) { copies_ = &count; }
 
   // Starts to move the pieces, which lie one after another in the loan. They must stay as they are

@@ -80,7 +80,7 @@ void Stream::write(std::initializer_list<Bytes> parts) {
   }
 }
 
-void Stream::read(std::span<std::byte> destination) {
+void Stream::fill(std::span<std::byte>& destination) {
   Lock lock(mutex_);
   while (!destination.empty()) {
     wait(lock, Wake::kOnSolicited, [this] { return arrived_ != consumed_; });

@@ -17,7 +17,7 @@ class Stream final : public rgpu::Stream, public QueuePair {
   void start(Window peer);
 
   void write(std::initializer_list<Bytes> parts) override;
-  void read(std::span<std::byte> destination) override;
+  void fill(std::span<std::byte>& destination) override;
   void drain() override;
   void shut_down() override { connection().shut_down(); }
   void abandon() override { connection().abandon(); }

@@ -10,7 +10,7 @@ using verbs::Direction;
 
 // Staging blocks hold only what this connection has put there, or zeros.
 CUresult move_loan(Request& request, Direction direction, const Loan& loan) {
-  if (request.worker().mover) {
+  if (request.worker().carrier) {
     return move_blocks(request, direction, loan, nullptr,
                        [](std::size_t, Block) { return CUDA_SUCCESS; });
   }
@@ -40,9 +40,8 @@ CUresult by_hand::rgpuSource(Request& request, rgpuLoan destination, size_t size
     return move_loan(request, Direction::kToClient, std::bit_cast<Loan>(destination));
   }
   for (Piece piece{ticket, 0}; piece.offset < size; piece.offset += kMaxBulk) {
-    const Block block = take_block(request, std::min(kMaxBulk, size - piece.offset));
-    request.worker().link.send({FrameType::kDelivery, bytes_of(piece), block.bytes()},
-                               request.audience());
+    deliver(request.worker().link, piece,
+            take_block(request, std::min(kMaxBulk, size - piece.offset)), request.audience());
   }
   return CUDA_SUCCESS;
 }

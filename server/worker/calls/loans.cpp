@@ -25,7 +25,7 @@ CUresult copy_mapped(Request& request, const Loan& loan, CUstream stream, bool s
 CUresult upload_loan(Request& request, const DeviceBytes& destination, const Loan& source,
                      CUstream stream, rgpuUploadKind kind, rgpuTicket ticket) {
   tally().traffic.received += source.size;
-  if (request.worker().mover)
+  if (request.worker().carrier)
     return upload_by_verbs(request, destination, source, stream, kind, ticket);
   auto copy = [&](std::span<std::byte> memory) {
     return destination.write(request.driver(), memory, stream);
@@ -36,7 +36,7 @@ CUresult upload_loan(Request& request, const DeviceBytes& destination, const Loa
 CUresult download_loan(Request& request, const Loan& destination, const DeviceBytes& source,
                        CUstream stream, bool synchronize, rgpuTicket ticket) {
   tally().traffic.sent += destination.size;
-  if (request.worker().mover)
+  if (request.worker().carrier)
     return download_by_verbs(request, destination, source, stream, synchronize, ticket);
   auto copy = [&](std::span<std::byte> memory) {
     return source.read(request.driver(), memory, stream);

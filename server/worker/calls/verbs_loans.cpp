@@ -18,21 +18,21 @@ struct Batch {
   std::array<Block, kBlocks> blocks{};
   std::size_t count = 0;
   std::size_t end = 0;  // in the loan
-  std::uint64_t number = 0;
+  Carrier::Move move{};
 };
 
 Batch begin_batch(Request& request, Direction direction, const Loan& loan, std::size_t offset) {
-  verbs::Mover& mover = *request.worker().mover;
+  Carrier& carrier = *request.worker().carrier;
   Batch batch{.end = offset};
   std::array<LocalPiece, Batch::kBlocks> pieces;
   for (; batch.count < Batch::kBlocks && batch.end < loan.size; ++batch.count) {
     Block& block = batch.blocks[batch.count];
     block = take_block(request, std::min(kMaxBulk, loan.size - batch.end));
-    pieces[batch.count] = block.piece(mover.device());
+    pieces[batch.count] = carrier.piece_of(block);
     batch.end += block.bytes().size();
   }
   if (batch.count != 0) {
-    batch.number = mover.begin(direction, loan.part(offset, batch.end - offset),
+    batch.move = carrier.begin(direction, loan.part(offset, batch.end - offset),
                                std::span(pieces).first(batch.count));
   }
   return batch;
@@ -41,11 +41,11 @@ Batch begin_batch(Request& request, Direction direction, const Loan& loan, std::
 // How many blocks a run of copies holds at once depends on the device's pace. Room is made for the
 // most, so that doing the same again never has to register memory.
 void reserve_staging(Request& request, std::size_t size) {
-  if (size < kMaxBulk) return;
+  verbs::Device* card = request.worker().carrier->card();
+  if (size < kMaxBulk || card == nullptr) return;
   std::uint64_t& staged = request.lane().staged_since_reply;
   staged += std::min(size + kMaxBulk - 1, Staging::kBudget) / kMaxBulk * kMaxBulk;
-  request.worker().staging.reserve(request.staging_context(), staged,
-                                   request.worker().mover->device());
+  request.worker().staging.reserve(request.staging_context(), staged, *card);
 }
 
 // The card works outside stream order, so it may touch device memory only when all that the copy
@@ -64,9 +64,9 @@ bool has_caught_up(Request& request, CUstream stream, bool may_wait) {
 // Moves as much of the start of the loan as GPUDirect can, and leaves the rest in the arguments.
 CUresult move_directly(Request& request, Direction direction, Loan& loan, DeviceBytes& device,
                        CUstream stream, bool may_wait) {
-  if (device.rows != nullptr) return CUDA_SUCCESS;
   CUdeviceptr& address = device.start;
   Worker& worker = request.worker();
+  if (device.rows != nullptr || worker.carrier->card() == nullptr) return CUDA_SUCCESS;
   auto window_here = [&] {
     return worker.gpu_direct->window_at(request.driver(), request.staging_context(), address);
   };
@@ -78,6 +78,7 @@ CUresult move_directly(Request& request, Direction direction, Loan& loan, Device
   for (; window; window = loan.size != 0 ? window_here() : nullptr) {
     std::array<LocalPiece, GpuDirect::kWindowBytes / kMaxBulk> pieces;
     const Loan first = loan;
+    const CUdeviceptr first_address = address;
     std::size_t count = 0;
     while (loan.size != 0 && address < window->end) {
       const auto size = std::min<std::uint64_t>({kMaxBulk, loan.size, window->end - address});
@@ -86,7 +87,10 @@ CUresult move_directly(Request& request, Direction direction, Loan& loan, Device
       address += size;
       loan = loan.part(size, loan.size - size);
     }
-    worker.mover->finish(worker.mover->begin(direction, first, std::span(pieces).first(count)));
+    if (worker.carrier->move_by_card(direction, first, std::span(pieces).first(count))) continue;
+    loan = first;
+    address = first_address;
+    break;
   }
   return needs_flush ? request.driver().cuFlushGPUDirectRDMAWrites(
                            CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TARGET_CURRENT_CTX,
@@ -97,16 +101,17 @@ CUresult move_directly(Request& request, Direction direction, Loan& loan, Device
 CUresult read_late(Request& request, const DeviceBytes& destination, const Loan& source,
                    CUstream stream, rgpuTicket ticket) {
   Worker& worker = request.worker();
-  return upload_late(
-      request, destination, source.size, stream, ticket, [&](std::span<Block> blocks) {
-        std::vector<LocalPiece> pieces;
-        for (Block& block : blocks) pieces.push_back(block.piece(worker.mover->device()));
-        return HostCalls::Filling{
-            .afterwards = [&worker, source, ticket, pieces = std::move(pieces)] {
-              worker.mover->finish(worker.mover->begin(Direction::kToWorker, source, pieces));
-              worker.link.note_finished(ticket);
-            }};
-      });
+  return upload_late(request, destination, source.size, stream, ticket,
+                     [&](std::span<Block> blocks) {
+                       std::vector<LocalPiece> pieces;
+                       for (Block& block : blocks)
+                         pieces.push_back(worker.carrier->piece_of(block));
+                       return HostCalls::Filling{
+                           .afterwards = [&worker, source, ticket, pieces = std::move(pieces)] {
+                             worker.carrier->move(Direction::kToWorker, source, pieces);
+                             worker.link.note_finished(ticket);
+                           }};
+                     });
 }
 
 }  // namespace
@@ -119,7 +124,7 @@ CUresult move_blocks(Request& request, Direction direction, const Loan& loan, CU
   for (Batch batch = begin_batch(request, direction, loan, 0); batch.count != 0;) {
     Batch next =
         result == CUDA_SUCCESS ? begin_batch(request, direction, loan, batch.end) : Batch{};
-    request.worker().mover->finish(batch.number);
+    request.worker().carrier->finish(batch.move);
     for (std::size_t i = 0; i < batch.count && result == CUDA_SUCCESS; ++i, offset += kMaxBulk) {
       result = then(offset, std::move(batch.blocks[i]));
     }

@@ -125,6 +125,7 @@ CUresult by_hand::cuGraphLaunch(Call& call, CUgraphExec hGraph, CUstream hStream
   if (result == CUDA_SUCCESS) {
     if (const StreamView view = call.stream(hStream)) view.add_work(std::max(follows, end));
     if (!accepted) call.doubt();
+    if (!accepted) call.explain(client::Why::kFirstTime);
     result = remote::rgpuLaunchGraph(call, hGraph, hStream, end, operands.data(), operands.size());
   }
   if (result != CUDA_SUCCESS) {

@@ -114,6 +114,7 @@ CUresult submit(Call& call, const Launch& launch) {
   const Name name = function->name;
   const std::uint64_t clearings = function->clearings;
   call.doubt();
+  call.explain(client::Why::kFirstTime);
   if (const CUresult result = send(call, launch, name, packed)) return result;
   function = session.find<Function>(name);
   if (function != nullptr && function->clearings == clearings)

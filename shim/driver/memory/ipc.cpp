@@ -37,6 +37,11 @@ CUresult by_hand::cuIpcOpenEventHandle(Call& call, CUevent* phEvent, CUipcEventH
   return result != CUDA_SUCCESS || phEvent == nullptr ? result : mark_shared(call, *phEvent);
 }
 
+CUresult by_hand::cuIpcGetMemHandle(Call& call, CUipcMemHandle* pHandle, CUdeviceptr dptr) {
+  call.session().tells_blocks_apart = true;
+  return remote::cuIpcGetMemHandle(call, pHandle, dptr);
+}
+
 CUresult by_hand::cuIpcOpenMemHandle_v2(Call& call, CUdeviceptr* pdptr, CUipcMemHandle handle,
                                         unsigned int Flags) {
   CUresult result = remote::cuIpcOpenMemHandle_v2(call, pdptr, handle, Flags);

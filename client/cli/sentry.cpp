@@ -1,0 +1,47 @@
+#include "client/cli/sentry.hpp"
+
+#include "proto/link/unix_socket.hpp"
+#include "proto/random.hpp"
+#include "proto/text.hpp"
+
+namespace rgpu::cli {
+
+Sentry::Sentry(control::Loop& loop, const Key& lease, std::function<void(const Key&)> on_end)
+    : loop_(loop),
+      lease_(lease),
+      on_end_(std::move(on_end)),
+      name_("@rgpu-sentry-" + hex(random_value<std::uint64_t>())),
+      listener_(unix_socket::listen_at(name_)),
+      watch_(loop, listener_.get()),
+      pause_(loop) {
+  watch_.when_readable([this] { accept(); });
+}
+
+// Anyone on this host may connect, so those that have not shown the key are few.
+void Sentry::accept() {
+  constexpr std::ptrdiff_t kMostStrangers = 256;
+  Fd socket(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
+  if (!socket && errno != EAGAIN)
+    return pause_.after(std::chrono::milliseconds(100), [this] { accept(); });
+  watch_.when_readable([this] { accept(); });
+  if (!socket) return;
+  auto is_stranger = [](const Process& process) { return !process.mark; };
+  if (std::ranges::count_if(processes_, is_stranger) >= kMostStrangers)
+    processes_.erase(std::ranges::find_if(processes_, is_stranger));
+  hear(processes_.emplace(processes_.end(), loop_, std::move(socket)));
+}
+
+void Sentry::hear(std::list<Process>::iterator process) {
+  client::Password shown;
+  const ssize_t count = recv(process->socket.get(), &shown, sizeof shown, 0);
+  const bool is_right =
+      count == sizeof shown && same_secret(bytes_of(shown.lease), bytes_of(lease_));
+  if (is_right) process->mark = shown.mark;
+  if (is_right || (count < 0 && errno == EAGAIN))
+    return process->watch.when_readable([this, process] { hear(process); });
+  const std::optional<Key> mark = process->mark;
+  processes_.erase(process);
+  if (mark) on_end_(*mark);
+}
+
+}  // namespace rgpu::cli
