@@ -82,6 +82,7 @@ FileOffer::FileOffer(Fd file, std::uint64_t bytes) : ticket_{counter().name, new
   counter().files[ticket_.secret] = {std::move(file), bytes};
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): the constructor has made the counter
 FileOffer::~FileOffer() {
   const std::lock_guard lock(counter().mutex);
   counter().files.erase(ticket_.secret);

@@ -31,7 +31,8 @@ void Backlog::drop_up_to(std::uint64_t sequence) {
 void Backlog::compact() {
   const std::size_t gone = entries_[first_].offset;
   copies_.drop_front(gone);
-  entries_.erase(entries_.begin(), entries_.begin() + std::exchange(first_, 0));
+  entries_.erase(entries_.begin(), entries_.begin() + static_cast<std::ptrdiff_t>(first_));
+  first_ = 0;
   for (Entry& entry : entries_) entry.offset -= gone;
 }
 
