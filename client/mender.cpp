@@ -14,10 +14,11 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// A server that has lost the worker says so sooner, and the user then gets only that.
-constexpr auto kQuietTime = 300ms;
-
 constexpr int kTicksPerSecond = 2;
+
+// A server that has lost the worker says so sooner, and the user then gets only that.
+constexpr int kQuietTicks = 2 * kTicksPerSecond;
+
 constexpr int kLongestSilenceSeconds = 5;
 constexpr int kMostNewWorkers = 2;
 
@@ -56,7 +57,6 @@ void Mender::mend(Lock& lock, const Positions& own) {
           try_transport(lock, transport, own))
         return;
     }
-    if (Clock::now() - outage_->began >= kQuietTime) tell_start();
     const Unlocked unlocked(lock);
     std::this_thread::sleep_for(pause);
   }
@@ -163,7 +163,7 @@ void Mender::tick(Lock& lock) {
     connection_.fail(lock, text("it has been silent for ", limit, " s",
                                 knows_more ? text(" (", outage_->obstacle, ")") : ""));
   } else if (outage_) {
-    if (Clock::now() - outage_->began >= kQuietTime) tell_start();
+    if (silent_ticks_ > kQuietTicks) tell_start();
   } else if (resumption != nullptr && silent_ticks_ > doubt * kTicksPerSecond) {
     resumption->note_break(text("no answer in ", doubt, " s"));
   }
