@@ -52,19 +52,11 @@ Carrier::Move Carrier::begin(Direction direction, const Loan& loan, Pieces piece
 
 void Carrier::finish(const Move& move) {
   if (attempt(move.mover, [&] { move.mover->finish(move.number); })) return;
-  std::uint64_t offset = 0;
-  for (const verbs::LocalPiece& piece : std::span(move.pieces).first(move.count)) {
-    move_in_frames(move.direction, move.loan.part(offset, piece.bytes.size()), piece.bytes);
-    offset += piece.bytes.size();
-  }
+  move_in_frames(move.direction, move.loan, std::span(move.pieces).first(move.count));
 }
 
 void Carrier::move(Direction direction, Loan loan, Pieces pieces) {
-  if (move_by_card(direction, loan, pieces)) return;
-  for (const verbs::LocalPiece& piece : pieces) {
-    move_in_frames(direction, loan.part(0, piece.bytes.size()), piece.bytes);
-    loan.address += piece.bytes.size();
-  }
+  if (!move_by_card(direction, loan, pieces)) move_in_frames(direction, loan, pieces);
 }
 
 bool Carrier::move_by_card(Direction direction, const Loan& loan, Pieces pieces) {
@@ -72,8 +64,16 @@ bool Carrier::move_by_card(Direction direction, const Loan& loan, Pieces pieces)
   return attempt(used, [&] { used->finish(used->begin(direction, loan, pieces)); });
 }
 
+void Carrier::move_in_frames(Direction direction, const Loan& loan, Pieces pieces) {
+  std::uint64_t offset = 0;
+  for (const verbs::LocalPiece& piece : pieces) {
+    move_piece(direction, loan.part(offset, piece.bytes.size()), piece.bytes);
+    offset += piece.bytes.size();
+  }
+}
+
 // One at a time, since only what was under way at a break comes this way.
-void Carrier::move_in_frames(Direction direction, const Loan& loan, std::span<std::byte> bytes) {
+void Carrier::move_piece(Direction direction, const Loan& loan, std::span<std::byte> bytes) {
   if (bytes.empty()) return;
   const bool writes = direction == Direction::kToClient;
   const std::lock_guard one_asker(asking_);

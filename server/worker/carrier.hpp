@@ -49,7 +49,8 @@ class Carrier {
   std::shared_ptr<verbs::Mover> mover();
   template <class Work>
   bool attempt(const std::shared_ptr<verbs::Mover>& used, Work work);
-  void move_in_frames(verbs::Direction direction, const Loan& loan, std::span<std::byte> bytes);
+  void move_in_frames(verbs::Direction direction, const Loan& loan, Pieces pieces);
+  void move_piece(verbs::Direction direction, const Loan& loan, std::span<std::byte> bytes);
 
   Link& link_;
   const std::shared_ptr<verbs::Device> card_;
