@@ -4,12 +4,15 @@
 #include <vector>
 
 #include "proto/link/pledge.hpp"
+#include "proto/mapping.hpp"
 
 namespace rgpu {
 
 // A position counts the bytes before it, from the first that was added.
 class Backlog {
  public:
+  static constexpr std::size_t kBlockBytes = 128 << 10;
+
   std::uint64_t end() const { return end_; }
   std::uint64_t size() const { return end_ - begin_; }
 
@@ -20,24 +23,32 @@ class Backlog {
   // Some of the bytes from there on. Throws ProtocolError if they are not kept.
   Bytes at(std::uint64_t position) const;
 
+  // Copies go into blocks, which are used again, so that a steady exchange allocates nothing.
+  // trim() gives the system those that have not been needed since it was last called.
+  std::size_t spare_blocks() const { return spare_.size(); }
+  void trim();
+
  private:
-  struct Entry {
+  struct Piece {
     std::uint64_t sequence = 0;
     std::uint64_t position = 0;
-    std::size_t offset = 0;  // in copies_
-    std::size_t copied = 0;
-    Bytes pledged;  // follows what is copied
-    Pledge pledge;
+    Bytes bytes;
+    Pledge pledge{};
+    Mapping block{};  // if it is the last piece in one
   };
 
-  void compact();
+  void copy(std::uint64_t sequence, Bytes bytes);
+  Mapping take_block();
 
-  // Both keep their room, so that a steady exchange allocates nothing.
-  std::vector<Entry> entries_;
-  Buffer copies_;
+  std::vector<Piece> pieces_;
   std::size_t first_ = 0;
   std::uint64_t begin_ = 0;
   std::uint64_t end_ = 0;
+
+  Mapping open_;
+  std::size_t filled_ = 0;
+  std::vector<Mapping> spare_;
+  std::size_t fewest_spare_ = 0;
 };
 
 }  // namespace rgpu

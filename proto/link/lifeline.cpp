@@ -47,6 +47,17 @@ void Lifeline::write(std::uint64_t sequence, Bytes earlier, Bytes header, Bytes 
   backlog_.add(sequence, {earlier, header, body}, bulk, std::move(pledge));
   if (has_left) written_ = backlog_.end();
   while (!catch_up()) await_stream(lock, may_write_);
+  trim_backlog();
+}
+
+// So that a process does not keep the memory of its largest burst.
+void Lifeline::trim_backlog() {
+  constexpr std::chrono::seconds kPeriod{5};
+  if (backlog_.spare_blocks() == 0) return;
+  const auto now = std::chrono::steady_clock::now();
+  if (now < trimmed_ + kPeriod) return;
+  trimmed_ = now;
+  backlog_.trim();
 }
 
 bool Lifeline::catch_up() {

@@ -51,6 +51,7 @@ class Lifeline {
   template <class Io>
   bool attempt(Io io);
   bool catch_up();
+  void trim_backlog();
   void await_stream(Lock& lock, std::condition_variable& attached);
 
   // The stream is replaced under all three mutexes, which are taken in this order.
@@ -68,6 +69,7 @@ class Lifeline {
 
   std::condition_variable may_write_;
   Backlog backlog_;
+  std::chrono::steady_clock::time_point trimmed_;
   std::uint64_t written_ = 0;
 };
 

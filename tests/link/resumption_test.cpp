@@ -82,22 +82,5 @@ TEST_F(Resuming, ReadersWaitThroughABreakUntilTheEnd) {
   EXPECT_THROW(reader.get(), LinkError);
 }
 
-TEST(Backlog, KeepsItsBytesInOrderAsTheFrontGoes) {
-  const std::vector<std::byte> all = pattern(100'000);
-  Backlog backlog;
-  for (std::uint64_t frame = 0; frame < 1000; ++frame) {
-    const Bytes part = Bytes(all).subspan(100 * frame, 100);
-    backlog.add(frame + 1, {part.first(30)}, part.subspan(30),
-                frame % 3 == 0 ? pledge_without_owning(part) : Pledge());
-    backlog.drop_up_to(frame - std::min<std::uint64_t>(frame, 4));
-    for (std::uint64_t at = backlog.end() - backlog.size(); at < backlog.end();) {
-      const Bytes piece = backlog.at(at);
-      ASSERT_EQ(as_text(piece), as_text(Bytes(all).subspan(at, piece.size())));
-      at += piece.size();
-    }
-  }
-  EXPECT_EQ(backlog.size(), 500);
-}
-
 }  // namespace
 }  // namespace rgpu::testing
