@@ -19,9 +19,8 @@ LazyLease::LazyLease(control::Loop& loop, const Options& options,
       prepare_(std::move(prepare)),
       key_(random_value<Key>()),
       name_("@rgpu-run-" + hex(random_value<std::uint64_t>())),
-      listener_(unix_socket::listen_at(name_)),
-      watch_(loop, listener_.get()) {
-  watch_.when_readable([this] { accept(); });
+      acceptor_(loop, unix_socket::listen_at(name_)) {
+  acceptor_.start([this](Fd socket) { admit(std::move(socket)); });
 }
 
 client::Lease LazyLease::promise() const {
@@ -34,11 +33,8 @@ client::Lease LazyLease::promise() const {
 }
 
 // Anyone on this host may connect, so those that have not shown the key are few.
-void LazyLease::accept() {
+void LazyLease::admit(Fd socket) {
   constexpr std::size_t kMaxAskers = 256;
-  watch_.when_readable([this] { accept(); });
-  Fd socket(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
-  if (!socket) return;
   if (askers_.size() >= kMaxAskers)
     askers_.remove_if([](const Asker& asker) { return !asker.has_key; });
   const auto asker = askers_.emplace(askers_.end(), loop_, std::move(socket));

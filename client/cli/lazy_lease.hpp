@@ -3,6 +3,7 @@
 #pragma once
 
 #include "client/cli/bidding.hpp"
+#include "proto/control/acceptor.hpp"
 
 namespace rgpu::cli {
 
@@ -29,7 +30,7 @@ class LazyLease {
     bool has_key = false;
   };
 
-  void accept();
+  void admit(Fd socket);
   void hear(std::list<Asker>::iterator asker);
   void start_bidding();
   void take(Control control);
@@ -41,8 +42,7 @@ class LazyLease {
   std::function<void(Control&)> prepare_;
   Key key_;
   std::string name_;
-  Fd listener_;
-  control::Watch watch_;
+  control::Acceptor acceptor_;
   std::list<Asker> askers_;
   std::unique_ptr<Bidding> bidding_;
   std::optional<Control> control_;

@@ -11,20 +11,13 @@ Sentry::Sentry(control::Loop& loop, const Key& lease, std::function<void(const K
       lease_(lease),
       on_end_(std::move(on_end)),
       name_("@rgpu-sentry-" + hex(random_value<std::uint64_t>())),
-      listener_(unix_socket::listen_at(name_)),
-      watch_(loop, listener_.get()),
-      pause_(loop) {
-  watch_.when_readable([this] { accept(); });
+      acceptor_(loop, unix_socket::listen_at(name_)) {
+  acceptor_.start([this](Fd socket) { admit(std::move(socket)); });
 }
 
 // Anyone on this host may connect, so those that have not shown the key are few.
-void Sentry::accept() {
+void Sentry::admit(Fd socket) {
   constexpr std::ptrdiff_t kMostStrangers = 256;
-  Fd socket(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
-  if (!socket && errno != EAGAIN)
-    return pause_.after(std::chrono::milliseconds(100), [this] { accept(); });
-  watch_.when_readable([this] { accept(); });
-  if (!socket) return;
   auto is_stranger = [](const Process& process) { return !process.mark; };
   if (std::ranges::count_if(processes_, is_stranger) >= kMostStrangers)
     processes_.erase(std::ranges::find_if(processes_, is_stranger));

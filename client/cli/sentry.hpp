@@ -4,7 +4,7 @@
 #include <list>
 
 #include "client/lease.hpp"
-#include "proto/control/loop.hpp"
+#include "proto/control/acceptor.hpp"
 
 namespace rgpu::cli {
 
@@ -25,16 +25,14 @@ class Sentry {
     std::optional<Key> mark{};
   };
 
-  void accept();
+  void admit(Fd socket);
   void hear(std::list<Process>::iterator process);
 
   control::Loop& loop_;
   Key lease_;
   std::function<void(const Key&)> on_end_;
   std::string name_;
-  Fd listener_;
-  control::Watch watch_;
-  control::Timer pause_;
+  control::Acceptor acceptor_;
   std::list<Process> processes_;
 };
 

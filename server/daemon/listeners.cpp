@@ -74,16 +74,11 @@ std::runtime_error Endpoint::refusal(const std::system_error& error) const {
 }
 
 Listener::Listener(control::Loop& loop, const Endpoint& endpoint)
-    : socket_(listen_or_refuse(endpoint)),
-      watch_(loop, socket_.get()),
-      pause_(loop),
-      address_(tcp::own_address_of(socket_.get())) {}
+    : acceptor_(loop, listen_or_refuse(endpoint)),
+      address_(tcp::own_address_of(acceptor_.socket())) {}
 
 Listener::Listener(control::Loop& loop, const std::string& path, mode_t mode)
-    : socket_(listen_in_place_of_stale(path)),
-      watch_(loop, socket_.get()),
-      pause_(loop),
-      address_{.host = {}, .path = path} {
+    : acceptor_(loop, listen_in_place_of_stale(path)), address_{.host = {}, .path = path} {
   if (path.starts_with('@')) return;
   file_ = socket_file(path);
   chmod(path.c_str(), mode);
@@ -94,23 +89,15 @@ Listener::~Listener() {
 }
 
 void Listener::accept(std::function<void(Fd)> on_connection) {
-  on_connection_ = std::move(on_connection);
-  watch_.when_readable([this] { take_connections(); });
-}
-
-// One at a time, so that a flood of them does not keep the others waiting.
-void Listener::take_connections() {
-  if (Fd socket{accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC)}) {
-    try {
-      on_connection_(std::move(socket));
-    } catch (const std::exception& error) {
-      log::warn("a connection is dropped: ", error.what());
-    }
-  } else if (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS) {
-    log::warn("not accepting for a moment: ", errno_text(errno));
-    return pause_.after(std::chrono::milliseconds(500), [this] { take_connections(); });
-  }
-  watch_.when_readable([this] { take_connections(); });
+  acceptor_.start(
+      [take = std::move(on_connection)](Fd socket) {
+        try {
+          take(std::move(socket));
+        } catch (const std::exception& error) {
+          log::warn("a connection is dropped: ", error.what());
+        }
+      },
+      [](int error) { log::warn("not accepting for a moment: ", errno_text(error)); });
 }
 
 }  // namespace rgpu::daemon

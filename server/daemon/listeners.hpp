@@ -4,8 +4,7 @@
 #include <sys/socket.h>
 
 #include "proto/address.hpp"
-#include "proto/control/loop.hpp"
-#include "proto/fd.hpp"
+#include "proto/control/acceptor.hpp"
 
 namespace rgpu::daemon {
 
@@ -47,14 +46,9 @@ class Listener {
   void accept(std::function<void(Fd)> on_connection);
 
  private:
-  void take_connections();
-
-  Fd socket_;
-  control::Watch watch_;
-  control::Timer pause_;
+  control::Acceptor acceptor_;
   Address address_;
   ino_t file_ = 0;
-  std::function<void(Fd)> on_connection_;
 };
 
 }  // namespace rgpu::daemon

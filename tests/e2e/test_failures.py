@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 import pytest
-from support.tree import Listener, eventually, run
+from support.tree import Listener, cpu_seconds_in, eventually, run
 
 
 @pytest.fixture
@@ -152,14 +152,8 @@ def test_staging_is_bounded(plain, launch):
 
 
 def test_an_idle_connection_costs_next_to_nothing(server, case, launch, command_of, transport):
-    def ticks(pid):
-        fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-        return int(fields[11]) + int(fields[12])
-
     program = launch(case(server, "holds_the_device", "0", flags=transport))
     processes = [command_of(program), server.process.pid, *server.workers()]
     time.sleep(0.5)
-    before = sum(map(ticks, processes))
-    time.sleep(2)
-    assert sum(map(ticks, processes)) - before <= 0.05 * os.sysconf("SC_CLK_TCK")
+    assert cpu_seconds_in(2, processes) <= 0.05
     assert finish(program) == []

@@ -8,7 +8,7 @@ import time
 import pytest
 from support import wire
 from support.pool import resident_mb
-from support.tree import eventually
+from support.tree import children, cpu_seconds_in, eventually
 
 pytestmark = pytest.mark.one_thread
 
@@ -61,3 +61,16 @@ def test_the_metrics_port_outlasts_idle_and_endless_requests(station, connect):
     assert server.get("/healthz") == "ok\n"
     assert time.monotonic() - start < 3
     assert connect(port, b"\x16\x03\x01\n\n").recv(99).startswith(b"HTTP/1.1 400")
+
+
+@pytest.mark.plain_only
+def test_a_lazy_lease_rests_while_it_lacks_descriptors(server, tenant):
+    program = tenant(server, "--lazy", "-m", "64")
+    rgpu = program.process.pid
+    assert eventually(lambda: children(rgpu), 10)
+    limits = resource.prlimit(rgpu, resource.RLIMIT_NOFILE)
+    resource.prlimit(rgpu, resource.RLIMIT_NOFILE, (3, limits[1]))
+    program.tell("devices")
+    assert cpu_seconds_in(1, [rgpu]) < 0.2
+    resource.prlimit(rgpu, resource.RLIMIT_NOFILE, limits)
+    assert program.hear()[:3] == [0, 1, 64]

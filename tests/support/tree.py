@@ -58,6 +58,18 @@ def children(pid):
     return found
 
 
+def cpu_seconds_in(seconds, pids):
+    """Waits that long, and returns the CPU time that the processes have taken meanwhile."""
+
+    def ticks(pid):
+        fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+        return int(fields[11]) + int(fields[12])
+
+    before = sum(map(ticks, pids))
+    time.sleep(seconds)
+    return (sum(map(ticks, pids)) - before) / os.sysconf("SC_CLK_TCK")
+
+
 class Listener:
     """A process that prints "listening on ADDRESS". Its stderr is kept in a file."""
 
