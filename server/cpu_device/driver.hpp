@@ -94,6 +94,7 @@ struct Stream {
   std::uint64_t finished = 0;
   bool has_thread = false;
   std::condition_variable work_arrived;
+  std::condition_variable task_finished;
 };
 
 struct Event {
@@ -166,7 +167,6 @@ class Handles {
 
 struct Driver {
   std::mutex mutex;
-  std::condition_variable task_finished;
   std::uint64_t last_id = 0;
 
   std::vector<std::shared_ptr<Context>> primary_contexts;  // one for each device

@@ -24,19 +24,30 @@ void perform(const Task& task, Context& context) {
   }
 }
 
+bool is_reached(const Marker& marker) {
+  return !marker.stream || marker.stream->finished >= marker.position;
+}
+
+// On one stream at a time, so that a task's end wakes no thread that waits for other streams.
+void await(std::unique_lock<std::mutex>& lock, const Markers& markers) {
+  for (const Marker& marker : markers) {
+    while (!is_reached(marker)) marker.stream->task_finished.wait(lock);
+  }
+}
+
 void serve(const std::shared_ptr<Stream>& stream) {
   std::unique_lock lock(driver().mutex);
   while (stream->work_arrived.wait_for(lock, kIdleLife, [&] { return !stream->tasks.empty(); })) {
     Task task = std::move(stream->tasks.front());
     stream->tasks.pop_front();
-    driver().task_finished.wait(lock, [&] { return reached(task.after); });
+    await(lock, task.after);
     lock.unlock();
     perform(task, *stream->context);
     task.work = nullptr;  // may unmap memory, which need not hold up other threads
     lock.lock();
     task.held.reset();
     if (++stream->finished == stream->submitted) stream->context->busy_streams.erase(stream);
-    driver().task_finished.notify_all();
+    stream->task_finished.notify_all();
   }
   stream->has_thread = false;
 }
@@ -57,11 +68,7 @@ class SignalsBlocked {
 
 }  // namespace
 
-bool reached(const Markers& markers) {
-  return std::all_of(markers.begin(), markers.end(), [](const Marker& marker) {
-    return !marker.stream || marker.stream->finished >= marker.position;
-  });
-}
+bool reached(const Markers& markers) { return std::ranges::all_of(markers, is_reached); }
 
 Markers work_of(const Context& context) {
   Markers markers;
@@ -96,7 +103,7 @@ void start_stream_thread(std::function<void()> body) {
 
 Marker enqueue(const std::shared_ptr<Stream>& stream, Task task) {
   Context& context = *stream->context;
-  std::erase_if(context.awaited, [](const Marker& marker) { return reached({marker}); });
+  std::erase_if(context.awaited, is_reached);
   task.after.insert(task.after.end(), context.awaited.begin(), context.awaited.end());
   const auto& legacy = context.legacy_stream;
   if (stream == legacy) {
@@ -132,8 +139,8 @@ void record(Event& event, const std::shared_ptr<Stream>& stream) {
 
 void Call::make_room(const std::shared_ptr<Stream>& stream) {
   require_outside_capture(stream);
-  driver.task_finished.wait(lock_,
-                            [&] { return stream->submitted - stream->finished < kQueueDepth; });
+  stream->task_finished.wait(lock_,
+                             [&] { return stream->submitted - stream->finished < kQueueDepth; });
   require(stream->context_id == stream->context->id, CUDA_ERROR_CONTEXT_IS_DESTROYED);
 }
 
@@ -142,9 +149,7 @@ Marker Call::submit(const std::shared_ptr<Stream>& stream, Task task) {
   return enqueue(stream, std::move(task));
 }
 
-void Call::wait(const Markers& markers) {
-  driver.task_finished.wait(lock_, [&] { return reached(markers); });
-}
+void Call::wait(const Markers& markers) { await(lock_, markers); }
 
 void Call::synchronize(Context& context) {
   const std::uint64_t id = context.id;
