@@ -15,7 +15,7 @@ namespace {
 // dpkg leaves what depends on OFED, such as an MPI, where apt would remove it. The release's
 // packages of the same names then take OFED's place. They are named by release, because an image
 // may have a source with OFED's higher versions.
-constexpr const char* kSteps = R"steps(# hadolint ignore=DL3002
+constexpr const char* kVerbsSteps = R"steps(# hadolint ignore=DL3002
 USER 0
 
 # Mellanox OFED's libibverbs has no PVRDMA provider. NGC's entrypoint would install it again from
@@ -42,13 +42,14 @@ RUN set -eu; \
     apt-get install -y --no-remove --no-install-recommends -t "$VERSION_CODENAME" $wanted; \
     rm -rf /var/lib/apt/lists/*
 
-COPY bin /opt/rgpu/bin
-COPY lib/rgpu /opt/rgpu/lib/rgpu
-COPY share /opt/rgpu/share
-RUN ln -sf /opt/rgpu/bin/rgpu /usr/local/bin/rgpu
-
-# If the image had another user than root, name that user here.
 )steps";
+
+std::string client_steps() {
+  std::string steps;
+  for (const char* folder : {"bin", "lib/rgpu", "share"})
+    steps += text("COPY ", folder, " ", kMountPoint, "/", folder, "\n");
+  return text(steps, "RUN ln -sf ", kMountPoint, "/bin/rgpu /usr/local/bin/rgpu\n");
+}
 
 }  // namespace
 
@@ -64,7 +65,8 @@ std::string dockerfile(const std::string& image) {
   }
   return text(
       "# Build it with rgpu's folder as the context:\n#   docker build -t NAME -f THIS_FILE ",
-      control::shown(quoted({own_tree()})), "\nFROM ", image, "\n", kSteps);
+      control::shown(quoted({own_tree()})), "\nFROM ", image, "\n", kVerbsSteps, client_steps(),
+      "\n# If the image had another user than root, name that user here.\n");
 }
 
 std::string cdi_spec() {
