@@ -15,10 +15,6 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr int kTicksPerSecond = 2;
-
-// A server that has lost the worker says so sooner, and the user then gets only that.
-constexpr int kQuietTicks = 2 * kTicksPerSecond;
-
 constexpr int kLongestSilenceSeconds = 5;
 constexpr int kMostNewWorkers = 2;
 
@@ -162,10 +158,9 @@ void Mender::tick(Lock& lock) {
     const bool knows_more = outage_ && !outage_->obstacle.empty();
     connection_.fail(lock, text("it has been silent for ", limit, " s",
                                 knows_more ? text(" (", outage_->obstacle, ")") : ""));
-  } else if (outage_) {
-    if (silent_ticks_ > kQuietTicks) tell_start();
   } else if (resumption != nullptr && silent_ticks_ > doubt * kTicksPerSecond) {
-    resumption->note_break(text("no answer in ", doubt, " s"));
+    // A server that has lost the worker has said so by now, and the user then gets only that.
+    outage_ ? tell_start() : resumption->note_break(text("no answer in ", doubt, " s"));
   }
   if (--ticks_left_ <= 0 || connection_.failed()) end_attempt();
 }
