@@ -22,7 +22,7 @@ from bench.scale import measure_scale
 from bench.soak import measure_soak
 from support.guest import Guest, why_no_guest, words
 from support.pool import create_token
-from support.tree import TOP, Tree, figures, run
+from support.tree import TOP, Tree, eventually, figures, run
 
 STATE = (
     "ctx_get_current",
@@ -144,6 +144,16 @@ def one_round_on_soft_roce(tree, guest):
     return measured | {"ib_write_bw": mebibytes * 2**20 / 1e9}
 
 
+def await_end_of_leases(server):
+    """A relay that stops loses a client's last words, and its share then outlives it."""
+
+    def count(event):
+        return len(re.findall(rf"lease \d+ {event}", server.log()))
+
+    if not eventually(lambda: count("granted") == count("ended"), 10):
+        raise RuntimeError(f"a lease has outlived its client:\n{server.log()}")
+
+
 def round_trips(tree, server):
     near_ms, far_ms = 1, 16
     times = []
@@ -153,6 +163,7 @@ def round_trips(tree, server):
             times[-1]["first_context"] *= 1000
             reserved = proxy_cost(tree, relay, "alloc", flags=["-n", "1"])
             times[-1]["mem_alloc_free, reserved"] = reserved["mem_alloc_free"]
+            await_end_of_leases(server)
     added_us = 2000 * (far_ms - near_ms)
     return {name: (times[1][name] - times[0][name]) / added_us for name in ROUND_TRIPS}
 
