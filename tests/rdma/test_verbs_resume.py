@@ -8,7 +8,7 @@ BACK = 'until grep -q "the client is back" $WORK/log; do kill -0 $!; nap; done; 
 
 @pytest.fixture
 def interrupted(soft_roce, start_server, case, spied):
-    def run(links, mode, trouble):
+    def run(links, mode, trouble, driver=None, **env):
         script = f"""
             trap 'ip link set eth0 up' EXIT
             mkfifo $WORK/go; exec 3<>$WORK/go; rm $WORK/go
@@ -21,7 +21,8 @@ def interrupted(soft_roce, start_server, case, spied):
             echo >&3
             wait $!
         """
-        job = soft_roce.run(start_server() + script, spied | {"RGPU_RDMA_MODE": mode}, 150)
+        env |= spied | {"RGPU_RDMA_MODE": mode}
+        job = soft_roce.run(start_server(driver=driver) + script, env, 150)
         assert job.file("said") == "ready\npassed\n"
         return job
 
@@ -41,3 +42,10 @@ def test_it_comes_back_with_its_loans_when_the_port_does(interrupted):
     assert "broke" in start and end.endswith("by rdma")
     later = job.events()[len(job.file("earlier").splitlines()) :]
     assert any(event.name == "post" and event.details[0] == "read" for event in later)
+
+
+def test_gpu_direct_gives_way_to_staging(tree, interrupted):
+    spy = {"driver": tree.program("libspy_driver.so"), "SPY": "gpu-dma-buf card-dma-buf"}
+    job = interrupted("rdma,tcp", "auto", "ip link set eth0 down", **spy)
+    assert "GPUDirect uses dma-buf" in job.file("log")
+    assert job.stderr.endswith("by tcp\n")
