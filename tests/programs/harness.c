@@ -148,9 +148,7 @@ void fill(void* bytes, size_t size, unsigned seed) {
   }
 }
 
-void check_copies_of(void* host, CUdeviceptr device, size_t size, unsigned seed) {
-  char* pageable = malloc(size);
-  CHECK(pageable != NULL);
+void check_copies_with(void* pageable, void* host, CUdeviceptr device, size_t size, unsigned seed) {
   fill(host, size, seed);
   CU(cuMemcpyHtoDAsync(device, host, size, NULL));
   CU(cuMemcpyDtoH(pageable, device, size));
@@ -160,6 +158,12 @@ void check_copies_of(void* host, CUdeviceptr device, size_t size, unsigned seed)
   CU(cuMemcpyDtoHAsync(host, device, size, NULL));
   CU(cuStreamSynchronize(NULL));
   CHECK(memcmp(host, pageable, size) == 0);
+}
+
+void check_copies_of(void* host, CUdeviceptr device, size_t size, unsigned seed) {
+  void* pageable = malloc(size);
+  CHECK(pageable != NULL);
+  check_copies_with(pageable, host, device, size, seed);
   free(pageable);
 }
 

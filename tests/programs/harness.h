@@ -78,6 +78,7 @@ void join(pthread_t thread);
 /* Sends `size` bytes of `host` to the device, and checks them through pageable memory; then the
  * same the other way. */
 void check_copies_of(void* host, CUdeviceptr device, size_t size, unsigned seed);
+void check_copies_with(void* pageable, void* host, CUdeviceptr device, size_t size, unsigned seed);
 
 /* A host function that holds its stream until the gate is opened. */
 sem_t* close_gate(CUstream stream);

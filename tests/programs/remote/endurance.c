@@ -7,7 +7,7 @@
 enum { MOST_WORDS = 3 << 18 };
 
 static atomic_bool is_over;
-static unsigned rest_ms;
+static unsigned rest_ms, full_rounds;
 
 static unsigned next_random(unsigned* state) {
   return (*state = *state * 1664525 + 1013904223) >> 8;
@@ -34,12 +34,13 @@ static void work_until_over(void* seed) {
   const size_t most = MOST_WORDS * sizeof(unsigned);
   unsigned state = (unsigned)(uintptr_t)seed, folded = 0, rounds = 0;
   const CUdeviceptr data = device_zeros(most), word = device_zeros(4);
-  unsigned *source = pinned_zeros(most), *result = pinned_zeros(most), *pageable = malloc(most);
+  unsigned *source = pinned_zeros(most), *result = pinned_zeros(most);
+  unsigned *pageable = malloc(most), *scratch = malloc(most);
   CUstream stream = new_stream(CU_STREAM_NON_BLOCKING);
   Refill work = {source, 0, 0, 0};
-  CHECK(pageable != NULL);
+  CHECK(pageable != NULL && scratch != NULL);
   for (; !is_over || rounds == 0; rounds++) {
-    work.count = random_count(&state);
+    work.count = rounds < full_rounds ? MOST_WORDS : random_count(&state);
     work.seed = next_random(&state);
     const size_t size = work.count * sizeof(unsigned);
     if (rounds % 3 == 0) {
@@ -66,10 +67,11 @@ static void work_until_over(void* seed) {
 
     CUdeviceptr spare = 0;
     CU(cuMemAlloc(&spare, size));
-    check_copies_of(pageable, spare, size, work.seed);
+    check_copies_with(scratch, pageable, spare, size, work.seed);
     CU(cuMemFree(spare));
-    if (rest_ms != 0) sleep_ms(rest_ms);
+    if (rest_ms != 0 && rounds >= full_rounds) sleep_ms(rest_ms);
   }
+  free(scratch);
   free(pageable);
 }
 
@@ -89,7 +91,10 @@ CASE(checks_itself) {
   join(threads[1]);
 }
 
+/* It starts with its heaviest load. The staging memory for that would otherwise be taken whenever
+ * both threads first happen to draw large sizes at once, and look like growth. */
 CASE(checks_itself_at_leisure) {
+  full_rounds = 500;
   rest_ms = 100;
   checks_itself();
 }
