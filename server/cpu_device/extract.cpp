@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cstring>
+#include <memory>
 #include <string_view>
 #include <tuple>
 #include <vector>
@@ -88,16 +89,18 @@ std::string unpack(const FatbinEntry& entry, Bytes payload) {
   if ((entry.flags & (FatbinEntry::kLz4 | FatbinEntry::kZstd)) == 0) return std::string(payload);
   const Bytes packed = part(payload, 0, entry.compressed_size);
   check(entry.plain_size < kMaxImageBytes && packed.size() < kMaxImageBytes, "an entry is too big");
-  std::string plain(entry.plain_size, '\0');
+  const bool is_zstd = (entry.flags & FatbinEntry::kZstd) != 0;
+  // At best, zstd writes a block of 128 KiB in 4 bytes, and LZ4 a run of 255 in one.
+  check(entry.plain_size <= packed.size() * (is_zstd ? 32768 : 255),
+        "an entry claims more bytes than it can hold");
+  const auto plain = std::make_unique_for_overwrite<char[]>(entry.plain_size);
   const std::size_t size =
-      (entry.flags & FatbinEntry::kZstd) != 0
-          ? ZSTD_decompress(plain.data(), plain.size(), packed.data(), packed.size())
-          : LZ4_decompress_safe(packed.data(), plain.data(), static_cast<int>(packed.size()),
-                                static_cast<int>(plain.size()));
+      is_zstd ? ZSTD_decompress(plain.get(), entry.plain_size, packed.data(), packed.size())
+              : LZ4_decompress_safe(packed.data(), plain.get(), static_cast<int>(packed.size()),
+                                    static_cast<int>(entry.plain_size));
   // Both libraries' error values are above any size.
-  check(size <= plain.size(), "an entry does not decompress");
-  plain.resize(size);
-  return plain;
+  check(size <= entry.plain_size, "an entry does not decompress");
+  return {plain.get(), size};
 }
 
 std::string up_to_nul(Bytes bytes) { return std::string(bytes.substr(0, bytes.find('\0'))); }
