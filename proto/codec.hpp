@@ -52,11 +52,6 @@ class Buffer {
   Bytes bytes() const { return {data_.get(), size_}; }
   void clear() { size_ = 0; }
 
-  void drop_front(std::size_t count) {
-    size_ -= count;
-    std::memmove(data_.get(), data_.get() + count, size_);
-  }
-
   std::span<std::byte> extend(std::size_t more) {
     if (more > capacity_ - size_) grow(size_ + more);
     size_ += more;
