@@ -56,6 +56,18 @@ TEST_F(CpuModule, LoadsEveryKindOfFatbin) {
   }
 }
 
+TEST_F(CpuModule, AnEntryThatClaimsMoreThanItCanHoldIsRefused) {
+  constexpr std::size_t kFirstEntryPlainSize = 16 + 56;
+  constexpr std::uint64_t kClaim = 1 << 29;
+  for (const char* name : {"zstd.fatbin", "lz4.fatbin"}) {
+    std::string image = read_image(name);
+    ASSERT_FALSE(image.empty());
+    std::memcpy(&image[kFirstEntryPlainSize], &kClaim, sizeof kClaim);
+    EXPECT_EQ(load_with_log(image), CUDA_ERROR_INVALID_IMAGE) << name;
+    EXPECT_NE(log.find("claims more bytes"), std::string::npos) << log;
+  }
+}
+
 TEST_F(CpuModule, AnImageWithoutPtxGetsTheRemedy) {
   for (const char* name : {"no_ptx.cubin", "no_ptx.fatbin"}) {
     const std::string image = read_image(name);

@@ -10,11 +10,11 @@ namespace {
 constexpr std::size_t kBlock = Backlog::kBlockBytes;
 
 TEST(Backlog, KeepsItsBytesInOrderAsTheFrontGoes) {
-  constexpr std::uint64_t kFrames = 40;
   for (const std::size_t size : {std::size_t{100}, kBlock / 3, kBlock, 2 * kBlock + 1}) {
-    const std::vector<std::byte> all = pattern(kFrames * size);
+    const std::uint64_t frames = size == 100 ? 1000 : 40;
+    const std::vector<std::byte> all = pattern(frames * size);
     Backlog backlog;
-    for (std::uint64_t frame = 0; frame < kFrames; ++frame) {
+    for (std::uint64_t frame = 0; frame < frames; ++frame) {
       const Bytes part = Bytes(all).subspan(size * frame, size);
       backlog.add(frame + 1, {part.first(30)}, part.subspan(30),
                   frame % 3 == 2 ? pledge_without_owning(part) : Pledge());
