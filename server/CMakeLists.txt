@@ -36,7 +36,8 @@ target_link_libraries(rgpu_pool PUBLIC rgpu_control rgpu_log rgpu_server_files)
 rgpu_sources(sources daemon)
 list(FILTER sources EXCLUDE REGEX "/main.cpp$")
 add_library(rgpu_daemon_parts STATIC ${sources}
-  libraries/commands.cpp libraries/source.cpp libraries/store_writer.cpp libraries/wheel.cpp)
+  libraries/commands.cpp libraries/source.cpp libraries/store_writer.cpp libraries/tables.cpp
+  libraries/wheel.cpp)
 # For wheels. The archive, so that a server need not have it installed.
 find_library(RGPU_ZLIB libz.a REQUIRED)
 target_link_libraries(rgpu_daemon_parts PUBLIC ${RGPU_ZLIB} rgpu_pool rgpu_links PRIVATE CLI11::CLI11)

@@ -1,89 +1,20 @@
 #include "server/libraries/commands.hpp"
 
-#include <spawn.h>
-#include <sys/wait.h>
-
 #include <csignal>
 #include <cstdio>
-#include <fstream>
 #include <map>
 #include <set>
-#include <sstream>
 
-#include "proto/process.hpp"
 #include "proto/text.hpp"
 #include "server/libraries.hpp"
 #include "server/libraries/store.hpp"
 #include "server/libraries/store_writer.hpp"
+#include "server/libraries/tables.hpp"
 #include "server/places.hpp"
 
 namespace rgpu::libraries {
 namespace {
 
-void warn(const std::string& message) {
-  std::fflush(stdout);
-  std::fprintf(stderr, "rgpud: warning: %s\n", message.c_str());
-}
-
-// Empty if there is none.
-fs::path table_of(const Version& version) {
-  for (const fs::path& folder : table_folders()) {
-    std::error_code error;
-    fs::path table = folder / text(version_text(version), ".txt");
-    if (fs::is_regular_file(table, error)) return table;
-  }
-  return {};
-}
-
-// Later releases define each number as another macro.
-std::optional<Version> version_of_headers(const fs::path& folder) {
-  std::map<std::string, std::string> macros;
-  std::error_code error;
-  if (!fs::is_regular_file(folder / "NvInferVersion.h", error)) return std::nullopt;
-  std::ifstream header(folder / "NvInferVersion.h");
-  for (std::string line, word, name, value; std::getline(header, line);) {
-    std::istringstream words(line);
-    if (words >> word >> name >> value && word == "#define") macros.emplace(name, value);
-  }
-  auto number = [&](const char* part) {
-    const std::string& value = macros[text("NV_TENSORRT_", part)];
-    return macros.contains(value) ? macros[value] : value;
-  };
-  return parse_version(text(number("MAJOR"), ".", number("MINOR"), ".", number("PATCH")));
-}
-
-void write_table(const fs::path& headers, const fs::path& store) {
-  const fs::path script = parts_folder() / "tensorrt/write_table.py";
-  if (!fs::exists(script)) {
-    throw std::runtime_error(text(script.string(), " is missing. Keep bin/ and lib/ of an rgpu ",
-                                  "installation together when you move it"));
-  }
-  const std::vector<std::string> words{"python3", script, headers, store / kTablesFolder};
-  Pipe output;
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, output.write_end.get(), STDOUT_FILENO);
-  pid_t child = 0;
-  std::signal(SIGCHLD, SIG_DFL);
-  std::fflush(stdout);
-  const int error =
-      posix_spawnp(&child, "python3", &actions, nullptr, argv_of(words).data(), environ);
-  posix_spawn_file_actions_destroy(&actions);
-  output.write_end = Fd();
-  const std::string table = read_text(output.read_end);
-  int status = 0;
-  if (error == 0) waitpid(child, &status, 0);
-  if (error != 0 || status != 0) {
-    throw std::runtime_error(text(
-        "no table was made from ", headers.string(), ": python3 ",
-        error != 0 ? "did not start: " + errno_text(error) : describe_exit(status),
-        ". It must be on PATH and have libclang (pip install libclang). Then run: rgpud libraries ",
-        "add-table ", headers.string()));
-  }
-  std::printf("Added the table %s", table.c_str());
-}
-
-using Release = std::pair<const Family*, Version>;
 using Members = std::map<std::string, const Library*>;
 
 // A source may hold a release twice, as for two releases of CUDA. Those beside the first main
@@ -112,25 +43,6 @@ std::map<Release, Members> choose(const Source& source) {
                ? "Name such a wheel (for TensorRT its libs wheel, not its bindings), or a folder "
                  "with the libraries"
                : "For headers alone, use `rgpud libraries add-table`"));
-}
-
-void add_missing_tables(const Source& source, const std::map<Release, Members>& releases) {
-  std::set<Version> tried;
-  for (const fs::path& headers : source.header_folders) {
-    const auto version = version_of_headers(headers);
-    if (version && (!table_of(*version).empty() || !tried.insert(*version).second)) continue;
-    try {
-      write_table(headers, store_folder());
-    } catch (const std::runtime_error& error) {
-      warn(error.what());
-    }
-  }
-  for (const auto& [release, members] : releases) {
-    const auto& [family, version] = release;
-    if (!family->has_tables || tried.contains(version) || !table_of(version).empty()) continue;
-    warn(text(family->name, " ", version_text(version), " has no table, and cannot be served ",
-              "without one. Give its headers to `rgpud libraries add-table`"));
-  }
 }
 
 std::string json_string(const std::string& words) {
@@ -163,6 +75,11 @@ void print_aligned(const std::vector<Row>& rows) {
 
 }  // namespace
 
+void warn(const std::string& message) {
+  std::fflush(stdout);
+  std::fprintf(stderr, "rgpud: warning: %s\n", message.c_str());
+}
+
 void add(const fs::path& path) {
   std::signal(SIGXFSZ, SIG_IGN);
   Source source = Source::open(path, store_folder());
@@ -187,7 +104,9 @@ void add(const fs::path& path) {
   }
   store.publish();
 
+  std::set<Release> added;
   for (const auto& [release, members] : releases) {
+    added.insert(release);
     const auto& [family, version] = release;
     std::puts(text("Added ", family->name, " ", version_text(version), " to ",
                    store.folder_of(*family, version).string(), ":")
@@ -195,18 +114,7 @@ void add(const fs::path& path) {
     for (const auto& [stem, library] : members) std::printf("  %s\n", stem.c_str());
   }
   for (const std::string& complaint : source.complaints) warn(complaint);
-  add_missing_tables(source, releases);
-}
-
-void add_table(const fs::path& path) {
-  const Source source = Source::open(path, store_folder());
-  if (source.header_folders.empty()) {
-    throw std::runtime_error(text(path.string(),
-                                  " holds no NvInferImpl.h. Name TensorRT's include ",
-                                  "folder, or the root of an image that has one"));
-  }
-  const StoreWriter store(store_folder());
-  for (const fs::path& headers : source.header_folders) write_table(headers, store_folder());
+  add_missing_tables(source, added);
 }
 
 void list(bool as_json) {
