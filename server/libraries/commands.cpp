@@ -1,5 +1,6 @@
 #include "server/libraries/commands.hpp"
 
+#include <algorithm>
 #include <csignal>
 #include <cstdio>
 #include <map>
@@ -89,7 +90,8 @@ void add(const fs::path& path) {
   StoreWriter store(store_folder());
   std::erase_if(releases, [&](const auto& entry) {
     const auto& [family, version] = entry.first;
-    if (entry.second.contains(std::string(family->main)) ||
+    auto is_main = [](const auto& member) { return member.second->name.is_main(); };
+    if (std::ranges::any_of(entry.second, is_main) ||
         !releases_in(store.folder_of(*family, version), *family).empty()) {
       return false;
     }

@@ -27,9 +27,12 @@ bool is_readable(const fs::path& store) {
 std::vector<fs::path> folders_of(const Family& family, Search search) {
   std::vector<fs::path> folders;
   for (const fs::path& named : library_path()) {
-    folders.insert(folders.end(),
-                   {named, named / "lib", named / text(family.name, "_libs"), named / "lib64",
-                    named / "nvidia" / family.name / "lib", named / "nvidia/cu13/lib"});
+    folders.insert(folders.end(), {named, named / "lib"});
+    for (const std::string_view package : split(family.packages, ' ')) {
+      folders.push_back(named / package);
+    }
+    folders.insert(folders.end(), {named / "lib64", named / "nvidia" / family.name / "lib",
+                                   named / "nvidia/cu13/lib"});
   }
   if (search == Search::kNamedFolders) return folders;
   if (const fs::path store = store_folder(); is_readable(store)) {
@@ -55,7 +58,7 @@ std::vector<Version> releases_in(const fs::path& folder, const Family& family) {
   std::vector<Version> versions;
   for (const std::string& name : names_in(folder)) {
     const auto library = LibraryName::parse(name);
-    if (!library || library->stem != family.main) continue;
+    if (!library || !family.is_main(library->stem)) continue;
     std::error_code error;
     const fs::path real = fs::canonical(folder / name, error);
     if (!fs::is_regular_file(real, error)) continue;

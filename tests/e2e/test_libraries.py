@@ -183,7 +183,9 @@ def test_releases_stay_side_by_side_and_are_listed_in_search_order(libraries, li
 def test_adding_again_keeps_plugins_and_other_wheels_parts(libraries, store, tmp_path):
     lean = {"tensorrt_lean_libs/libnvinfer_lean.so.10": "lean"}
     lean = pack(tmp_path / WHEEL.replace("_cu12", "_lean_cu12"), lean)
-    assert "Add that library of the same release first" in libraries("add", lean, status=1).stderr
+    part = {"tensorrt_dispatch_libs/libnvinfer_dispatch.so.10": "dispatch"}
+    part = pack(tmp_path / WHEEL.replace("_cu12", "_dispatch_cu12"), part)
+    assert "Add that library of the same release first" in libraries("add", part, status=1).stderr
     libraries("add", pack(tmp_path / WHEEL, PACKAGE | {"tensorrt_libs/libnvinfer.so.10": "old"}))
     release = unpack(store / "tensorrt/10.8.0", {"plugins/libmine.so": "mine"})
     libraries("add", lean)
@@ -193,6 +195,31 @@ def test_adding_again_keeps_plugins_and_other_wheels_parts(libraries, store, tmp
         "libnvinfer_lean.so.10": "lean",
         "libnvinfer_lean.so.10.8.0": "lean",
     }
+
+
+@pytest.mark.parametrize(
+    ("family", "release", "package", "stems"),
+    [
+        ("tensorrt", "11.1.0", "tensorrt_lean", ["libnvinfer_lean", "libnvinfer_vc_plugin"]),
+        (
+            "tensorrt-rtx",
+            "1.7.1",
+            "tensorrt_rtx",
+            ["libtensorrt_rtx", "libtensorrt_onnxparser_rtx"],
+        ),
+    ],
+)
+def test_the_lean_runtime_and_rtx_are_releases_by_themselves(
+    libraries, listed, tmp_path, family, release, package, stems
+):
+    major = release.partition(".")[0]
+    files = {f"{package}_libs/{stem}.so.{major}": stem for stem in stems}
+    files[f"{package}_cu13_libs-{release}.9.dist-info/METADATA"] = ""
+    libraries("add", pack(tmp_path / "download.whl", files))
+    rows = listed("--library-path", unpack(tmp_path / "site", files))
+    assert [(row["family"], row["release"]) for row in rows] == [(family, release)] * 2
+    for row in rows:
+        assert set(contents(Path(row["folder"])).values()) == set(stems)
 
 
 def test_a_wheels_entries_cannot_escape(libraries, store, tmp_path):
