@@ -4,9 +4,11 @@ project(rgpu VERSION 0.1.0 LANGUAGES C CXX)
 option(RGPU_TESTS "Build the tests and the benchmark" ON)
 option(RGPU_WERROR "Treat compiler warnings as errors" OFF)
 option(RGPU_PORTABLE "Link with glibc 2.17, if deploy/setup has fetched it" ON)
+option(RGPU_UNITY "Compile several files at a time, which is faster" ON)
 set(RGPU_SANITIZE "" CACHE STRING "A sanitizer to build with: address, thread or fuzzer")
 
 include(cmake/Settings.cmake)
+include(cmake/FastBuild.cmake)
 include(cmake/Tools.cmake)
 include(cmake/Messages.cmake)
 
@@ -21,8 +23,9 @@ add_subdirectory(shim)
 include(cmake/Coverage.cmake)
 include(cmake/Deploy.cmake)
 include(cmake/Portable.cmake)
-rgpu_precompile(rgpu_proto rgpu_links rgpu_client rgpu_shim_parts rgpu_shim_nvml rgpu_runtime_common
-  rgpu_tensorrt rgpu_worker_parts rgpu_cpu_device rgpu_pool rgpu rgpu_daemon_parts)
+rgpu_unity(rgpu_proto rgpu_links rgpu_trust rgpu_control rgpu_libraries rgpu_tensorrt
+  rgpu_client rgpu rgpu_shim_parts rgpu_shim_nvml rgpu_runtime_common rgpu-net-perf nvidia-smi
+  rgpu_server_files rgpu_worker_parts rgpu_pool rgpu_daemon_parts rgpu_cpu_device rgpu_cpu_blas rgpu_cpu_nvml)
 
 if(RGPU_TESTS)
   enable_testing()

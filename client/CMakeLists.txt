@@ -9,6 +9,8 @@ target_link_libraries(rgpu_client PUBLIC rgpu_links rgpu_trust)
 
 rgpu_sources(sources cli)
 add_executable(rgpu ${sources})
+# CLI11 is slow to compile, and would make every change in its batch so.
+set_source_files_properties(cli/options.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(rgpu PRIVATE rgpu_client rgpu_control CLI11::CLI11)
 rgpu_program(rgpu bin)
 

@@ -11,6 +11,7 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 set(CMAKE_C_FLAGS_RELEASE "-O2 -DNDEBUG")
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_LINK_DEPENDS_NO_SHARED ON)
 
 add_compile_options(-Wall -Wextra -ffunction-sections -fdata-sections -fno-semantic-interposition)
 # GCC 12 reports overlaps inside std::string that cannot happen (GCC bug 105329).
@@ -22,12 +23,12 @@ endif()
 if(RGPU_SANITIZE)
   set(CMAKE_CXX_FLAGS_RELEASE "-O1 -g1 -D_GLIBCXX_ASSERTIONS")
   set(CMAKE_C_FLAGS_RELEASE "-O1 -g1")
-  string(REPLACE fuzzer fuzzer-no-link,address,undefined sanitizers ${RGPU_SANITIZE})
+  string(REPLACE fuzzer fuzzer-no-link,address sanitizers ${RGPU_SANITIZE})
+  string(REPLACE address address,undefined sanitizers ${sanitizers})
   add_compile_options(-fsanitize=${sanitizers} -fno-omit-frame-pointer)
-  if(RGPU_SANITIZE STREQUAL fuzzer)
-    # CUDA's enums take whatever a program gives, and one function stands in for all that a driver lacks.
-    add_compile_options(-fno-sanitize=enum,function -fno-sanitize-recover=undefined)
-  endif()
+  # CUDA's enums take whatever a program gives, and one function stands in for all that a driver lacks.
+  add_compile_options(-fno-sanitize=enum $<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function>
+    -fno-sanitize-recover=undefined)
   # GCC's manual warns that instrumentation makes this one report what cannot happen.
   add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
   add_link_options(-fsanitize=${sanitizers})
@@ -94,12 +95,4 @@ function(rgpu_without_libc target)
   target_compile_definitions(${target} PRIVATE _GNU_SOURCE)
   target_compile_options(${target} PRIVATE -ffreestanding -fno-stack-protector -fno-sanitize=all)
   target_link_options(${target} PRIVATE -nostdlib -fno-sanitize=all -Wl,-z,defs)
-endfunction()
-
-# For targets of many C++ files.
-function(rgpu_precompile)
-  foreach(target ${ARGN})
-    target_precompile_headers(${target} PRIVATE
-      $<$<COMPILE_LANGUAGE:CXX>:${PROJECT_SOURCE_DIR}/cmake/precompiled.hpp>)
-  endforeach()
 endfunction()

@@ -38,6 +38,8 @@ list(FILTER sources EXCLUDE REGEX "/main.cpp$")
 add_library(rgpu_daemon_parts STATIC ${sources}
   libraries/commands.cpp libraries/source.cpp libraries/store_writer.cpp libraries/tables.cpp
   libraries/wheel.cpp)
+# CLI11 is slow to compile, and would make every change in its batch so.
+set_source_files_properties(daemon/options.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # For wheels. The archive, so that a server need not have it installed.
 find_library(RGPU_ZLIB libz.a REQUIRED)
 target_link_libraries(rgpu_daemon_parts PUBLIC ${RGPU_ZLIB} rgpu_pool rgpu_links PRIVATE CLI11::CLI11)

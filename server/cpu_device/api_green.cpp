@@ -20,13 +20,13 @@ struct Description {
   unsigned processors;
 };
 
-struct State {
+struct GreenState {
   Handles<CUdevResourceDesc, Description, CUDA_ERROR_INVALID_VALUE> descriptions;
   std::set<std::shared_ptr<Context>> contexts;
 };
 
-State& state() {
-  static auto* const instance = new State;
+GreenState& green_state() {
+  static auto* const instance = new GreenState;
   return *instance;
 }
 
@@ -77,7 +77,7 @@ CUresult with_event(CUresult (*function)(CUcontext, CUevent), CUgreenCtx handle,
 }  // namespace
 
 void rgpu::cpu::wait_for_green_contexts(Call& call, const Context& context) {
-  for (const auto& other : std::set(state().contexts)) {
+  for (const auto& other : std::set(green_state().contexts)) {
     if (other->primary.get() == &context) call.wait(work_of(*other));
   }
 }
@@ -125,7 +125,7 @@ CUresult cuDevResourceGenerateDesc(CUdevResourceDesc* handle, CUdevResource* res
                   processors <= kProcessors,
               CUDA_ERROR_INVALID_RESOURCE_CONFIGURATION);
     }
-    *handle = state().descriptions.add(std::make_shared<Description>(
+    *handle = green_state().descriptions.add(std::make_shared<Description>(
         Description{static_cast<CUdevice>(first.device), processors}));
   });
 }
@@ -134,7 +134,7 @@ CUresult cuGreenCtxCreate(CUgreenCtx* handle, CUdevResourceDesc described, CUdev
                           unsigned flags) {
   return api([&](Call& call) {
     call.primary_context(device);
-    const auto description = state().descriptions.at(described);
+    const auto description = green_state().descriptions.at(described);
     require(handle != nullptr && flags == CU_GREEN_CTX_DEFAULT_STREAM &&
             description->device == device);
     const auto context = std::make_shared<Context>();
@@ -143,7 +143,7 @@ CUresult cuGreenCtxCreate(CUgreenCtx* handle, CUdevResourceDesc described, CUdev
     context->flags = context->primary->flags;
     context->processors = description->processors;
     activate(call, context);
-    state().contexts.insert(context);
+    green_state().contexts.insert(context);
     *handle = reinterpret_cast<CUgreenCtx>(call.driver.contexts.add(context));
   });
 }
@@ -153,7 +153,7 @@ CUresult cuGreenCtxDestroy(CUgreenCtx handle) {
     const auto context = green(call, handle);
     call.driver.contexts.remove(reinterpret_cast<CUcontext>(handle));
     deactivate(call, *context);
-    state().contexts.erase(context);
+    green_state().contexts.erase(context);
     release_primary(call, context->device);
   });
 }

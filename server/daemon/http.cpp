@@ -8,7 +8,7 @@ namespace rgpu::daemon {
 namespace {
 
 constexpr std::size_t kMaxExchanges = 64;
-constexpr std::size_t kMaxRequest = 8 << 10;
+constexpr std::size_t kMaxHttpRequest = 8 << 10;
 constexpr std::chrono::seconds kTimeLimit{5};
 
 }  // namespace
@@ -23,7 +23,7 @@ void Http::serve(Fd socket) {
 void Http::read(Place exchange) {
   std::array<char, 2048> piece{};
   const ssize_t count = recv(exchange->socket.get(), piece.data(), piece.size(), 0);
-  if (count == 0 || (count < 0 && errno != EAGAIN) || exchange->bytes.size() > kMaxRequest) {
+  if (count == 0 || (count < 0 && errno != EAGAIN) || exchange->bytes.size() > kMaxHttpRequest) {
     exchanges_.erase(exchange);
     return;
   }

@@ -12,7 +12,7 @@
 namespace rgpu::libraries {
 namespace {
 
-constexpr std::uint64_t kPiece = 1 << 20;
+constexpr std::uint64_t kInflatePiece = 1 << 20;
 constexpr std::uint64_t kMaxDirectory = 256 << 20;
 constexpr std::size_t kLocalHeaderBytes = 30;
 constexpr std::size_t kEntryBytes = 46;
@@ -123,9 +123,9 @@ void Wheel::read(const Entry& entry, const Sink& sink) const {
   z_stream stream{};
   if (inflateInit2(&stream, -MAX_WBITS) != Z_OK) throw std::bad_alloc();
   const std::unique_ptr<z_stream, int (*)(z_stream*)> ender(&stream, inflateEnd);
-  std::vector<Bytef> plain(kPiece);
-  for (std::uint64_t done = 0; done < entry.packed_size; done += kPiece) {
-    Buffer packed = read_at(start + done, std::min(kPiece, entry.packed_size - done));
+  std::vector<Bytef> plain(kInflatePiece);
+  for (std::uint64_t done = 0; done < entry.packed_size; done += kInflatePiece) {
+    Buffer packed = read_at(start + done, std::min(kInflatePiece, entry.packed_size - done));
     if (entry.method == kStored) {
       deliver(packed.bytes());
       continue;

@@ -8,25 +8,32 @@
 namespace rgpu::shim::tensorrt {
 namespace {
 
-enum class Message { kModel, kFunction, kGraph, kNode, kAttribute, kSparse, kTensor, kEntry };
+enum class OnnxMessage { kModel, kFunction, kGraph, kNode, kAttribute, kSparse, kTensor, kEntry };
 
 struct Field {
-  Message in;
+  OnnxMessage in;
   std::uint32_t number;
-  Message type;
+  OnnxMessage type;
 };
 
 // The fields of onnx.proto that lead to a tensor's external_data.
-constexpr Field kWays[] = {
-    {Message::kModel, 7, Message::kGraph},       {Message::kModel, 25, Message::kFunction},
-    {Message::kFunction, 7, Message::kNode},     {Message::kFunction, 11, Message::kAttribute},
-    {Message::kGraph, 1, Message::kNode},        {Message::kGraph, 5, Message::kTensor},
-    {Message::kGraph, 15, Message::kSparse},     {Message::kNode, 5, Message::kAttribute},
-    {Message::kAttribute, 5, Message::kTensor},  {Message::kAttribute, 10, Message::kTensor},
-    {Message::kAttribute, 6, Message::kGraph},   {Message::kAttribute, 11, Message::kGraph},
-    {Message::kAttribute, 22, Message::kSparse}, {Message::kAttribute, 23, Message::kSparse},
-    {Message::kSparse, 1, Message::kTensor},     {Message::kSparse, 2, Message::kTensor},
-    {Message::kTensor, 13, Message::kEntry}};
+constexpr Field kWays[] = {{OnnxMessage::kModel, 7, OnnxMessage::kGraph},
+                           {OnnxMessage::kModel, 25, OnnxMessage::kFunction},
+                           {OnnxMessage::kFunction, 7, OnnxMessage::kNode},
+                           {OnnxMessage::kFunction, 11, OnnxMessage::kAttribute},
+                           {OnnxMessage::kGraph, 1, OnnxMessage::kNode},
+                           {OnnxMessage::kGraph, 5, OnnxMessage::kTensor},
+                           {OnnxMessage::kGraph, 15, OnnxMessage::kSparse},
+                           {OnnxMessage::kNode, 5, OnnxMessage::kAttribute},
+                           {OnnxMessage::kAttribute, 5, OnnxMessage::kTensor},
+                           {OnnxMessage::kAttribute, 10, OnnxMessage::kTensor},
+                           {OnnxMessage::kAttribute, 6, OnnxMessage::kGraph},
+                           {OnnxMessage::kAttribute, 11, OnnxMessage::kGraph},
+                           {OnnxMessage::kAttribute, 22, OnnxMessage::kSparse},
+                           {OnnxMessage::kAttribute, 23, OnnxMessage::kSparse},
+                           {OnnxMessage::kSparse, 1, OnnxMessage::kTensor},
+                           {OnnxMessage::kSparse, 2, OnnxMessage::kTensor},
+                           {OnnxMessage::kTensor, 13, OnnxMessage::kEntry}};
 
 constexpr int kMaxDepth = 100;  // as protobuf's own
 
@@ -40,7 +47,7 @@ std::uint64_t varint(Reader& in) {
   return value;
 }
 
-void search(Reader in, Message type, int depth, std::set<std::string>& found) {
+void search(Reader in, OnnxMessage type, int depth, std::set<std::string>& found) {
   std::array<std::string_view, 3> entry;  // by field number: the key is 1, and the value 2
   while (!in.done() && depth < kMaxDepth) {
     const std::uint64_t tag = varint(in);
@@ -51,7 +58,7 @@ void search(Reader in, Message type, int depth, std::set<std::string>& found) {
       in.take(tag % 8 == 1 ? 8 : 4);
     } else if (tag % 8 == 2) {
       const Bytes contents = in.take(varint(in));
-      if (type == Message::kEntry && number < entry.size()) entry[number] = as_text(contents);
+      if (type == OnnxMessage::kEntry && number < entry.size()) entry[number] = as_text(contents);
       for (const Field& way : kWays) {
         if (way.in == type && way.number == number) {
           search(Reader(contents), way.type, depth + 1, found);
@@ -67,7 +74,7 @@ void search(Reader in, Message type, int depth, std::set<std::string>& found) {
 }  // namespace
 
 File::File(const std::string& path) {
-  const Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  const Fd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   struct stat facts {};
   if (!file || fstat(file.get(), &facts) != 0 || !S_ISREG(facts.st_mode)) return;
   void* memory = mmap(nullptr, facts.st_size, PROT_READ, MAP_PRIVATE, file.get(), 0);
@@ -82,7 +89,7 @@ File::~File() {
 std::set<std::string> external_files(Bytes model) {
   std::set<std::string> found;
   try {
-    search(Reader(model), Message::kModel, 0, found);
+    search(Reader(model), OnnxMessage::kModel, 0, found);
   } catch (const ProtocolError&) {
     return {};
   }

@@ -10,7 +10,7 @@ add_executable(cpu_device_test
   stream_test.cpp)
 target_link_libraries(cpu_device_test PRIVATE rgpu_cpu_device rgpu_proto GTest::gtest_main)
 target_compile_definitions(cpu_device_test PRIVATE RGPU_IMAGE_DIR="${CMAKE_CURRENT_BINARY_DIR}")
-target_precompile_headers(cpu_device_test PRIVATE <gtest/gtest.h>)
+rgpu_unity(cpu_device_test)
 gtest_discover_tests(cpu_device_test DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120)
 
 # Compiles SOURCE into the image NAME with the remaining arguments.

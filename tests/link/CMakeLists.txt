@@ -4,6 +4,6 @@ add_executable(link_tests
   shm_test.cpp watched_memory_test.cpp)
 target_link_libraries(link_tests PRIVATE rgpu_links GTest::gtest_main)
 set_target_properties(link_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/programs)
-target_precompile_headers(link_tests PRIVATE <gtest/gtest.h>)
+rgpu_unity(link_tests)
 gtest_discover_tests(link_tests TEST_FILTER -*/verbs_* NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST
   PROPERTIES TIMEOUT 60)

@@ -7,7 +7,7 @@
 namespace rgpu::verbs {
 namespace {
 
-class Watched : public testing::Test {
+class Watched : public ::testing::Test {
  protected:
   void map_anew(std::size_t first_page, std::size_t pages) {
     ASSERT_NE(mmap(memory_.data() + first_page * kPageBytes, pages * kPageBytes,

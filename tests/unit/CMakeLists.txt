@@ -6,5 +6,5 @@ target_link_libraries(unit_tests PRIVATE rgpu_client rgpu_control rgpu_tensorrt 
 target_compile_definitions(unit_tests PRIVATE RGPU_PROGRAMS="${PROJECT_BINARY_DIR}/programs"
   RGPU_TENSORRT_DATA="${PROJECT_SOURCE_DIR}/proto/tensorrt")
 add_dependencies(unit_tests test_kernels)
-target_precompile_headers(unit_tests PRIVATE <gtest/gtest.h>)
+rgpu_unity(unit_tests)
 gtest_discover_tests(unit_tests NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 60)

@@ -13,7 +13,7 @@ namespace {
 using client::Transport;
 using control::Json;
 
-constexpr const char* kCheck = "transfer";
+constexpr const char* kTransferCheck = "transfer";
 
 // net-perf uses the first device that it is given.
 bool has_room(const Server& server) {
@@ -58,11 +58,13 @@ Speed measure(const Options& options, const Server& server, const std::string& l
 
 void compare(const Options& options, const Server& server, Findings& findings) {
   const Speed rdma = measure(options, server, "rdma");
-  if (!server.address.path.empty()) return findings.ok(kCheck, text(server.name, ": ", rdma.str()));
+  if (!server.address.path.empty())
+    return findings.ok(kTransferCheck, text(server.name, ": ", rdma.str()));
   const Speed tcp = measure(options, server, "tcp");
   const std::string words = text(server.name, ": ", rdma.str(), "; ", tcp.str());
-  if (rdma.megabytes_per_second > tcp.megabytes_per_second) return findings.ok(kCheck, words);
-  findings.warn(kCheck,
+  if (rdma.megabytes_per_second > tcp.megabytes_per_second)
+    return findings.ok(kTransferCheck, words);
+  findings.warn(kTransferCheck,
                 text("RDMA is no faster than TCP to ", words, ". vSphere carries PVRDMA over ",
                      "TCP unless both hosts have an RDMA card as the distributed switch's ",
                      "uplink, so check those; or use --transport tcp"));
@@ -77,20 +79,22 @@ void check_transfer(const Options& options, const std::vector<Server>& servers, 
   };
   const auto server = std::ranges::max_element(servers, {}, merit);
   if (server == servers.end() || !has_room(*server)) {
-    return findings.skip(kCheck, "no server has a GPU with room for one");
+    return findings.skip(kTransferCheck, "no server has a GPU with room for one");
   }
   std::vector<Transport> others = options.transports;
   std::erase(others, Transport::kRdma);
   if (has_rdma && (server->status.has_rdma() || others.empty()))
     return compare(options, *server, findings);
-  if (others.empty()) return findings.skip(kCheck, "RDMA does not work here");
+  if (others.empty()) return findings.skip(kTransferCheck, "RDMA does not work here");
   if (has_rdma) {
-    findings.warn(kCheck, text(server->name, " has no RDMA port that is up, so RDMA is not used. ",
-                               "Run rgpud check there"));
+    findings.warn(kTransferCheck,
+                  text(server->name, " has no RDMA port that is up, so RDMA is not used. ",
+                       "Run rgpud check there"));
   }
-  findings.ok(kCheck, text(server->name, ": ", measure(options, *server, names_of(others)).str()));
+  findings.ok(kTransferCheck,
+              text(server->name, ": ", measure(options, *server, names_of(others)).str()));
 } catch (const std::exception& error) {
-  findings.fail(kCheck, error.what());
+  findings.fail(kTransferCheck, error.what());
 }
 
 }  // namespace rgpu::cli::doctor

@@ -4,7 +4,7 @@ namespace rgpu::verbs {
 namespace {
 
 // A send's id is its number, from 1.
-constexpr std::uint64_t kReceive = 0;
+constexpr std::uint64_t kIncoming = 0;
 
 }  // namespace
 
@@ -19,7 +19,7 @@ void Mover::start(const Path& path, Endpoint peer) {
 }
 
 void Mover::completed(std::uint64_t id) {
-  if (id == kReceive) {
+  if (id == kIncoming) {
     ++receives_done_;
   } else {
     sends_done_ = id;
@@ -65,12 +65,12 @@ void Mover::move_two_sided(Lock& lock, Direction direction, Loan loan, std::span
   std::array<ibv_send_wr, kMaxPieces> sends;
   for (std::size_t i = 0; i < entries.size(); ++i) {
     request.sizes[i] = entries[i].length;
-    receives[i] = receive_request(kReceive, entries[i]);
+    receives[i] = receive_request(kIncoming, entries[i]);
     sends[i] = send_request(0, entries[i], 0);
   }
   const bool to_client = direction == Direction::kToClient;
   ibv_sge note = buffers_.entry(bounce_bytes_ + sizeof request, kNoteBytes);
-  if (to_client) receives[0] = receives[1] = receive_request(kReceive, note);
+  if (to_client) receives[0] = receives[1] = receive_request(kIncoming, note);
   const std::size_t expected = to_client ? 2 : entries.size();
   receives_posted_ += expected;
   post(std::span(receives).first(expected));

@@ -13,21 +13,21 @@ using namespace rgpu::cpu;
 
 namespace {
 
-struct State {
+struct VirtualState {
   std::map<CUdeviceptr, std::size_t> reservations;
   std::map<CUmemGenericAllocationHandle, std::shared_ptr<Physical>> held;
   // The bytes of a mapping lie as far into this as its address lies into the wide window.
   Window shadow;
 };
 
-State& state() {
-  static auto* const instance = new State;
+VirtualState& virtual_state() {
+  static auto* const instance = new VirtualState;
   return *instance;
 }
 
 CUmemGenericAllocationHandle hold(const std::shared_ptr<Physical>& physical) {
   const auto handle = reinterpret_cast<std::uintptr_t>(physical.get());
-  state().held[handle] = physical;
+  virtual_state().held[handle] = physical;
   ++physical->references;
   return handle;
 }
@@ -61,14 +61,14 @@ std::vector<std::shared_ptr<Region>> mappings_of(Call& call, CUdeviceptr address
 }  // namespace
 
 std::shared_ptr<Physical> cpu::physical_of(CUmemGenericAllocationHandle handle) {
-  const auto found = state().held.find(handle);
-  require(found != state().held.end());
+  const auto found = virtual_state().held.find(handle);
+  require(found != virtual_state().held.end());
   return found->second;
 }
 
 std::pair<CUdeviceptr, std::size_t> cpu::reservation_around(CUdeviceptr address) {
-  const auto above = state().reservations.upper_bound(address);
-  if (above == state().reservations.begin()) return {};
+  const auto above = virtual_state().reservations.upper_bound(address);
+  if (above == virtual_state().reservations.begin()) return {};
   const auto& [start, size] = *std::prev(above);
   return address - start < size ? std::pair(start, size) : std::pair<CUdeviceptr, std::size_t>();
 }
@@ -80,10 +80,10 @@ CUresult cuMemAddressReserve(CUdeviceptr* address, std::size_t size, std::size_t
             (alignment & (alignment - 1)) == 0 && flags == 0);
     Window& window = call.driver.memory.wide_window();
     require(alignment <= window.size(), CUDA_ERROR_OUT_OF_MEMORY);
-    require(state().shadow.size() != 0 || state().shadow.reserve(0, window.size()),
+    require(virtual_state().shadow.size() != 0 || virtual_state().shadow.reserve(0, window.size()),
             CUDA_ERROR_OUT_OF_MEMORY);
     *address = window.take(size, std::max(alignment, kMappingUnit), wish);
-    state().reservations[*address] = size;
+    virtual_state().reservations[*address] = size;
   });
 }
 
@@ -91,7 +91,7 @@ CUresult cuMemAddressFree(CUdeviceptr address, std::size_t size) {
   return api([&](Call& call) {
     require(size != 0 && reservation_around(address) == std::pair(address, size) &&
             call.driver.memory.within(address, size).empty());
-    state().reservations.erase(address);
+    virtual_state().reservations.erase(address);
     call.driver.memory.wide_window().give_back(address, size);
   });
 }
@@ -127,7 +127,7 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, std::size_t size,
 
 CUresult cuMemRelease(CUmemGenericAllocationHandle handle) {
   return api([&](Call&) {
-    if (--physical_of(handle)->references == 0) state().held.erase(handle);
+    if (--physical_of(handle)->references == 0) virtual_state().held.erase(handle);
   });
 }
 
@@ -159,7 +159,7 @@ CUresult cuMemMap(CUdeviceptr address, std::size_t size, std::size_t offset,
     region.access = std::make_shared<Access>();
     region.address = address;
     region.size = size;
-    region.bytes = reinterpret_cast<std::byte*>(state().shadow.start() +
+    region.bytes = reinterpret_cast<std::byte*>(virtual_state().shadow.start() +
                                                 (address - memory.wide_window().start()));
     // With an old size of 0, mremap makes a second view of shared pages.
     require(mremap(region.physical->pages.get(), 0, size, MREMAP_MAYMOVE | MREMAP_FIXED,

@@ -71,12 +71,23 @@ void decode_transfer(Builder& b) {
   });
 }
 
-enum Update { kAdd, kMin, kMax, kExchange, kCompareAndSwap, kAnd, kOr, kXor, kInc, kDec };
+enum Update {
+  kAtomicAdd,
+  kAtomicMin,
+  kAtomicMax,
+  kExchange,
+  kCompareAndSwap,
+  kAnd,
+  kOr,
+  kXor,
+  kInc,
+  kDec
+};
 
 template <class T>
 T updated(int update, T old, T value, T replacement) {
-  if (update == kMin) return std::min(old, value);
-  if (update == kMax) return std::max(old, value);
+  if (update == kAtomicMin) return std::min(old, value);
+  if (update == kAtomicMax) return std::max(old, value);
   if (update == kExchange) return value;
   if constexpr (std::is_floating_point_v<T>) {
     return old + value;

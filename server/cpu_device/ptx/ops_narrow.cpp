@@ -51,7 +51,7 @@ void decode(Builder& b, Operation) {
 }
 
 template <bool kMax>
-void decode_extreme(Builder& b) {
+void decode_narrow_extreme(Builder& b) {
   if (b.take("NaN"))
     return decode<2>(b, [](double x, double y, double) { return extreme<kMax>(x, y, true); });
   decode<2>(b, [](double x, double y, double) { return extreme<kMax>(x, y, false); });
@@ -127,8 +127,8 @@ void decode_cvt(Builder& b) {
 void add_narrow_ops(Decoders& decoders) {
   auto& op = decoders.narrow;
   op["cvt"] = decode_cvt;
-  op["min"] = decode_extreme<false>;
-  op["max"] = decode_extreme<true>;
+  op["min"] = decode_narrow_extreme<false>;
+  op["max"] = decode_narrow_extreme<true>;
   op["add"] = RGPU_NARROW_OP(2, odd_sum(x, y));
   op["sub"] = RGPU_NARROW_OP(2, odd_sum(x, -y));
   op["mul"] = RGPU_NARROW_OP(2, (x * y));

@@ -26,7 +26,7 @@ using BlockKey = std::pair<bool, std::uint64_t>;
 BlockKey key_of(CUdeviceptr address) { return {false, address}; }
 BlockKey key_of(const void* array) { return {true, reinterpret_cast<std::uintptr_t>(array)}; }
 
-std::mutex mutex;
+std::mutex blocks_mutex;
 std::map<BlockKey, Block> blocks;
 
 // These two stop at the largest number.
@@ -50,7 +50,7 @@ CUresult count(Handle* made, std::uint64_t size, Account (*account)(std::uint32_
   if (is_possible && !make_room(block.charge, rounded(size))) return CUDA_ERROR_OUT_OF_MEMORY;
   if (const CUresult result = allocate(size)) return result;
   block.charge.force(rounded(size));
-  const std::lock_guard lock(mutex);
+  const std::lock_guard lock(blocks_mutex);
   if (size != 0) blocks.insert_or_assign(key_of(*made), std::move(block));
   return CUDA_SUCCESS;
 }
@@ -58,7 +58,7 @@ CUresult count(Handle* made, std::uint64_t size, Account (*account)(std::uint32_
 // Taken out first, as another thread may be given the address as soon as it is free.
 template <class Free>
 CUresult uncount(BlockKey key, Free free) {
-  std::unique_lock lock(mutex);
+  std::unique_lock lock(blocks_mutex);
   auto block = blocks.extract(key);
   lock.unlock();
   const CUresult result = free();
@@ -122,7 +122,7 @@ CUresult give_handle(CUipcMemHandle* handle, CUdeviceptr address) {
   constexpr std::size_t kMostHandles = 16;
   if (const CUresult result = real().cuIpcGetMemHandle(handle, address)) return result;
   real().cuPointerGetAttribute(&address, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, address);
-  const std::lock_guard lock(mutex);
+  const std::lock_guard lock(blocks_mutex);
   const auto found = blocks.find(key_of(address));
   if (handle != nullptr && found != blocks.end() && found->second.charge.bytes() != 0 &&
       found->second.held.size() < kMostHandles) {
@@ -145,7 +145,7 @@ CUresult free_address(CUdeviceptr address, const std::function<CUresult()>& free
 }  // namespace
 
 bool count_borrowed(CUdeviceptr address, const CUipcMemHandle* handle) {
-  std::unique_lock lock(mutex);
+  std::unique_lock lock(blocks_mutex);
   if (const auto open = blocks.find(key_of(address)); open != blocks.end()) {
     ++open->second.opens;
     return true;
@@ -165,12 +165,12 @@ bool count_borrowed(CUdeviceptr address, const CUipcMemHandle* handle) {
 
 void hold_with_array(const void* array, std::shared_ptr<const Charge> held) {
   const Site site = current_site();
-  const std::lock_guard lock(mutex);
+  const std::lock_guard lock(blocks_mutex);
   blocks.try_emplace(key_of(array), Block{site}).first->second.held.insert(std::move(held));
 }
 
 void forget_blocks(const Site& site) {
-  const std::lock_guard lock(mutex);
+  const std::lock_guard lock(blocks_mutex);
   std::erase_if(blocks, [&](const auto& entry) { return entry.second.site == site; });
 }
 

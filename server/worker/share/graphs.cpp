@@ -10,7 +10,7 @@ namespace {
 
 using Peaks = std::map<CUdevice, std::uint64_t>;
 
-std::recursive_mutex mutex;
+std::recursive_mutex graphs_mutex;
 std::map<CUgraphExec, Peaks> execs;
 std::map<CUdevice, Charge> charges;  // what the driver has reserved for all graphs
 CUgraphExec backed;  // the last to be given its memory, which no other has taken since
@@ -71,7 +71,7 @@ CUresult back(CUgraphExec exec, const Peaks& peaks, CUstream stream) {
 template <auto start>
 CUresult with_memory(CUgraphExec exec, CUstream stream) {
   if (!any_allocates) return (real().*start)(exec, stream);
-  std::unique_lock lock(mutex);
+  std::unique_lock lock(graphs_mutex);
   const auto found = execs.find(exec);
   if (found == execs.end()) {
     lock.unlock();
@@ -86,7 +86,7 @@ CUresult with_memory(CUgraphExec exec, CUstream stream) {
 }
 
 CUresult trim(CUdevice device) {
-  const std::lock_guard lock(mutex);
+  const std::lock_guard lock(graphs_mutex);
   const CUresult result = real().cuDeviceGraphMemTrim(device);
   backed = nullptr;
   settle();
@@ -115,7 +115,7 @@ void GraphNeeds::add(CUgraphNode node, CUgraphNodeType type) {
 
 void GraphNeeds::assign_to(CUgraphExec exec) const {
   if (empty() && !any_allocates) return;
-  const std::lock_guard lock(mutex);
+  const std::lock_guard lock(graphs_mutex);
   any_allocates = true;
   if (backed == exec) backed = nullptr;
   execs.erase(exec);
@@ -123,7 +123,7 @@ void GraphNeeds::assign_to(CUgraphExec exec) const {
 }
 
 void trim_graphs() {
-  const std::unique_lock lock(mutex, std::try_to_lock);
+  const std::unique_lock lock(graphs_mutex, std::try_to_lock);
   if (!lock) return;
   for (const auto& [device, charge] : charges) {
     const RelaxedCapture relaxed(real(), true);

@@ -44,7 +44,7 @@ struct Borrowed {
   Sign sign;
 };
 
-std::mutex mutex;
+std::mutex lending_mutex;
 std::list<Borrowed> uncounted;
 bool is_watched;
 
@@ -52,7 +52,7 @@ void watch_owners() {
   pthread_setname_np(pthread_self(), "rgpu-borrowed");
   for (;;) {
     std::this_thread::sleep_for(kLookPause);
-    const std::lock_guard lock(mutex);
+    const std::lock_guard lock(lending_mutex);
     uncounted.remove_if([](const Borrowed& memory) {
       const auto charge = memory.charge.lock();
       if (charge && memory.sign.is_up()) return false;
@@ -76,7 +76,7 @@ std::shared_ptr<const void> borrow(Account account, std::uint64_t bytes,
   auto charge = std::make_shared<Charge>(account);
   if (handle == nullptr || !Sign(*handle).is_up())
     return make_room(*charge, bytes) ? charge : nullptr;
-  const std::lock_guard lock(mutex);
+  const std::lock_guard lock(lending_mutex);
   if (!is_watched) std::thread(watch_owners).detach();
   is_watched = true;
   uncounted.push_back({charge, bytes, Sign(*handle)});

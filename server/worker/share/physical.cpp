@@ -18,7 +18,7 @@ struct References {
 };
 
 // Held through each call that ends a handle or a mapping, since the driver may reuse it at once.
-std::mutex mutex;
+std::mutex physical_mutex;
 std::map<Handle, References> handles;
 std::map<CUdeviceptr, Held> mappings;
 
@@ -32,13 +32,13 @@ CUresult create(Handle* made, std::size_t size, const CUmemAllocationProp* prope
   Charge charge(account_at(properties->location, false));
   if (!make_room(charge, size)) return CUDA_ERROR_OUT_OF_MEMORY;
   if (const CUresult result = real().cuMemCreate(made, size, properties, flags)) return result;
-  const std::lock_guard lock(mutex);
+  const std::lock_guard lock(physical_mutex);
   if (made != nullptr) add_reference(*made, std::make_shared<Charge>(std::move(charge)));
   return CUDA_SUCCESS;
 }
 
 CUresult retain(Handle* handle, void* address) {
-  const std::lock_guard lock(mutex);
+  const std::lock_guard lock(physical_mutex);
   if (const CUresult result = real().cuMemRetainAllocationHandle(handle, address)) return result;
   const auto above = mappings.upper_bound(reinterpret_cast<CUdeviceptr>(address));
   if (above != mappings.begin()) add_reference(*handle, std::prev(above)->second);
@@ -46,7 +46,7 @@ CUresult retain(Handle* handle, void* address) {
 }
 
 CUresult release(Handle handle) {
-  const std::lock_guard lock(mutex);
+  const std::lock_guard lock(physical_mutex);
   if (const CUresult result = real().cuMemRelease(handle)) return result;
   const auto found = handles.find(handle);
   if (found != handles.end() && --found->second.count == 0) handles.erase(found);
@@ -57,7 +57,7 @@ CUresult map(CUdeviceptr address, std::size_t size, std::size_t offset, Handle h
              unsigned long long flags) {
   Held charge = charge_of(handle);
   if (const CUresult result = real().cuMemMap(address, size, offset, handle, flags)) return result;
-  const std::lock_guard lock(mutex);
+  const std::lock_guard lock(physical_mutex);
   mappings[address] = std::move(charge);
   return CUDA_SUCCESS;
 }
@@ -65,7 +65,7 @@ CUresult map(CUdeviceptr address, std::size_t size, std::size_t offset, Handle h
 // It may wait for kernels, so it is the one call here that is made without the lock.
 CUresult unmap(CUdeviceptr address, std::size_t size) {
   std::map<CUdeviceptr, Held> leaving;
-  std::unique_lock lock(mutex);
+  std::unique_lock lock(physical_mutex);
   for (auto next = mappings.lower_bound(address);
        next != mappings.end() && next->first - address < size;) {
     leaving.insert(mappings.extract(next++));
@@ -90,7 +90,7 @@ CUresult map_arrays(CUarrayMapInfo* list, unsigned count, CUstream stream) {
 }  // namespace
 
 Held charge_of(Handle handle) {
-  const std::lock_guard lock(mutex);
+  const std::lock_guard lock(physical_mutex);
   const auto found = handles.find(handle);
   return found != handles.end() ? found->second.charge : nullptr;
 }
@@ -104,7 +104,7 @@ CUresult count_imported(Handle handle, std::uint64_t bytes) {
     real().cuMemRelease(handle);
     return CUDA_ERROR_OUT_OF_MEMORY;
   }
-  const std::lock_guard lock(mutex);
+  const std::lock_guard lock(physical_mutex);
   add_reference(handle, std::make_shared<Charge>(std::move(charge)));
   return CUDA_SUCCESS;
 }

@@ -23,7 +23,7 @@ struct Allocation {
 };
 
 // Held through an allocation, during which make_room() comes back here.
-std::recursive_mutex mutex;
+std::recursive_mutex pools_mutex;
 std::map<CUmemoryPool, std::shared_ptr<Pool>> pools;
 std::map<CUdeviceptr, Allocation> allocations;
 std::atomic<bool> has_allocated;
@@ -40,7 +40,7 @@ CUresult note_pool(CUresult result, const CUmemoryPool* handle, const CUmemLocat
                    CUmemAllocationType type) {
   if (result != CUDA_SUCCESS || handle == nullptr || location == nullptr) return result;
   const Account account = account_at(*location, type == CU_MEM_ALLOCATION_TYPE_MANAGED);
-  const std::lock_guard lock(mutex);
+  const std::lock_guard lock(pools_mutex);
   if (!pools.contains(*handle))
     pools[*handle] = std::make_shared<Pool>(Pool{*handle, Charge(account)});
   return result;
@@ -87,7 +87,7 @@ bool takes_memory(const CUdeviceptr* made, std::size_t size, CUstream stream) {
 
 CUresult count(CUmemoryPool handle, CUdeviceptr& made, std::size_t size, CUstream stream,
                const std::function<CUresult()>& allocate) {
-  std::unique_lock lock(mutex);
+  std::unique_lock lock(pools_mutex);
   const auto found = pools.find(handle);
   if (found == pools.end()) return allocate();  // an imported one, which the driver refuses
   const std::shared_ptr<Pool> pool = found->second;
@@ -127,7 +127,7 @@ CUresult allocate_from_current(CUdeviceptr* made, std::size_t size, CUstream str
 }
 
 CUresult destroy_pool(CUmemoryPool handle) {
-  const std::lock_guard lock(mutex);
+  const std::lock_guard lock(pools_mutex);
   if (const CUresult result = real().cuMemPoolDestroy(handle)) return result;
   if (const auto entry = pools.extract(handle)) entry.mapped()->handle = nullptr;
   return CUDA_SUCCESS;
@@ -144,7 +144,7 @@ CUresult then_settle(Arguments... arguments) {
 
 CUresult free_in_pool(CUdeviceptr address, const std::function<CUresult()>& free) {
   if (!has_allocated) return free();
-  std::unique_lock lock(mutex);
+  std::unique_lock lock(pools_mutex);
   auto entry = allocations.extract(address);
   lock.unlock();
   const CUresult result = free();
@@ -163,7 +163,7 @@ CUresult free_in_pool(CUdeviceptr address, const std::function<CUresult()>& free
 
 void settle_pools(bool trim) {
   if (!may_shrink) return;
-  const std::unique_lock lock(mutex, std::try_to_lock);
+  const std::unique_lock lock(pools_mutex, std::try_to_lock);
   if (!lock) return;
   const RelaxedCapture relaxed(real(), trim);
   bool has_slack = false;

@@ -26,7 +26,7 @@ std::map<std::string, std::string, std::less<>> client_names;
 }
 
 Fd lock_folder(const fs::path& folder) {
-  Fd lock(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+  Fd lock(::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
   struct stat facts {};
   const bool is_ours = lock && fstat(lock.get(), &facts) == 0 && facts.st_uid == geteuid();
   return is_ours && flock(lock.get(), LOCK_EX | LOCK_NB) == 0 ? std::move(lock) : Fd();
@@ -81,7 +81,7 @@ void Scratch::write(std::string_view name, Bytes contents) const {
   const fs::path path = path_of(name);
   std::error_code shows_below;
   fs::create_directories(path.parent_path(), shows_below);
-  const Fd file(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600));
+  const Fd file(::open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600));
   if (!file) refuse_disk(path);
   while (!contents.empty()) {
     const ssize_t written = ::write(file.get(), contents.data(), contents.size());

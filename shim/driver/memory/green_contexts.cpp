@@ -33,7 +33,7 @@ struct Greens : Part {
   std::map<Name, std::vector<Name>> by_primary;
 };
 
-rgpuDeviceResource on_wire(const CUdevResource& resource) {
+rgpuDeviceResource resource_on_wire(const CUdevResource& resource) {
   rgpuDeviceResource sent{0, static_cast<unsigned>(resource.type), {}};
   std::memcpy(&sent.number, resource._internal_padding, sizeof sent.number);
   return sent;
@@ -106,7 +106,7 @@ CUresult by_hand::cuDevSmResourceSplitByCount(Call& call, CUdevResource* result,
   std::vector<rgpuDeviceResource> groups(count + 1);
   rgpuDeviceResource rest{};
   if (const CUresult failure = remote::rgpuSplitResource(
-          call, &count, result != nullptr ? groups.data() : nullptr, on_wire(*input),
+          call, &count, result != nullptr ? groups.data() : nullptr, resource_on_wire(*input),
           remaining != nullptr ? &rest : nullptr, useFlags, minCount)) {
     return failure;
   }
@@ -123,7 +123,7 @@ CUresult by_hand::cuDevResourceGenerateDesc(Call& call, CUdevResourceDesc* phDes
     return CUDA_ERROR_INVALID_VALUE;
   }
   std::vector<rgpuDeviceResource> sent(nbResources);
-  std::transform(resources, resources + nbResources, sent.begin(), on_wire);
+  std::transform(resources, resources + nbResources, sent.begin(), resource_on_wire);
   return remote::rgpuDescribeResources(call, phDesc, sent.data(), nbResources);
 }
 

@@ -6,7 +6,7 @@ add_library(tensorrt_double OBJECT builder.cpp context.cpp engine.cpp exports.cp
 target_link_libraries(tensorrt_double PUBLIC rgpu_tensorrt cuda_headers)
 # It is quicker to compile so, and the CPU device does its arithmetic.
 target_compile_options(tensorrt_double PRIVATE -O0)
-rgpu_precompile(tensorrt_double)
+rgpu_unity(tensorrt_double)
 set(tables ${PROJECT_BINARY_DIR}/${RGPU_LIB_DIR}/tensorrt/tables)
 set_source_files_properties(object.cpp PROPERTIES OBJECT_DEPENDS ${kernels}
   COMPILE_DEFINITIONS "RGPU_DOUBLE_KERNELS=\"${kernels}\";RGPU_DOUBLE_TABLES=\"${tables}\"")
