@@ -5,15 +5,11 @@ from pathlib import Path
 
 import pytest
 from support.tensorrt import Bindings, lay_out_double
-from support.tree import TOP, Tree, children, put_nvcc_on_path, run
+from support.tree import TOP, Tree, children, put_nvcc_on_path, run, tree_under_test
 
-pytest_plugins = ["support.containers"]
+pytest_plugins = ["support.containers", "support.selection"]
 
 SANITIZER_REPORT = "Sanitizer"
-
-
-def tree_under_test():
-    return Tree(Path(os.environ.get("RGPU_BUILD", TOP / "build")).resolve())
 
 
 def pytest_configure():
@@ -52,8 +48,7 @@ def tree():
 @pytest.fixture(scope="session")
 def plain(tree):
     """The client for programs that we did not build, and that a sanitized shim cannot enter."""
-    sanitized = "RGPU_SANITIZE:STRING=\n" not in (tree.root / "CMakeCache.txt").read_text()
-    return Tree(TOP / "build") if sanitized else tree
+    return Tree(TOP / "build") if tree.sanitizer else tree
 
 
 @pytest.fixture

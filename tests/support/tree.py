@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import subprocess
 import tempfile
 import time
@@ -112,6 +113,11 @@ class Tree:
     root: Path
 
     @property
+    def sanitizer(self):
+        """That with which it was built, or the empty string."""
+        return re.search("RGPU_SANITIZE:STRING=(.*)", (self.root / "CMakeCache.txt").read_text())[1]
+
+    @property
     def rgpu(self):
         return self.root / "bin/rgpu"
 
@@ -154,3 +160,7 @@ class Tree:
     def through(self, server, *flags):
         """The words that run a command through this server."""
         return [self.rgpu, "run", "--server", server.address, *flags, "--"]
+
+
+def tree_under_test():
+    return Tree(Path(os.environ.get("RGPU_BUILD", TOP / "build")).resolve())
