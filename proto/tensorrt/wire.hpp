@@ -1,4 +1,4 @@
-// The messages inside the call rgpuTensorRt. Numbers are the wire format: append, never change.
+// The messages inside the call rgpuTensorRt.
 //
 // A request is an Ask and its fields. A reply is an Outcome and its fields. Strings and runs of
 // bytes are sized. An object of the server's crosses as a name that the worker gives it, and one of
@@ -13,7 +13,7 @@ namespace rgpu::trt {
 inline constexpr std::uint16_t kCallNumber = 700;
 
 enum class Ask : std::uint8_t {
-  kOpen,      // Release, u64 ticket for a Nudge; gives the table and the notes
+  kOpen,      // Release, u64 ticket for a Nudge, u8 product; gives table, notes and any warnings
   kCall,      // u16 method, u64 object, arguments; gives results
   kAnswer,    // u8 answered, then the results of this thread's latest callback
   kTake,      // Nudge; gives such a callback, or nothing

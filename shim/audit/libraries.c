@@ -17,6 +17,8 @@ struct Replacement {
   } when;
 };
 
+#define TENSORRT(stem, major) \
+  { stem, stem ".so." #major, "shim/" stem ".so." #major, kAlways }
 #define TOOLKIT(stem, major, when) \
   { stem, stem ".so." #major, "libraries/" stem ".so." #major, when }
 
@@ -27,12 +29,16 @@ static const struct Replacement kReplacements[] = {
     {"libcufile", NULL, "libraries/libcufile.so.0", kAlways},
     {"libcudart", "libcudart.so.13", "runtime/libcudart.so.13", kAlways},
     {"libcudart", "libcudart.so.12", "runtime/libcudart.so.12", kAlways},
-    {"libnvinfer", "libnvinfer.so.11", "shim/libnvinfer.so.11", kAlways},
-    {"libnvinfer", "libnvinfer.so.10", "shim/libnvinfer.so.10", kAlways},
-    {"libnvonnxparser", "libnvonnxparser.so.11", "shim/libnvonnxparser.so.11", kAlways},
-    {"libnvonnxparser", "libnvonnxparser.so.10", "shim/libnvonnxparser.so.10", kAlways},
-    {"libnvinfer_plugin", "libnvinfer_plugin.so.11", "shim/libnvinfer_plugin.so.11", kAlways},
-    {"libnvinfer_plugin", "libnvinfer_plugin.so.10", "shim/libnvinfer_plugin.so.10", kAlways},
+    TENSORRT("libnvinfer", 11),
+    TENSORRT("libnvinfer", 10),
+    TENSORRT("libnvonnxparser", 11),
+    TENSORRT("libnvonnxparser", 10),
+    TENSORRT("libnvinfer_plugin", 11),
+    TENSORRT("libnvinfer_plugin", 10),
+    TENSORRT("libnvinfer_lean", 11),
+    TENSORRT("libnvinfer_lean", 10),
+    TENSORRT("libtensorrt_rtx", 1),
+    TENSORRT("libtensorrt_onnxparser_rtx", 1),
     TOOLKIT("libcublas", 13, kOnceFound),
     TOOLKIT("libcublas", 12, kOnceFound),
     TOOLKIT("libcublasLt", 13, kOnceFound),

@@ -1,4 +1,4 @@
-/* How libnvinfer and its two companions reach the forwarding, which is in libcuda because it shares
+/* How libnvinfer and its like reach the forwarding, which is in libcuda because it shares
  * the connection. They ask cuGetExportTable for this table, which is rgpu's own. */
 #pragma once
 
@@ -7,9 +7,9 @@
 #define RGPU_TENSORRT_TABLE "rgpu TensorRT v1"
 
 struct rgpuTensorRtBridge {
-  /* `major` is that of the library's soname. `compiled_for` is the caller's NV_TENSORRT_VERSION,
-   * or 0. `arguments` has three. */
-  uint64_t (*call)(const char* function, int major, int compiled_for, const uint64_t* arguments);
+  /* `stem` and `major` are those of the library's soname. `compiled_for` is the caller's
+   * NV_TENSORRT_VERSION, or 0. `arguments` has three. */
+  uint64_t (*call)(const char* function, const char* stem, int major, int compiled_for, const uint64_t* arguments);
 };
 
 #ifdef __cplusplus

@@ -93,7 +93,7 @@ void on_nudge(Session& session, std::optional<int> nudge) {
   });
 }
 
-void open(Exchange& exchange, Release release) {
+void open(Exchange& exchange, const Product& product, Release release) {
   State& state = exchange.state();
   Session& session = exchange.call().session();
   if (state.nudges == 0) {
@@ -105,34 +105,36 @@ void open(Exchange& exchange, Release release) {
   question.put(Ask::kOpen);
   question.put(release);
   question.put(state.nudges);
+  question.put(static_cast<std::uint8_t>(&product - kProducts.data()));
   Reader in = exchange.ask(question.bytes(), {}, room);
   const std::string_view table = as_text(in.take_sized());
-  auto sent = std::make_unique<Described>(table, as_text(in.take_sized()));
+  auto sent = std::make_unique<Described>(product, table, as_text(in.take_sized()));
+  while (!in.done()) say_once(as_text(in.take_sized()));
   if (described == nullptr) {
     set_handler(on_thunk);
     described = sent.release();
-  } else if (sent->interface.table().release() != described.load()->interface.table().release()) {
+  } else if (&product != &described.load()->product || sent->release() != described.load()->release()) {
     throw Refusal("a process and its parent cannot use different releases");
   }
   state.is_open = true;
 }
 
-void check_release(int major) {
-  const std::string& release = described.load()->interface.table().release();
-  if (!release.starts_with(text(major, "."))) {
-    throw Refusal(text("it is of TensorRT ", major, ", and this process already uses ", release,
-                       ". Use one release in a process"));
+void check_release(const Product& product, int major) {
+  const Described& used = *described;
+  if (&product != &used.product || !used.release().starts_with(text(major, "."))) {
+    throw Refusal(text("it is of ", product.title, " ", major, ", and this process already uses ",
+                       used.product.title, " ", used.release(), ". Use one of them in a process"));
   }
 }
 
-Word try_function(const char* name, int major, int compiled_for, const Word* arguments) noexcept {
+Word try_function(const char* name, const Product& product, int major, int compiled_for, const Word* arguments) noexcept {
   try {
     if (::cuInit(0) != CUDA_SUCCESS) return 0;
     bool is_open = false;
     with_exchange(kLibraryOrigin, [&](Exchange& exchange) { is_open = exchange.state().is_open; });
     if (!is_open) {
-      const Release release = detect_release(major, compiled_for);
-      with_exchange(kLibraryOrigin, [&](Exchange& exchange) { open(exchange, release); });
+      const Release release = detect_release(product, major, compiled_for);
+      with_exchange(kLibraryOrigin, [&](Exchange& exchange) { open(exchange, product, release); });
     }
   } catch (const LinkLost&) {
     return 0;
@@ -141,7 +143,7 @@ Word try_function(const char* name, int major, int compiled_for, const Word* arg
     return 0;
   }
   try {
-    check_release(major);
+    check_release(product, major);
     const Interface& interface = described.load()->interface;
     const Method* function = interface.table().find_function(name);
     if (function == nullptr) throw Refusal("it is not served");
@@ -167,8 +169,8 @@ Word no_registry() {
   return reinterpret_cast<Word>(&object);
 }
 
-Word call_function(const char* name, int major, int compiled_for, const Word* arguments) noexcept {
-  const Word result = try_function(name, major, compiled_for, arguments);
+Word call_function(const char* name, const char* stem, int major, int compiled_for, const Word* arguments) noexcept {
+  const Word result = try_function(name, *product_with(stem), major, compiled_for, arguments);
   return result == 0 && name == std::string_view("getPluginRegistry") ? no_registry() : result;
 }
 

@@ -1,11 +1,12 @@
 // Which release of TensorRT the program would have run on by itself.
 #pragma once
 
+#include "proto/tensorrt/product.hpp"
 #include "proto/tensorrt/wire.hpp"
 
 namespace rgpu::shim::tensorrt {
 
-// The arguments are the bridge's. Takes the loader's lock. Throws trt::Refusal.
-trt::Release detect_release(int major, int compiled_for);
+// The numbers are the bridge's. Takes the loader's lock. Throws trt::Refusal.
+trt::Release detect_release(const trt::Product& product, int major, int compiled_for);
 
 }  // namespace rgpu::shim::tensorrt

@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "proto/tensorrt/facade.hpp"
+#include "proto/tensorrt/product.hpp"
 #include "shim/tensorrt/inference.hpp"
 #include "shim/tensorrt/weights.hpp"
 
@@ -12,8 +13,15 @@ namespace rgpu::shim::tensorrt {
 
 // Made once in a process from what the server sends, and never changed or destroyed.
 struct Described {
-  Described(std::string_view table, std::string_view notes) : interface(table, notes) {}
+  Described(const trt::Product& of, std::string_view table, std::string_view notes)
+      : product(of), interface(table, notes) {}
 
+  // MAJOR.MINOR.PATCH
+  std::string_view release() const {
+    return std::string_view(interface.table().release()).substr(product.table_prefix.size());
+  }
+
+  const trt::Product& product;
   trt::Interface interface;
   trt::Vtables vtables{interface.table()};
 };

@@ -63,11 +63,11 @@ TensorRtCalls::LaneCalls& TensorRtCalls::lane() {
 TensorRtCalls::Quiet::Quiet() { ++lane().quiet; }
 TensorRtCalls::Quiet::~Quiet() { --lane().quiet; }
 
-TensorRtCalls::TensorRtCalls(Worker& worker, Release release, std::uint64_t ticket)
-    : worker_(worker), ticket_(ticket), library_(release) {
+TensorRtCalls::TensorRtCalls(Worker& worker, const Product& product, Release release, std::uint64_t ticket)
+    : worker_(worker), ticket_(ticket), library_(product, release) {
   the_calls = this;
   set_handler(on_callback);
-  library_.load_plugins();
+  plugins_.load();
 }
 
 bool TensorRtCalls::call(Request& request, Bytes question, Buffer& reply) {
@@ -107,7 +107,9 @@ bool TensorRtCalls::call(Request& request, Bytes question, Buffer& reply) {
   check_host_code(plan, end.frame());
   if (plan.has(kEnds) && receiver != nullptr) objects_.detach(subject);
   if (waits) {
-    invocation->fiber.emplace([&end, function, receiver] { end.invoke(function, receiver); });
+    invocation->fiber.emplace([this, &end, function, receiver] {
+      if (!plugins_.claim(end.plan(), receiver, end.frame())) end.invoke(function, receiver);
+    });
     proceed(request, std::move(invocation), reply);
     return true;
   }

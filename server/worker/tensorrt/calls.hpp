@@ -8,15 +8,17 @@
 #include <deque>
 
 #include "server/worker/tensorrt/end.hpp"
+#include "server/worker/tensorrt/standing_plugins.hpp"
 
 namespace rgpu::worker {
 
 // One in a process. Its functions write a reply, or throw trt::Refusal.
 class TensorRtCalls {
  public:
-  TensorRtCalls(Worker& worker, trt::Release release, std::uint64_t ticket);
+  TensorRtCalls(Worker& worker, const trt::Product& product, trt::Release release, std::uint64_t ticket);
 
   const TensorRtLibrary& library() const { return library_; }
+  const StandingPlugins& plugins() const { return plugins_; }
   TensorRtObjects& objects() { return objects_; }
 
   // False if the call was deferred, and failed.
@@ -47,6 +49,7 @@ class TensorRtCalls {
   Worker& worker_;
   const std::uint64_t ticket_;
   TensorRtLibrary library_;
+  StandingPlugins plugins_{library_};
   TensorRtObjects objects_{library_.interface()};
 
   std::mutex mutex_;

@@ -34,16 +34,24 @@ std::set<fs::path> files_in(const fs::path& folder) {
   return files;
 }
 
-std::map<Release, fs::path> find_tables() {
+std::map<Release, fs::path> find_tables(std::string_view prefix) {
   std::map<Release, fs::path> tables;
   for (const fs::path& folder : table_folders()) {
     for (const fs::path& file : files_in(folder)) {
+      const std::string name = file.filename();
+      if (!name.starts_with(prefix)) continue;
       Release found;
-      std::sscanf(file.filename().c_str(), "%4d.%4d.%4d", &found.major, &found.minor, &found.patch);
-      if (file.filename() == spell(found) + ".txt") tables.emplace(found, file);
+      std::sscanf(&name[prefix.size()], "%4d.%4d.%4d", &found.major, &found.minor, &found.patch);
+      if (name == text(prefix, spell(found), ".txt")) tables.emplace(found, file);
     }
   }
   return tables;
+}
+
+fs::path path_of(const fs::path& folder, std::string_view stem, Release release) {
+  const fs::path whole = folder / text(stem, ".so.", spell(release));
+  std::error_code missing;
+  return fs::exists(whole, missing) ? whole : folder / text(stem, ".so.", release.major);
 }
 
 std::string read_whole(const fs::path& path) {
@@ -54,27 +62,29 @@ std::string read_whole(const fs::path& path) {
 
 }  // namespace
 
-TensorRtLibrary::TensorRtLibrary(Release wanted) {
+TensorRtLibrary::TensorRtLibrary(const trt::Product& product, Release wanted) : product_(product) {
   choose(wanted);
   const auto version = reinterpret_cast<std::int32_t (*)()>(function("getInferLibVersion"))();
   const Release found{version / 10000, version / 100 % 100, version % 100};
   if (found != release_) {
-    throw Refusal(text("the program needs TensorRT ", spell(release_),
-                       ", but the server's copy in ", folder_.string(), " is really ", spell(found),
+    throw Refusal(text("the program needs ", title(), ", but the server's copy in ", folder_.string(), " is really ", spell(found),
                        ". Replace it with `rgpud libraries add PATH`"));
   }
-  log::info("loaded TensorRT ", spell(release_), " from ", folder_.string());
+  log::info("loaded ", title(), " from ", folder_.string());
 }
 
 void TensorRtLibrary::choose(Release wanted) {
-  const std::map<Release, fs::path> tables = find_tables();
+  const std::map<Release, fs::path> tables = find_tables(product_.table_prefix);
   std::set<Release> described;
   for (const auto& [release, file] : tables) described.insert(release);
   std::map<Release, fs::path> folders;
   std::set<Release> installed;
   release_ = wanted;
-  for (const LibraryRelease& found : find_releases("tensorrt")) {
+  for (const LibraryRelease& found : find_releases(product_.family)) {
     const Release release{found.major, found.minor, found.patch};
+    // A folder may have only the full runtime, or only the lean one.
+    std::error_code missing;
+    if (!fs::exists(path_of(found.folder, product_.main, release), missing)) continue;
     folders.emplace(release, found.folder);
     installed.insert(release);
     if (wanted.minor < 0 && release.major == wanted.major && tables.contains(release)) {
@@ -82,14 +92,14 @@ void TensorRtLibrary::choose(Release wanted) {
     }
   }
   if (release_.minor >= 0 && !tables.contains(release_)) {
-    throw Refusal(text("the program needs TensorRT ", spell(release_), ", and the server has no ",
+    throw Refusal(text("the program needs ", title(), ", and the server has no ",
                        "table of that release's interface. It has those of ", spell(described),
                        ". On the server, run `rgpud libraries add-table PATH` with the headers of ",
-                       "the program's image"));
+                       "the program's image, or the wheel of its Python bindings"));
   }
   if (!folders.contains(release_)) {
     throw Refusal(
-        text("the program needs TensorRT ", spell(release_), ", and the server has ",
+        text("the program needs ", title(), ", and the server has ",
              spell(installed), ". On the server, run `rgpud libraries add PATH` with ",
              "that release's wheel or image, or give rgpud its folder by --library-path"));
   }
@@ -98,7 +108,7 @@ void TensorRtLibrary::choose(Release wanted) {
   table_ = read_whole(table);
   notes_ = read_whole(fs::read_symlink("/proc/self/exe").parent_path() / "tensorrt/notes.txt");
   try {
-    if (interface_.emplace(table_, notes_).table().release() != spell(release_)) {
+    if (interface_.emplace(table_, notes_).table().release() != text(product_.table_prefix, spell(release_))) {
       throw trt::BadTable("it is another release's");
     }
   } catch (const trt::BadTable& error) {
@@ -107,17 +117,15 @@ void TensorRtLibrary::choose(Release wanted) {
   }
 }
 
-fs::path TensorRtLibrary::path_of(std::string_view stem) const {
-  const fs::path whole = folder_ / text(stem, ".so.", spell(release_));
-  std::error_code missing;
-  return fs::exists(whole, missing) ? whole : folder_ / text(stem, ".so.", release_.major);
-}
+std::string TensorRtLibrary::title() const { return text(product_.title, " ", spell(release_)); }
 
-// The other two need libnvinfer by its soname, and get the one that is loaded.
+// The others need the main library by its soname, and get the one that is loaded. A plugin that was
+// not linked with it finds its functions as it would in a program that was.
 void* TensorRtLibrary::open(std::string_view stem) const {
-  void* library = dlopen(path_of(stem).c_str(), RTLD_LAZY | RTLD_LOCAL);
+  const int scope = stem == product_.main ? RTLD_GLOBAL : RTLD_LOCAL;
+  void* library = dlopen(path_of(folder_, stem, release_).c_str(), RTLD_LAZY | scope);
   if (library == nullptr) {
-    throw Refusal(text("the server cannot load its TensorRT ", spell(release_), ": ", dlerror(),
+    throw Refusal(text("the server cannot load its ", title(), ": ", dlerror(),
                        ". Add the whole release again with `rgpud libraries add PATH`"));
   }
   return library;
@@ -125,22 +133,23 @@ void* TensorRtLibrary::open(std::string_view stem) const {
 
 void* TensorRtLibrary::function(const std::string& name) const {
   // If the parser wants the standard plugins, it must not get the system's, of another release.
-  if (name.starts_with("createNvOnnx")) dlopen(path_of("libnvinfer_plugin").c_str(), RTLD_LAZY);
-  void* library = open(name.find("Onnx") != std::string::npos ? "libnvonnxparser"
-                       : name == "initLibNvInferPlugins"      ? "libnvinfer_plugin"
-                                                              : "libnvinfer");
-  void* found = dlsym(library, name.c_str());
-  if (found == nullptr) throw Refusal(text("the server's TensorRT ", spell(release_), " lacks it"));
+  if (name.starts_with("createNvOnnx") && !product_.plugins.empty()) {
+    dlopen(path_of(folder_, product_.plugins, release_).c_str(), RTLD_LAZY);
+  }
+  const std::string_view stem = name.find("Onnx") != std::string::npos ? product_.parser
+                                : name == "initLibNvInferPlugins"      ? product_.plugins
+                                                                       : product_.main;
+  void* found = stem.empty() ? nullptr : dlsym(open(stem), name.c_str());
+  if (found == nullptr) throw Refusal(text("the server's ", title(), " lacks it"));
   return found;
 }
 
-void TensorRtLibrary::load_plugins() {
+std::vector<fs::path> TensorRtLibrary::plugin_files() const {
+  std::vector<fs::path> files;
   for (const fs::path& file : files_in(folder_ / "plugins")) {
-    if (file.filename().string().find(".so") == std::string::npos) continue;
-    if (dlopen(file.c_str(), RTLD_LAZY | RTLD_LOCAL) == nullptr) {
-      log::warn("a TensorRT plugin cannot be loaded: ", dlerror());
-    }
+    if (file.filename().string().find(".so") != std::string::npos) files.push_back(file);
   }
+  return files;
 }
 
 std::string TensorRtLibrary::find_file(const char* path) const {

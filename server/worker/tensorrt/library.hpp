@@ -1,9 +1,10 @@
-// The server's own copy of one TensorRT release, with its table.
+// The server's own copy of one release of a TensorRT product, with its table.
 #pragma once
 
 #include <filesystem>
 
 #include "proto/tensorrt/interface.hpp"
+#include "proto/tensorrt/product.hpp"
 #include "proto/tensorrt/wire.hpp"
 
 namespace rgpu::worker {
@@ -11,14 +12,14 @@ namespace rgpu::worker {
 // Its functions throw trt::Refusal.
 class TensorRtLibrary {
  public:
-  explicit TensorRtLibrary(trt::Release wanted);
+  TensorRtLibrary(const trt::Product& product, trt::Release wanted);
 
   const std::string& table() const { return table_; }
   const std::string& notes() const { return notes_; }
   const trt::Interface& interface() const { return *interface_; }
 
-  // Runs the library's code, which may call back.
-  void load_plugins();
+  // The libraries that every program gets.
+  std::vector<std::filesystem::path> plugin_files() const;
 
   void* function(const std::string& name) const;
 
@@ -27,9 +28,10 @@ class TensorRtLibrary {
 
  private:
   void choose(trt::Release wanted);
-  std::filesystem::path path_of(std::string_view stem) const;
+  std::string title() const;
   void* open(std::string_view stem) const;
 
+  const trt::Product& product_;
   trt::Release release_;
   std::filesystem::path folder_;
   std::string table_;

@@ -24,13 +24,21 @@ struct TensorRt : Part {
 void open(Request& request, TensorRt& part, Reader in, Buffer& reply) {
   const auto release = in.get<Release>();
   const auto ticket = in.get<std::uint64_t>();
+  const auto product = in.get<std::uint8_t>();
+  if (product >= kProducts.size()) throw ProtocolError("a TensorRT product is of no known kind");
   const std::lock_guard lock(part.opening);
-  if (!part.owned) part.owned = std::make_unique<TensorRtCalls>(request.worker(), release, ticket);
+  if (!part.owned) {
+    part.owned =
+        std::make_unique<TensorRtCalls>(request.worker(), kProducts[product], release, ticket);
+  }
   part.calls = part.owned.get();
   const TensorRtLibrary& library = part.owned->library();
   reply.put(Outcome::kDone);
   for (const std::string* words : {&library.table(), &library.notes()}) {
     reply.put_sized(bytes_at(words->data(), words->size()));
+  }
+  for (const std::string& failure : part.owned->plugins().failures()) {
+    reply.put_sized(bytes_at(failure.data(), failure.size()));
   }
 }
 

@@ -1,5 +1,5 @@
-/* The C functions of libnvinfer, libnvonnxparser and libnvinfer_plugin. The build gives MAJOR, and
- * LIBRARY_ with the library's name. */
+/* The C functions of TensorRT's libraries. The build gives the STEM and MAJOR of a library's soname,
+ * and the groups of functions that it has. */
 
 #include <cuda.h>
 #include <stdbool.h>
@@ -19,24 +19,36 @@ static Word call(const char* function, int compiled_for, Word first, Word second
     return 0;
   }
   const Word arguments[] = {first, second, third};
-  return ((const struct rgpuTensorRtBridge*)table)->call(function, MAJOR, compiled_for, arguments);
+  const struct rgpuTensorRtBridge* bridge = table;
+  return bridge->call(function, STEM, MAJOR, compiled_for, arguments);
 }
 
 #define WITHOUT_ARGUMENTS(Result, name) \
   Result name(void) { return (Result)call(#name, 0, 0, 0, 0); }
 
-#if defined(LIBRARY_nvinfer)
+#ifdef WITH_RUNTIME
 
 void* createInferRuntime_INTERNAL(void* logger, int version) {
   return (void*)call(__func__, version, (Word)logger, version, 0);
 }
 
-void* createInferBuilder_INTERNAL(void* logger, int version) {
-  return (void*)call(__func__, version, (Word)logger, version, 0);
-}
-
 void* createInferRefitter_INTERNAL(void* engine, void* logger, int version) {
   return (void*)call(__func__, version, (Word)engine, (Word)logger, version);
+}
+
+WITHOUT_ARGUMENTS(void*, getPluginRegistry)
+WITHOUT_ARGUMENTS(void*, getLogger)
+WITHOUT_ARGUMENTS(int, getInferLibVersion)
+WITHOUT_ARGUMENTS(int, getInferLibMajorVersion)
+WITHOUT_ARGUMENTS(int, getInferLibMinorVersion)
+WITHOUT_ARGUMENTS(int, getInferLibPatchVersion)
+WITHOUT_ARGUMENTS(int, getInferLibBuildVersion)
+
+#endif
+#ifdef WITH_BUILDER
+
+void* createInferBuilder_INTERNAL(void* logger, int version) {
+  return (void*)call(__func__, version, (Word)logger, version, 0);
 }
 
 void* getBuilderPluginRegistry(int capability) {
@@ -50,15 +62,8 @@ void* getBuilderSafePluginRegistry(int capability) {
 
 bool setInternalLibraryPath(const char* path) { return call(__func__, 0, (Word)path, 0, 0) != 0; }
 
-WITHOUT_ARGUMENTS(void*, getPluginRegistry)
-WITHOUT_ARGUMENTS(void*, getLogger)
-WITHOUT_ARGUMENTS(int, getInferLibVersion)
-WITHOUT_ARGUMENTS(int, getInferLibMajorVersion)
-WITHOUT_ARGUMENTS(int, getInferLibMinorVersion)
-WITHOUT_ARGUMENTS(int, getInferLibPatchVersion)
-WITHOUT_ARGUMENTS(int, getInferLibBuildVersion)
-
-#elif defined(LIBRARY_nvonnxparser)
+#endif
+#ifdef WITH_PARSER
 
 void* createNvOnnxParser_INTERNAL(void* network, void* logger, int version) {
   return (void*)call(__func__, 0, (Word)network, (Word)logger, version);
@@ -70,7 +75,8 @@ void* createNvOnnxParserRefitter_INTERNAL(void* refitter, void* logger, int vers
 
 WITHOUT_ARGUMENTS(int, getNvOnnxParserVersion)
 
-#else
+#endif
+#ifdef WITH_PLUGINS
 
 bool initLibNvInferPlugins(void* logger, const char* name_space) {
   return call(__func__, 0, (Word)logger, (Word)name_space, 0) != 0;
