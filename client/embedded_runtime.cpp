@@ -13,10 +13,12 @@ struct Remedy {
 
 constexpr std::array kKnownFiles{
     Remedy{"/trtexec", "Use Polygraphy instead: polygraphy run MODEL.onnx --trt"},
-    Remedy{"/libnvinfer",
-           "rgpu runs TensorRT 10 and 11 on the server, full or lean, but not the dispatch runtime. "
-           "Use one of those, without --no-audit, or a TensorRT for CUDA 11.1 or older"},
-    Remedy{"/libtensorrt_rtx", "rgpu runs TensorRT-RTX 1 on the server. Use that, without --no-audit"},
+    Remedy{
+        "/libnvinfer",
+        "rgpu runs TensorRT 10 and 11 on the server, full or lean, but not the dispatch runtime. "
+        "Use one of those, without --no-audit, or a TensorRT for CUDA 11.1 or older"},
+    Remedy{"/libtensorrt_rtx",
+           "rgpu runs TensorRT-RTX 1 on the server. Use that, without --no-audit"},
     Remedy{"/cuda/bindings/",
            "rgpu replaces it in cuda-bindings 12.9 to 13.5, if rgpu's folder stays first on "
            "PYTHONPATH and Python starts without -E, -I or -S. Otherwise use an older release (pip "

@@ -39,12 +39,4 @@ enum class Outcome : std::uint8_t { kDone = 0, kRefused = 1 };
 // A deferred call that fails has this plus the library's status as its result.
 inline constexpr std::int32_t kDeferredFailure = 1 << 16;
 
-// Variables that change what a library computes. The server's copy gets the program's values.
-inline constexpr std::array kVariables{"NVIDIA_TF32_OVERRIDE",
-                                       "CUBLAS_WORKSPACE_CONFIG",
-                                       "CUBLAS_EMULATION_STRATEGY",
-                                       "CUBLAS_EMULATE_SINGLE_PRECISION",
-                                       "CUBLAS_EMULATE_DOUBLE_PRECISION",
-                                       "CUDNN_CONV_WSCAP_DBG"};
-
 }  // namespace rgpu::lib

@@ -13,17 +13,18 @@ namespace rgpu::trt {
 inline constexpr std::uint16_t kCallNumber = 700;
 
 enum class Ask : std::uint8_t {
-  kOpen,      // Release, u64 ticket for a Nudge, u8 product; gives table, notes and any warnings
-  kCall,      // u16 method, u64 object, arguments; gives results
-  kAnswer,    // u8 answered, then the results of this thread's latest callback
-  kTake,      // Nudge; gives such a callback, or nothing
-  kDescribe,  // u64 context; gives Shapes, then for each tensor its name and TensorFacts
-  kMake,      // u64 blob, u64 owner, u64 size
-  kWrite,     // u64 blob, u64 offset, bytes to the end
-  kAdopt,     // u64 blob: the staged content, for the one call that names it
-  kRead,      // u64 blob, u64 offset; gives a piece. A blob without an owner ends with its last.
-  kDrop,      // u64 blob
-  kLong,      // the request is the staged content
+  kOpen,       // Release, u64 ticket for a Nudge, u8 product; gives table, notes and any warnings
+  kCall,       // u16 method, u64 object, arguments; gives results
+  kAnswer,     // u8 answered, then the results of this thread's latest callback
+  kTake,       // Nudge; gives such a callback, or nothing
+  kDescribe,   // u64 context; gives Shapes, then for each tensor its name and TensorFacts
+  kMake,       // u64 blob, u64 owner, u64 size
+  kWrite,      // u64 blob, u64 offset, bytes to the end
+  kAdopt,      // u64 blob: the staged content, for the one call that names it
+  kRead,       // u64 blob, u64 offset; gives a piece. A blob without an owner ends with its last.
+  kDrop,       // u64 blob
+  kVariables,  // library_variables(), to the end
+  kLong,       // the request is the staged content
 };
 
 enum class Outcome : std::uint8_t {

@@ -4,6 +4,7 @@
 #include "proto/libraries/wire.hpp"
 #include "proto/release.hpp"
 #include "proto/text.hpp"
+#include "proto/variables.hpp"
 #include "shim/libraries/forward.hpp"
 #include "shim/libraries/state.hpp"
 
@@ -19,10 +20,7 @@ Version programs_version(const Request& request) {
 }
 
 std::string ask_to_open(Call& call, const Request& request) {
-  std::string variables;
-  for (const char* name : lib::kVariables) {
-    if (const char* value = getenv(name)) variables += text(name, "=", value) + '\0';
-  }
+  const std::string variables = library_variables();
   const auto [major, minor, patch] = programs_version(request);
   rgpuBytes refusal{};
   const CUresult result =

@@ -9,7 +9,8 @@
 struct rgpuTensorRtBridge {
   /* `stem` and `major` are those of the library's soname. `compiled_for` is the caller's
    * NV_TENSORRT_VERSION, or 0. `arguments` has three. */
-  uint64_t (*call)(const char* function, const char* stem, int major, int compiled_for, const uint64_t* arguments);
+  uint64_t (*call)(const char* function, const char* stem, int major, int compiled_for,
+                   const uint64_t* arguments);
 };
 
 #ifdef __cplusplus

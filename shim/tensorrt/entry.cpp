@@ -100,6 +100,7 @@ void open(Exchange& exchange, const Product& product, Release release) {
     state.nudges = session.client.host_work().keep_function(
         [&session](std::optional<int> nudge) { on_nudge(session, nudge); });
   }
+  exchange.send_variables();
   Message question(state);
   Message room(state);
   question.put(Ask::kOpen);
@@ -113,7 +114,8 @@ void open(Exchange& exchange, const Product& product, Release release) {
   if (described == nullptr) {
     set_handler(on_thunk);
     described = sent.release();
-  } else if (&product != &described.load()->product || sent->release() != described.load()->release()) {
+  } else if (&product != &described.load()->product ||
+             sent->release() != described.load()->release()) {
     throw Refusal("a process and its parent cannot use different releases");
   }
   state.is_open = true;
@@ -127,7 +129,8 @@ void check_release(const Product& product, int major) {
   }
 }
 
-Word try_function(const char* name, const Product& product, int major, int compiled_for, const Word* arguments) noexcept {
+Word try_function(const char* name, const Product& product, int major, int compiled_for,
+                  const Word* arguments) noexcept {
   try {
     if (::cuInit(0) != CUDA_SUCCESS) return 0;
     bool is_open = false;
@@ -169,7 +172,8 @@ Word no_registry() {
   return reinterpret_cast<Word>(&object);
 }
 
-Word call_function(const char* name, const char* stem, int major, int compiled_for, const Word* arguments) noexcept {
+Word call_function(const char* name, const char* stem, int major, int compiled_for,
+                   const Word* arguments) noexcept {
   const Word result = try_function(name, *product_with(stem), major, compiled_for, arguments);
   return result == 0 && name == std::string_view("getPluginRegistry") ? no_registry() : result;
 }

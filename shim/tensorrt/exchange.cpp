@@ -4,6 +4,7 @@
 #include "proto/errors.hpp"
 #include "proto/say.hpp"
 #include "proto/text.hpp"
+#include "proto/variables.hpp"
 #include "shim/driver/coherence.hpp"
 #include "shim/driver/content.hpp"
 #include "shim/driver/primary_context.hpp"
@@ -155,6 +156,17 @@ void Exchange::tell_or_ask(Bytes question, Name owner) {
   if (tell(question, {.object = owner})) return;
   Message room(state_);
   ask(question, {.object = owner}, room);
+}
+
+void Exchange::send_variables() {
+  std::string variables = library_variables();
+  if (variables == state_.variables) return;
+  Message question(state_);
+  Message room(state_);
+  question.put(Ask::kVariables);
+  question.append(bytes_at(variables.data(), variables.size()));
+  ask(question.bytes(), {}, room);
+  state_.variables = std::move(variables);
 }
 
 Name Exchange::make_blob(Name owner, std::size_t size) {

@@ -47,6 +47,9 @@ class Exchange {
   // Runs one that a thread of the library's waits for.
   void serve_foreign();
 
+  // Sends the variables that change what the library computes, if the program has changed them.
+  void send_variables();
+
   Name make_blob(Name owner, std::size_t size);
   void write_blob(Name blob, Name owner, Bytes bytes);
   void drop_blob(Name blob, Name owner);

@@ -72,6 +72,9 @@ const Inference::Tensor* MethodCall::addressed_tensor() {
 }
 
 void MethodCall::send_what_it_reads() {
+  // TensorRT looks at the environment anew as it builds, and as it makes an engine or a context.
+  const bool creates = plan_.result.type != nullptr && plan_.result.type->is_deletable;
+  if (creates || plan_.has(kReadsWeights)) exchange_.send_variables();
   if (plan_.has(kReadsWeights)) {
     for (Proxy* holder : {&subject_, end_.seen().first_object}) {
       if (holder != nullptr) holder->weights.send_changes(exchange_, holder->name);

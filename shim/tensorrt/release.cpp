@@ -74,13 +74,16 @@ Found release_on_disk(const trt::Product& product, int major) {
 
 trt::Release detect_release(const trt::Product& product, int major, int compiled_for) {
   if (const std::string_view given = setting(kReleaseVariable); !given.empty()) {
-    const std::size_t skipped = given.starts_with(product.table_prefix) ? product.table_prefix.size() : 0;
+    const std::size_t skipped =
+        given.starts_with(product.table_prefix) ? product.table_prefix.size() : 0;
     const Found found = release_at(given.substr(skipped));
     if (found && found->major == major) return *found;
-    throw trt::Refusal(text(kReleaseVariable, " is '", given, "'. Set it to a release of ", product.title, " ", major, ", such as ", major, ".1.0, or unset it"));
+    throw trt::Refusal(text(kReleaseVariable, " is '", given, "'. Set it to a release of ",
+                            product.title, " ", major, ", such as ", major, ".1.0, or unset it"));
   }
   const Found compiled{{compiled_for / 10000, compiled_for / 100 % 100, compiled_for % 100}};
-  for (const Found& found : {release_of_bindings(product), release_on_disk(product, major), compiled}) {
+  for (const Found& found :
+       {release_of_bindings(product), release_on_disk(product, major), compiled}) {
     if (found && found->major == major) return *found;
   }
   return {major};

@@ -58,6 +58,7 @@ class State : public Part {
   std::set<const void*> programs;     // objects that the library may call
   std::vector<Buffer> spare_buffers;  // see Message
   Name last_blob = 0;
+  std::string variables;  // as last sent
   bool is_open = false;
   client::Ticket nudges = 0;
   std::atomic<bool> has_notices = false;

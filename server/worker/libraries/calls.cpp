@@ -4,6 +4,7 @@
 #include "proto/errors.hpp"
 #include "server/log.hpp"
 #include "server/worker/libraries/arguments.hpp"
+#include "server/worker/variables.hpp"
 
 namespace rgpu::worker {
 namespace {
@@ -87,7 +88,7 @@ CUresult by_hand::rgpuOpenLibrary(Request& request, int library, int major, int 
   const std::lock_guard one_loader(all.loading);
   if (all.find(library, major) != nullptr) return CUDA_SUCCESS;
   try {
-    libraries::set_variables(as_text(bytes_at(variables.data, variables.size)));
+    set_library_variables(as_text(bytes_at(variables.data, variables.size)));
     auto loaded = std::make_unique<LoadedLibrary>(lib::libraries()[library],
                                                   Version{major, minor, patch}, request.driver());
     const std::lock_guard lock(all.mutex);

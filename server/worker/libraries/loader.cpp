@@ -5,8 +5,6 @@
 #include <link.h>
 #include <unistd.h>
 
-#include <list>
-
 #include "proto/libraries/wire.hpp"
 #include "server/libraries.hpp"
 #include "server/libraries/family.hpp"
@@ -149,23 +147,6 @@ void* LoadedLibrary::address_of(const lib::Function& function) {
   if (known == nullptr) known = dlsym(handle_, function.name);
   if (known != nullptr) return known;
   throw Refusal(Failure::kRefused, text(function.name, " is not served: ", lacking_));
-}
-
-// setenv may free the array while one of the driver's threads reads it, so this makes a new one.
-void set_variables(std::string_view variables) {
-  static auto& strings = *new std::list<std::string>;
-  static auto& arrays = *new std::list<std::vector<char*>>;
-  std::vector<char*> entries;
-  for (const std::string_view variable : split(variables, '\0')) {
-    for (const char* name : lib::kVariables) {
-      if (!variable.starts_with(text(name, "="))) continue;
-      entries.push_back(strings.emplace_back(variable).data());
-    }
-  }
-  if (entries.empty()) return;
-  for (char** entry = environ; *entry != nullptr; ++entry) entries.push_back(*entry);
-  entries.push_back(nullptr);
-  __atomic_store_n(&environ, arrays.emplace_back(std::move(entries)).data(), __ATOMIC_RELEASE);
 }
 
 }  // namespace rgpu::worker::libraries

@@ -32,7 +32,4 @@ class LoadedLibrary {
   std::vector<std::atomic<void*>> addresses_{lib::functions().size()};
 };
 
-// Takes those of these NAME=VALUE strings that lib::kVariables names into the environment.
-void set_variables(std::string_view variables);
-
 }  // namespace rgpu::worker::libraries

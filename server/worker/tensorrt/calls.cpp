@@ -63,7 +63,8 @@ TensorRtCalls::LaneCalls& TensorRtCalls::lane() {
 TensorRtCalls::Quiet::Quiet() { ++lane().quiet; }
 TensorRtCalls::Quiet::~Quiet() { --lane().quiet; }
 
-TensorRtCalls::TensorRtCalls(Worker& worker, const Product& product, Release release, std::uint64_t ticket)
+TensorRtCalls::TensorRtCalls(Worker& worker, const Product& product, Release release,
+                             std::uint64_t ticket)
     : worker_(worker), ticket_(ticket), library_(product, release) {
   the_calls = this;
   set_handler(on_callback);

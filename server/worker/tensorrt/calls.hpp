@@ -15,7 +15,8 @@ namespace rgpu::worker {
 // One in a process. Its functions write a reply, or throw trt::Refusal.
 class TensorRtCalls {
  public:
-  TensorRtCalls(Worker& worker, const trt::Product& product, trt::Release release, std::uint64_t ticket);
+  TensorRtCalls(Worker& worker, const trt::Product& product, trt::Release release,
+                std::uint64_t ticket);
 
   const TensorRtLibrary& library() const { return library_; }
   const StandingPlugins& plugins() const { return plugins_; }

@@ -67,7 +67,8 @@ TensorRtLibrary::TensorRtLibrary(const trt::Product& product, Release wanted) : 
   const auto version = reinterpret_cast<std::int32_t (*)()>(function("getInferLibVersion"))();
   const Release found{version / 10000, version / 100 % 100, version % 100};
   if (found != release_) {
-    throw Refusal(text("the program needs ", title(), ", but the server's copy in ", folder_.string(), " is really ", spell(found),
+    throw Refusal(text("the program needs ", title(), ", but the server's copy in ",
+                       folder_.string(), " is really ", spell(found),
                        ". Replace it with `rgpud libraries add PATH`"));
   }
   log::info("loaded ", title(), " from ", folder_.string());
@@ -99,8 +100,8 @@ void TensorRtLibrary::choose(Release wanted) {
   }
   if (!folders.contains(release_)) {
     throw Refusal(
-        text("the program needs ", title(), ", and the server has ",
-             spell(installed), ". On the server, run `rgpud libraries add PATH` with ",
+        text("the program needs ", title(), ", and the server has ", spell(installed),
+             ". On the server, run `rgpud libraries add PATH` with ",
              "that release's wheel or image, or give rgpud its folder by --library-path"));
   }
   folder_ = folders[release_];
@@ -108,7 +109,8 @@ void TensorRtLibrary::choose(Release wanted) {
   table_ = read_whole(table);
   notes_ = read_whole(fs::read_symlink("/proc/self/exe").parent_path() / "tensorrt/notes.txt");
   try {
-    if (interface_.emplace(table_, notes_).table().release() != text(product_.table_prefix, spell(release_))) {
+    if (interface_.emplace(table_, notes_).table().release() !=
+        text(product_.table_prefix, spell(release_))) {
       throw trt::BadTable("it is another release's");
     }
   } catch (const trt::BadTable& error) {

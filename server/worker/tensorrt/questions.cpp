@@ -7,6 +7,7 @@
 #include "proto/mapping.hpp"
 #include "server/log.hpp"
 #include "server/worker/tensorrt/calls.hpp"
+#include "server/worker/variables.hpp"
 
 namespace rgpu::worker {
 namespace {
@@ -140,6 +141,11 @@ bool serve_question(Request& request, Reader in, Buffer& reply) {
   }
   if (ask == Ask::kOpen) {
     open(request, part, in, reply);
+    return true;
+  }
+  if (ask == Ask::kVariables) {
+    set_library_variables(as_text(in.rest()));
+    reply.put(Outcome::kDone);
     return true;
   }
   TensorRtCalls* calls = part.calls;

@@ -1,5 +1,5 @@
-/* The C functions of TensorRT's libraries. The build gives the STEM and MAJOR of a library's soname,
- * and the groups of functions that it has. */
+/* The C functions of TensorRT's libraries. The build gives the STEM and MAJOR of a library's
+ * soname, and the groups of functions that it has. */
 
 #include <cuda.h>
 #include <stdbool.h>

@@ -1,0 +1,11 @@
+// The program's values of the variables in proto/variables.hpp, in the worker's environment.
+#pragma once
+
+#include <string_view>
+
+namespace rgpu::worker {
+
+// Takes what library_variables() gave, in place of what it gave before. Other names are left out.
+void set_library_variables(std::string_view variables);
+
+}  // namespace rgpu::worker
