@@ -7,6 +7,7 @@ target_link_libraries(rgpu_shim_parts PUBLIC rgpu_client rgpu_libraries rgpu_ten
 add_library(rgpu_shim_driver SHARED)
 target_link_libraries(rgpu_shim_driver PRIVATE rgpu_shim_parts rgpu_common_exports)
 rgpu_driver_library(rgpu_shim_driver shim)
+target_link_options(rgpu_shim_driver PRIVATE -Wl,--entry=rgpu_is_unserved)
 
 add_executable(rgpu-net-perf
   net_perf/link_alone.cpp net_perf/main.cpp net_perf/measure.cpp net_perf/verify.cpp)

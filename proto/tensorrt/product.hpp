@@ -12,6 +12,8 @@ struct Product {
   std::string_view table_prefix;  // before MAJOR.MINOR.PATCH, in a table's name and release line
   std::string_view bindings;      // the Python extension module
 
+  int first_major = 0;  // earlier releases are not replaced
+
   // The stems of its libraries. It may lack the last two.
   std::string_view main;
   std::string_view parser{};
@@ -25,10 +27,10 @@ struct Product {
 // A product crosses the wire as its index. Each library also has a line in
 // shim/tensorrt/exports/CMakeLists.txt and in shim/audit/libraries.c.
 inline constexpr std::array kProducts{
-    Product{"TensorRT", "tensorrt", "", "tensorrt", "libnvinfer", "libnvonnxparser",
+    Product{"TensorRT", "tensorrt", "", "tensorrt", 10, "libnvinfer", "libnvonnxparser",
             "libnvinfer_plugin"},
-    Product{"lean TensorRT", "tensorrt", "", "tensorrt_lean", "libnvinfer_lean"},
-    Product{"TensorRT-RTX", "tensorrt-rtx", "rtx-", "tensorrt_rtx", "libtensorrt_rtx",
+    Product{"lean TensorRT", "tensorrt", "", "tensorrt_lean", 10, "libnvinfer_lean"},
+    Product{"TensorRT-RTX", "tensorrt-rtx", "rtx-", "tensorrt_rtx", 1, "libtensorrt_rtx",
             "libtensorrt_onnxparser_rtx"},
 };
 

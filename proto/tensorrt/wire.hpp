@@ -13,7 +13,8 @@ namespace rgpu::trt {
 inline constexpr std::uint16_t kCallNumber = 700;
 
 enum class Ask : std::uint8_t {
-  kOpen,       // Release, u64 ticket for a Nudge, u8 product; gives table, notes and any warnings
+  kOpen,       // Release, u64 ticket for a Nudge, u8 product, u8 whether messages may be held;
+               // gives table, notes and any warnings
   kCall,       // u16 method, u64 object, arguments; gives results
   kAnswer,     // u8 answered, then the results of this thread's latest callback
   kTake,       // Nudge; gives such a callback, or nothing
@@ -33,6 +34,7 @@ enum class Outcome : std::uint8_t {
   kNotice,    // the same, but wants none
   kRefused,   // Severity, text
   kLong,      // u64 blob, u64 size: the reply is there
+  kHeld,      // a sized kNotice that came before the rest of this reply
 };
 
 // A minor of -1 stands for the server's newest release of that major.
@@ -71,7 +73,7 @@ inline constexpr std::size_t kMaxMessage = 384 << 10;
 inline constexpr std::size_t kReadPiece = 960 << 10;
 
 // As ILogger's.
-enum class Severity : std::int32_t { kError = 1, kWarning = 2 };
+enum class Severity : std::int32_t { kError = 1, kWarning = 2, kVerbose = 4 };
 
 // Ends a call as failed. The text follows the method's name in a message to the program's logger.
 struct Refusal : std::runtime_error {

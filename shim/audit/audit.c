@@ -5,11 +5,14 @@
 
 #include "proto/bare/system.h"
 #include "shim/audit/libraries.h"
+#include "shim/audit/providers.h"
 #include "shim/audit/static_tls.h"
 
 #define EXPORTED __attribute__((visibility("default")))
 
 static bool is_starting = true;
+static bool is_adding;
+static const struct link_map* driver;
 
 /* The folder is that of this module's entry in LD_AUDIT. */
 static void find_own_folder(char** environment) {
@@ -40,17 +43,24 @@ EXPORTED unsigned la_version(unsigned version) {
 
 /* An object's cookie is its link map. */
 EXPORTED char* la_objsearch(const char* name, uintptr_t* cookie, unsigned flag) {
+  if (!is_starting && !is_adding && driver != NULL && is_unserved_provider(name, driver)) {
+    return NULL;
+  }
   return (char*)choose_file(name, flag, (const struct link_map*)*cookie);
 }
 
 EXPORTED unsigned la_objopen(struct link_map* map, Lmid_t lmid, uintptr_t* cookie) {
   (void)cookie;
   note_loaded(map);
-  if (is_starting && lmid == LM_ID_BASE) make_room_for(map->l_name);
+  if (is_starting && lmid == LM_ID_BASE) {
+    make_room_for(map->l_name);
+    if (is_driver(map)) driver = map;
+  }
   return 0;
 }
 
 EXPORTED void la_activity(uintptr_t* cookie, unsigned flag) {
+  is_adding = flag != LA_ACT_CONSISTENT;
   if (!is_starting || flag != LA_ACT_CONSISTENT) return;
   /* Only the program has no name. Another list is that of a later audit module. */
   if (((const struct link_map*)*cookie)->l_name[0] != '\0') return;

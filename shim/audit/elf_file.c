@@ -25,17 +25,26 @@ static bool read_loaded(const struct ElfFile* elf, void* bytes, size_t size, Elf
   return false;
 }
 
-/* 0 if there is no such entry. */
-static Elf64_Addr dynamic_entry(const struct ElfFile* elf, Elf64_Sxword tag) {
+/* Counts among the entries with this tag. 0 if there is no such entry. */
+static Elf64_Addr nth_dynamic_entry(const struct ElfFile* elf, Elf64_Sxword tag, unsigned index) {
   Elf64_Phdr segment = {0};
   Elf64_Dyn entry = {0};
   if (!find_segment(elf, PT_DYNAMIC, &segment)) return 0;
   for (size_t at = 0; at < segment.p_filesz; at += sizeof entry) {
     if (!read_at(elf->file, &entry, sizeof entry, segment.p_offset + at)) break;
-    if (entry.d_tag == tag) return entry.d_un.d_ptr;
+    if (entry.d_tag == tag && index-- == 0) return entry.d_un.d_ptr;
     if (entry.d_tag == DT_NULL) break;
   }
   return 0;
+}
+
+static Elf64_Addr dynamic_entry(const struct ElfFile* elf, Elf64_Sxword tag) {
+  return nth_dynamic_entry(elf, tag, 0);
+}
+
+static void read_name(const struct ElfFile* elf, Elf64_Addr place, char* name, size_t capacity) {
+  if (!read_loaded(elf, name, capacity, dynamic_entry(elf, DT_STRTAB) + place)) name[0] = '\0';
+  name[capacity - 1] = '\0';
 }
 
 enum Opened open_library(struct ElfFile* elf, const char* path) {
@@ -75,9 +84,13 @@ static Elf64_Addr symbol_version(const struct ElfFile* elf) {
 
 void read_original_name(const struct ElfFile* elf, char* name, size_t capacity) {
   const Elf64_Addr version = symbol_version(elf);
-  const Elf64_Addr place = version != 0 ? version : dynamic_entry(elf, DT_SONAME);
-  if (!read_loaded(elf, name, capacity, dynamic_entry(elf, DT_STRTAB) + place)) name[0] = '\0';
-  name[capacity - 1] = '\0';
+  read_name(elf, version != 0 ? version : dynamic_entry(elf, DT_SONAME), name, capacity);
+}
+
+bool read_needed(const struct ElfFile* elf, unsigned index, char* name, size_t capacity) {
+  const Elf64_Addr place = nth_dynamic_entry(elf, DT_NEEDED, index);
+  read_name(elf, place, name, capacity);
+  return place != 0;
 }
 
 static bool read_section(const struct ElfFile* elf, unsigned index, Elf64_Shdr* section) {

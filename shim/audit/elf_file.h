@@ -21,6 +21,9 @@ size_t thread_local_bytes(const struct ElfFile* elf);
 /* Whether its .rodata holds this string. True if it has no such section. */
 bool has_constant(const struct ElfFile* elf, const char* text);
 
+/* The name of one of the libraries that it is linked with. False after the last. */
+bool read_needed(const struct ElfFile* elf, unsigned index, char* name, size_t capacity);
+
 /* The soname that it was built with, or "". NVIDIA gives that name to the symbols' version too,
  * where it stays when a wheel renames the library. */
 void read_original_name(const struct ElfFile* elf, char* name, size_t capacity);

@@ -22,7 +22,8 @@ struct Replacement {
 #define TOOLKIT(stem, major, when) \
   { stem, stem ".so." #major, "libraries/" stem ".so." #major, when }
 
-/* A name without a version that is not on disk gets the first row with its stem. */
+/* A name without a version that is not on disk gets the first row with its stem. The driver's
+ * row is the first of all. */
 static const struct Replacement kReplacements[] = {
     {"libcuda", NULL, "shim/libcuda.so.1", kAlways},
     {"libnvidia-ml", NULL, "shim/libnvidia-ml.so.1", kAlways},
@@ -177,6 +178,10 @@ static void tell_replaced_path(const struct link_map* map) {
     return;
   const Elf64_Addr entry = ((const Elf64_Ehdr*)map->l_addr)->e_entry;
   memcpy(((struct rgpuLibraryFile*)(map->l_addr + entry))->replaced, replaced, sizeof replaced);
+}
+
+bool is_driver(const struct link_map* map) {
+  return paths[0][0] != '\0' && is_same(map->l_name, paths[0]);
 }
 
 void note_loaded(const struct link_map* map) {

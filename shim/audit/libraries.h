@@ -10,5 +10,8 @@ void find_replacements_in(const char* folder);
 /* The file to open at one step of the loader's search, `name` itself if it is not replaced. */
 const char* choose_file(const char* name, unsigned step, const struct link_map* asker);
 
+/* Whether this is rgpu's libcuda. */
+bool is_driver(const struct link_map* map);
+
 /* Notes that a file has been loaded. */
 void note_loaded(const struct link_map* map);

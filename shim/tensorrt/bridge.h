@@ -2,6 +2,7 @@
  * the connection. They ask cuGetExportTable for this table, which is rgpu's own. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #define RGPU_TENSORRT_TABLE "rgpu TensorRT v1"
@@ -12,6 +13,14 @@ struct rgpuTensorRtBridge {
   uint64_t (*call)(const char* function, const char* stem, int major, int compiled_for,
                    const uint64_t* arguments);
 };
+
+/* Whether this soname is one of TensorRT's, whose calls would all fail; stderr then says why. This
+ * is libcuda's ELF entry point, so that the audit module finds it. */
+#ifdef __cplusplus
+extern "C"
+#endif
+    bool
+    rgpu_is_unserved(const char* soname);
 
 #ifdef __cplusplus
 namespace rgpu::shim {

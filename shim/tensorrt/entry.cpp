@@ -3,6 +3,7 @@
 
 #include "shim/driver/entry.hpp"
 
+#include "proto/release.hpp"
 #include "proto/say.hpp"
 #include "proto/tensorrt/marshal.hpp"
 #include "proto/text.hpp"
@@ -107,6 +108,7 @@ void open(Exchange& exchange, const Product& product, Release release) {
   question.put(release);
   question.put(state.nudges);
   question.put(static_cast<std::uint8_t>(&product - kProducts.data()));
+  question.put<std::uint8_t>(exchange.call().shortcuts());
   Reader in = exchange.ask(question.bytes(), {}, room);
   const std::string_view table = as_text(in.take_sized());
   auto sent = std::make_unique<Described>(product, table, as_text(in.take_sized()));
@@ -182,6 +184,18 @@ Word call_function(const char* name, const char* stem, int major, int compiled_f
 }  // namespace tensorrt
 
 const rgpuTensorRtBridge kTensorRtBridge{tensorrt::call_function};
+
+extern "C" bool rgpu_is_unserved(const char* soname) {
+  constexpr std::string_view kSuffix = ".so.";
+  const std::size_t at = std::string_view(soname).find(kSuffix);
+  const trt::Product* product = trt::product_with(std::string_view(soname).substr(0, at));
+  if (product == nullptr || at == std::string_view::npos) return false;
+  std::string_view numbers = soname + at + kSuffix.size();
+  const int major = take_number(numbers).value_or(0);
+  if (major < product->first_major) return false;
+  const std::array<trt::Word, 3> none{};
+  return tensorrt::try_function("getInferLibVersion", *product, major, 0, none.data()) == 0;
+}
 
 const char* tensorrt_call_name(std::uint16_t origin) {
   const tensorrt::Described* all = tensorrt::described;

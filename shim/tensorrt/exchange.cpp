@@ -88,7 +88,12 @@ Reader Exchange::ask(Bytes question, const Order& order, Buffer& room) {
   round_trip(question, order, room);
   for (Message answer(state_);;) {
     Reader in(room.bytes());
-    const auto outcome = in.get<Outcome>();
+    auto outcome = in.get<Outcome>();
+    for (; outcome == Outcome::kHeld; outcome = in.get<Outcome>()) {
+      Reader notice(in.take_sized());
+      notice.get<Outcome>();
+      run_callback(notice, answer);
+    }
     if (outcome == Outcome::kDone) return in;
     if (outcome == Outcome::kRefused) {
       const auto severity = in.get<Severity>();

@@ -14,6 +14,8 @@ namespace {
 
 constexpr std::size_t kMaxPostponed = 1024;
 constexpr std::size_t kMaxDepth = 64;
+constexpr std::size_t kMaxHeld = 256 << 10;
+constexpr std::chrono::milliseconds kHoldTime{100};
 
 TensorRtCalls* the_calls;
 
@@ -41,6 +43,10 @@ struct TensorRtCalls::Invocation {
   std::optional<ServerEnd> end;
   std::optional<Fiber> fiber;
   Callback* raised = nullptr;
+
+  Request* request = nullptr;  // that it runs in now
+  std::chrono::steady_clock::time_point resumed;
+  Buffer held;
 };
 
 struct TensorRtCalls::LaneCalls {
@@ -64,8 +70,8 @@ TensorRtCalls::Quiet::Quiet() { ++lane().quiet; }
 TensorRtCalls::Quiet::~Quiet() { --lane().quiet; }
 
 TensorRtCalls::TensorRtCalls(Worker& worker, const Product& product, Release release,
-                             std::uint64_t ticket)
-    : worker_(worker), ticket_(ticket), library_(product, release) {
+                             std::uint64_t ticket, bool may_hold)
+    : worker_(worker), ticket_(ticket), may_hold_(may_hold), library_(product, release) {
   the_calls = this;
   set_handler(on_callback);
   plugins_.load();
@@ -127,8 +133,12 @@ void TensorRtCalls::proceed(Request& request, std::unique_ptr<Invocation> invoca
   request.settles();
   for (;;) {
     lane().running = invocation.get();
+    invocation->request = &request;
+    invocation->resumed = std::chrono::steady_clock::now();
     const bool has_ended = invocation->fiber->resume();
     lane().running = nullptr;
+    reply.append(invocation->held.bytes());
+    invocation->held.clear();
     if (has_ended) break;
     Callback* callback = invocation->raised;
     if (announce(request, *callback, Outcome::kCallback, reply)) {
@@ -144,18 +154,19 @@ void TensorRtCalls::proceed(Request& request, std::unique_ptr<Invocation> invoca
 // If its arguments cannot cross, the callback fails.
 bool TensorRtCalls::announce(Request& request, Callback& callback, Outcome outcome, Buffer& reply) {
   ServerEnd& end = callback.end;
+  Buffer out;
   try {
     const Quiet quiet;
-    reply.put(outcome);
-    reply.put(static_cast<std::uint16_t>(end.plan().method.number));
-    reply.put(static_cast<std::uint16_t>(end.subject()->type->number));
-    reply.put(end.subject()->name);
+    out.put(outcome);
+    out.put(static_cast<std::uint16_t>(end.plan().method.number));
+    out.put(static_cast<std::uint16_t>(end.subject()->type->number));
+    out.put(end.subject()->name);
     end.serve_in(request);
-    end.put_arguments(reply);
+    end.put_arguments(out);
+    reply.append(out.bytes());
     return true;
   } catch (const Refusal& refusal) {
     log::warn(end.plan().title, " failed: ", refusal.what());
-    reply.clear();
     return false;
   }
 }
@@ -216,6 +227,7 @@ void TensorRtCalls::call_back(const Plan& plan, Frame& frame) {
 
   Callback callback{ServerEnd({library_, objects_, subject}, plan, frame)};
   if (Invocation* invocation = own.running) {
+    if (hold(*invocation, callback)) return;
     invocation->raised = &callback;
     invocation->fiber->pause();
   } else if (own.deferred != nullptr && plan.has(kLater)) {
@@ -223,6 +235,23 @@ void TensorRtCalls::call_back(const Plan& plan, Frame& frame) {
   } else {
     hand_over(callback);
   }
+}
+
+// A build logs thousands of verbose messages, and TensorRT takes nothing back from a logger. So
+// they wait for the call's next reply, unless many are waiting or the last reply is some time ago.
+bool TensorRtCalls::hold(Invocation& invocation, Callback& callback) {
+  const Plan& plan = callback.end.plan();
+  if (!may_hold_ || plan.title != "ILogger::log" ||
+      callback.end.frame().get<Severity>(plan.parameters.at(0).place) != Severity::kVerbose ||
+      invocation.held.size() >= kMaxHeld ||
+      std::chrono::steady_clock::now() - invocation.resumed > kHoldTime) {
+    return false;
+  }
+  if (Buffer notice; announce(*invocation.request, callback, Outcome::kNotice, notice)) {
+    invocation.held.put(Outcome::kHeld);
+    invocation.held.put_sized(notice.bytes());
+  }
+  return true;
 }
 
 // The program has gone on, and may hold a lock that its logger needs. So the lane does not wait.

@@ -16,7 +16,7 @@ namespace rgpu::worker {
 class TensorRtCalls {
  public:
   TensorRtCalls(Worker& worker, const trt::Product& product, trt::Release release,
-                std::uint64_t ticket);
+                std::uint64_t ticket, bool may_hold);
 
   const TensorRtLibrary& library() const { return library_; }
   const StandingPlugins& plugins() const { return plugins_; }
@@ -41,6 +41,7 @@ class TensorRtCalls {
   static LaneCalls& lane();
   static void on_callback(std::size_t number, trt::Frame& frame);
   void call_back(const trt::Plan& plan, trt::Frame& frame);
+  bool hold(Invocation& invocation, Callback& callback);
   void postpone(Callback& callback);
   void hand_over(Callback& callback);
   bool announce(Request& request, Callback& callback, trt::Outcome outcome, Buffer& reply);
@@ -49,6 +50,7 @@ class TensorRtCalls {
 
   Worker& worker_;
   const std::uint64_t ticket_;
+  const bool may_hold_;
   TensorRtLibrary library_;
   StandingPlugins plugins_{library_};
   TensorRtObjects objects_{library_.interface()};

@@ -27,10 +27,11 @@ void open(Request& request, TensorRt& part, Reader in, Buffer& reply) {
   const auto ticket = in.get<std::uint64_t>();
   const auto product = in.get<std::uint8_t>();
   if (product >= kProducts.size()) throw ProtocolError("a TensorRT product is of no known kind");
+  const bool may_hold = in.get<std::uint8_t>() != 0;
   const std::lock_guard lock(part.opening);
   if (!part.owned) {
-    part.owned =
-        std::make_unique<TensorRtCalls>(request.worker(), kProducts[product], release, ticket);
+    part.owned = std::make_unique<TensorRtCalls>(request.worker(), kProducts[product], release,
+                                                 ticket, may_hold);
   }
   part.calls = part.owned.get();
   const TensorRtLibrary& library = part.owned->library();
