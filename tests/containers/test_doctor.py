@@ -138,9 +138,11 @@ def test_a_python_environment(doctor, server):
         (["libcudart.so.12.1.105", "libcudnn.so.8.9.2"], "cuDNN 8.9.2", "cuDNN 9"),
         (["libcudart.so.12.1.105", "libnvinfer.so.8.6.1"], "TensorRT 8.6.1", "TensorRT 10"),
         (["libnvinfer.so.10.3.0"], "TensorRT 10.3.0", "rgpud libraries add"),
+        (["libnvinfer_lean.so.11.1.0"], "lean TensorRT 11.1.0", "rgpud libraries add"),
+        (["libtensorrt_rtx.so.1.7.1"], "TensorRT-RTX 1.7.1", "rgpud libraries add"),
         (["libcudart.so.9.0.176", "libnvinfer.so.5.1.5"], "too old for rgpu CPU", "knows that GPU"),
     ],
-    ids=["cuda-11.8", "cudnn-8", "tensorrt-8", "tensorrt-missing", "too-old"],
+    ids=["cuda-11.8", "cudnn-8", "tensorrt-8", "tensorrt-missing", "lean", "rtx", "too-old"],
 )
 def test_an_image_that_cannot_be_served(doctor, server, tmp_path, files, cause, remedy):
     report = doctor(server, "--image", image_with(tmp_path, *files))

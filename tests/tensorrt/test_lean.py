@@ -129,6 +129,26 @@ def test_the_lean_runtime_is_served_from_its_wheel(lean, directly, tree, plain, 
 
 
 @one_release
+def test_a_c_program_gets_the_release_on_its_search_path(lean, plain, serve, tmp_path):
+    library = lean.libraries / "libnvinfer_lean.so.10"
+    source = """#include <stdio.h>
+        int getInferLibVersion(void);
+        void* createLeanRuntime(void);
+        int main(void) { printf("%d %d", getInferLibVersion(), createLeanRuntime() == NULL); }"""
+    compiler = ["cc", "-x", "c", "-", "-x", "none", library, "-o", tmp_path / "program"]
+    run(compiler, input=source, check=True)
+    words = [*plain.through(serve("--device", "cpu", "--library-path", lean.folder)), compiler[-1]]
+    newest = run(words)
+    assert newest.stdout == "101601 1"
+    assert newest.stderr == "rgpu: createLeanRuntime failed: it is not served\n"
+
+    (tmp_path / f"{library.name}.3.0").touch()
+    (tmp_path / library.name).symlink_to(f"{library.name}.3.0")
+    older = run(words, {"LD_LIBRARY_PATH": str(tmp_path)})
+    assert "needs lean TensorRT 10.3.0, and the server has 10.16.1" in older.stderr
+
+
+@one_release
 def test_the_full_runtime_does_not_stand_in_for_the_lean_one(lean, plain, trt_server):
     program = "import tensorrt_lean_bindings as trt; trt.Runtime(trt.Logger())"
     env = {"PYTHONPATH": str(lean.folder)}

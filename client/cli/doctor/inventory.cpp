@@ -19,9 +19,12 @@ struct Kind {
   std::string_view title;
 };
 
-constexpr std::array kKinds{
-    Kind{"libcudart", "cuda", "CUDA"}, Kind{"libcublas", "cublas", "cuBLAS"},
-    Kind{"libcudnn", "cudnn", "cuDNN"}, Kind{"libnvinfer", "tensorrt", "TensorRT"}};
+constexpr std::array kKinds{Kind{"libcudart", "cuda", "CUDA"},
+                            Kind{"libcublas", "cublas", "cuBLAS"},
+                            Kind{"libcudnn", "cudnn", "cuDNN"},
+                            Kind{"libnvinfer", "tensorrt", "TensorRT"},
+                            Kind{"libnvinfer_lean", "tensorrt", "lean TensorRT"},
+                            Kind{"libtensorrt_rtx", "tensorrt-rtx", "TensorRT-RTX"}};
 
 // In a container these are the host's.
 constexpr std::array kNotOfImage{"/dev",  "/home", "/media", "/mnt",
@@ -37,7 +40,7 @@ Version version_in(std::string_view numbers, const Kind& kind, const fs::path& p
   if (version[2] >= 0) return version;
   const fs::path folder = path.parent_path();
   const auto whole =
-      kind.family == "tensorrt"
+      kind.family.starts_with("tensorrt")
           ? version_of_package(version[0], folder.filename().native(),
                                names_in(folder.parent_path()))
           : version_of_toolkit_file(kind.family == "cuda" ? "cuda_runtime" : kind.family,
@@ -91,7 +94,9 @@ void Inventory::add_folder(const std::string& folder) {
     if (next->is_symlink(error)) continue;
     if (!next->is_directory(error)) {
       const std::string name = path.filename();
-      if (name.starts_with("libcu") || name.starts_with("libnvinfer")) files.push_back(path);
+      if (name.starts_with("libcu") || name.starts_with("libnvinfer") ||
+          name.starts_with("libtensorrt"))
+        files.push_back(path);
     } else if (path.filename() == "stubs" || path.native().ends_with("/lib/rgpu") ||
                (folder == "/" && std::ranges::count(kNotOfImage, path.native()) != 0) ||
                device_of(path) != own) {

@@ -96,6 +96,7 @@ class Judge {
   static bool is_replaced(const Component& component) {
     const int major = component.version[0];
     if (component.family == "cudnn") return major == 9;
+    if (component.family == "tensorrt-rtx") return major == 1;
     return component.family == "tensorrt" ? major == 10 || major == 11 : major == 12 || major == 13;
   }
 
@@ -119,6 +120,7 @@ class Judge {
 
   static const char* remedy_for(const Component& component) {
     if (component.family == "cudnn") return "Use cuDNN 9, or one for CUDA 11.1 or older";
+    if (component.family == "tensorrt-rtx") return "Use TensorRT-RTX 1";
     if (component.family == "tensorrt")
       return "Use TensorRT 10 or 11, or one for CUDA 11.1 or older";
     return client::kWorkingVersions;
@@ -127,7 +129,7 @@ class Judge {
   // The server can run a newer cuBLAS or cuDNN in an older one's place, but only the same TensorRT.
   void judge_forwarded(const Component& component) {
     const Version& wanted = component.version;
-    const bool is_exact = component.family == "tensorrt";
+    const bool is_exact = component.family.starts_with("tensorrt");
     auto has_it = [&](const Server& server) {
       return std::ranges::any_of(server.status.libraries(), [&](const control::Library& library) {
         std::string_view release = library.release();

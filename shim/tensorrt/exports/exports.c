@@ -63,6 +63,13 @@ void* getBuilderSafePluginRegistry(int capability) {
 bool setInternalLibraryPath(const char* path) { return call(__func__, 0, (Word)path, 0, 0) != 0; }
 
 #endif
+#ifdef WITH_DISPATCH
+
+/* The dispatch runtime's ways into the lean one. The bridge refuses them by name. */
+WITHOUT_ARGUMENTS(void*, createLeanRuntime)
+WITHOUT_ARGUMENTS(void*, getForwardCompatibilityHelper)
+
+#endif
 #ifdef WITH_PARSER
 
 void* createNvOnnxParser_INTERNAL(void* network, void* logger, int version) {
