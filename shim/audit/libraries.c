@@ -67,6 +67,7 @@ static const char* const kSystemFolders[] = {
 /* The loader calls under its own lock. */
 static char paths[COUNT(kReplacements)][kPathBytes];
 static bool is_loaded[COUNT(kReplacements)];
+static const struct link_map* first_asker[COUNT(kReplacements)];
 
 /* Of the loader's latest question, if the answer was one of rgpu's libraries. */
 static const struct Replacement* chosen;
@@ -102,13 +103,38 @@ static bool is_on_system_path(const char* name) {
   return false;
 }
 
-static bool replaces_file(const struct Replacement* row, const char* path, unsigned step) {
+/* The other major version of the runtime, if only that one is loaded. */
+static const struct Replacement* loaded_rival(const struct Replacement* row) {
+  if (!is_same(row->stem, "libcudart") || is_loaded[row - kReplacements]) return NULL;
+  for (size_t i = 0; i < COUNT(kReplacements); ++i) {
+    if (is_loaded[i] && is_same(kReplacements[i].stem, row->stem)) return &kReplacements[i];
+  }
+  return NULL;
+}
+
+/* A library that has both runtimes' names in it, and has opened one, is finding out which is
+ * installed. cudnn-frontend does so, and throws if both open. The one that it was given need not
+ * be on disk, so it must not get the second even if that is. */
+static bool is_probing(const struct link_map* asker, const struct Replacement* row,
+                       const struct Replacement* rival) {
+  struct ElfFile elf;
+  const char* path = asker->l_name[0] != '\0' ? asker->l_name : "/proc/self/exe";
+  if (first_asker[rival - kReplacements] != asker || open_library(&elf, path) != kOpened) {
+    return false;
+  }
+  const bool names_both = has_constant(&elf, row->version) && has_constant(&elf, rival->version);
+  close_file(elf.file);
+  return names_both;
+}
+
+static bool replaces_file(const struct Replacement* row, const char* path, unsigned step,
+                          bool must_be_on_disk) {
   const char* name = base_name(path);
   struct ElfFile elf;
   const enum Opened opened = open_library(&elf, path);
   if (opened == kNotLibrary) return false;
   if (opened == kMissing) {
-    return is_named(name, row) &&
+    return !must_be_on_disk && is_named(name, row) &&
            (step == LA_SER_ORIG || (step == LA_SER_DEFAULT && !is_on_system_path(name)));
   }
   char original[kNameBytes];
@@ -120,14 +146,15 @@ static bool replaces_file(const struct Replacement* row, const char* path, unsig
   return is_one;
 }
 
-static bool replaces(const struct Replacement* row, const char* name, unsigned step) {
+static bool replaces(const struct Replacement* row, const char* name, unsigned step,
+                     bool must_be_on_disk) {
   if (suffix_of(base_name(name), row) == NULL) return false;
   if (row->version == NULL) return true;
   /* No other release has this name. Chosen now, the file is loaded under its true path. */
   if (base_name(name) == name && step == LA_SER_ORIG) {
-    return row->when == kAlways && is_same(name, row->version);
+    return row->when == kAlways && !must_be_on_disk && is_same(name, row->version);
   }
-  return replaces_file(row, name, step);
+  return replaces_file(row, name, step, must_be_on_disk);
 }
 
 /* Whether `name` is among the libraries that `asker` is linked with, and not a dlopen's. */
@@ -158,7 +185,12 @@ const char* choose_file(const char* name, unsigned step, const struct link_map* 
   chosen = NULL;
   for (size_t i = 0; i < COUNT(kReplacements); ++i) {
     const struct Replacement* row = &kReplacements[i];
-    if (!replaces(row, name, step) || !file_exists(paths[i])) continue;
+    /* A program may try to open a runtime, but cannot do without one that it is linked with. */
+    const struct Replacement* rival = loaded_rival(row);
+    if (rival != NULL && is_linked_with(asker, name)) rival = NULL;
+    if (rival != NULL && is_same(name, row->version) && is_probing(asker, row, rival)) return NULL;
+    if (!replaces(row, name, step, rival != NULL) || !file_exists(paths[i])) continue;
+    if (!is_loaded[i]) first_asker[i] = is_linked_with(asker, name) ? NULL : asker;
     const bool would_abort = row->version != NULL && step == LA_SER_ORIG && is_loaded[i] &&
                              base_name(name) != name && is_linked_with(asker, name);
     if (would_abort) return name;

@@ -7,7 +7,8 @@
 /* `folder` is lib/rgpu/ of this installation, with the slash. */
 void find_replacements_in(const char* folder);
 
-/* The file to open at one step of the loader's search, `name` itself if it is not replaced. */
+/* The file to open at one step of the loader's search: `name` itself if it is not replaced, and
+ * null if the search is to fail. */
 const char* choose_file(const char* name, unsigned step, const struct link_map* asker);
 
 /* Whether this is rgpu's libcuda. */

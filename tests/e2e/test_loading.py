@@ -72,10 +72,46 @@ def test_the_file_decides_and_not_its_name(under, tmp_path, name, release, expec
 
 
 def test_a_runtime_that_is_not_on_disk(under):
-    names = ["libcudart.so.12", "/absent/libcudart.so.13", "libcudart.so.12.99", "libcudart.so"]
-    assert opened(under, *names)[:3] == ["12", "13", "12"]
+    names = ["libcudart.so.12", "/absent/libcudart.so.13", "libcudart.so.12.99"]
+    assert [opened(under, name) for name in names] == [["12"], ["13"], ["12"]]
     others = ["libcudart.so.1", "libcudart.so.120", "/absent/libcudart_static.so", "libcuda-x.so"]
     assert opened(under, *others) == ["missing"] * 4
+
+
+def test_a_second_runtime_opens_only_if_it_is_on_disk(under, tmp_path):
+    if "libcudart.so.12" in run(["/sbin/ldconfig", "-p"], check=True).stdout:
+        pytest.skip("this machine has the runtime of CUDA 12 installed")
+    names = ["libcudart.so.13", "libcudart.so.12", "/absent/libcudart.so.12", "libcudart.so.13"]
+    assert opened(under, *names, env={"LD_LIBRARY_PATH": ""}) == ["13", "missing", "missing", "13"]
+    others = ["libcudart.so.12", "/absent/libcudart.so.13", "/absent/libcudart.so"]
+    assert opened(under, *others) == ["12", "missing", "12"]
+
+    library = stand_in(tmp_path / "libcudart.so.12", 12)
+    assert opened(under, names[0], library) == ["13", "12"]
+    assert opened(under, *names[:2], env={"LD_LIBRARY_PATH": str(tmp_path)}) == ["13", "12"]
+
+
+def test_a_library_gets_the_runtime_that_it_is_linked_with_beside_another(under, tmp_path):
+    library = stand_in(tmp_path / "libcudart.so.12", 12)
+    extension = compile_to(tmp_path / "extension.so", ASKS, "-shared", library)
+    library.unlink()
+    assert opened(under, "libcudart.so.13", extension) == ["13", "12"]
+
+
+# As cudnn-frontend does, which throws if it finds both.
+PROBES = """
+void* dlopen(const char*, int);
+int count(void) { return !!dlopen("libcudart.so.12", 2) + !!dlopen("libcudart.so.13", 2); }
+"""
+
+
+@pytest.mark.parametrize("installed", [12, 13])
+def test_a_library_that_tries_both_runtimes_finds_one(under, tmp_path, installed):
+    stand_in(tmp_path / f"libcudart.so.{installed}", installed)
+    prober = compile_to(tmp_path / "prober.so", PROBES, "-shared")
+    script = f"import ctypes; print(ctypes.CDLL('{prober}').count())"
+    result = run([*under, sys.executable, "-c", script], {"LD_LIBRARY_PATH": str(tmp_path)})
+    assert (result.stdout, result.stderr) == ("1\n", "")
 
 
 def test_what_is_no_library_is_left_to_the_loader(under, tmp_path):
@@ -129,7 +165,7 @@ def test_an_installation_in_an_awkward_place(plain, server, tmp_path, place):
         shutil.copytree(plain.root / folder, tmp_path / place / folder, symlinks=True)
     for flags in ([], ["--no-audit"]):
         words = [tmp_path / place / "bin/rgpu", *plain.through(server, *flags)[1:]]
-        assert opened(words, "libcudart.so.12", "libcudart.so.13") == ["12", "13"]
+        assert [opened(words, f"libcudart.so.{major}") for major in (12, 13)] == [["12"], ["13"]]
 
 
 def environment_of(words, **own):
