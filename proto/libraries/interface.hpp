@@ -71,6 +71,7 @@ struct Function {
   std::uint8_t count;
   std::uint16_t first;
   std::array<std::uint16_t, 3> facts;  // expressions; 0 leaves the fact as it is
+  std::uint16_t waits;                 // an expression
 };
 
 struct Type {
@@ -79,10 +80,15 @@ struct Type {
   std::uint8_t also;
 };
 
-struct Status {
+struct Enumerator {
   int value;
   const char* name;
 };
+
+inline const char* name_among(std::span<const Enumerator> all, int value, const char* otherwise) {
+  const auto found = std::ranges::find(all, value, &Enumerator::value);
+  return found != all.end() ? found->name : otherwise;
+}
 
 // Why rgpu itself fails a call.
 enum class Failure : std::uint8_t { kBadArgument, kStaleContext, kRefused, kMissing, kFailed };
@@ -91,10 +97,7 @@ struct Library {
   int status_for(Failure failure) const { return failures.at(static_cast<std::size_t>(failure)); }
 
   const char* name_of(int status) const {
-    for (const Status& known : statuses) {
-      if (known.value == status) return known.name;
-    }
-    return "an unknown status";
+    return name_among(statuses, status, "an unknown status");
   }
 
   const char* title;
@@ -102,7 +105,8 @@ struct Library {
   const char* family;  // the package that it comes in
   const char* prefix;
   std::array<int, 5> failures;
-  std::span<const Status> statuses;
+  std::span<const Enumerator> statuses;
+  std::span<const Enumerator> attributes;
 };
 
 using Expression = std::int64_t (*)(const Values&);

@@ -14,10 +14,17 @@ inline constexpr std::size_t kMaxParameters = 40;
 inline constexpr int kType = 0, kMode = 1, kLength = 2;
 using Facts = std::array<std::int32_t, 3>;
 
-// What a pointer to the host leads to. The last two have a type's number added.
+// What a pointer to the host leads to. kScalars has their size added, and the last two a type's
+// number.
 inline constexpr int kPlain = 0, kDevice = 1, kAddresses = 2, kOperands = 3, kStream = 4;
-inline constexpr int kObjects = 0x100, kFound = 0x200;
+inline constexpr int kVectors = 5, kNumbers = 6, kRefused = 7;
+inline constexpr int kScalars = 0x80, kObjects = 0x100, kFound = 0x200;
 
+inline constexpr std::size_t kMaxScalarBytes = 16;
+inline std::int64_t form_of_scalars(std::int64_t bytes) { return kScalars + bytes; }
+
+inline bool holds_scalars(std::int64_t form) { return form >= kScalars && form < kObjects; }
+inline bool holds_lists(std::int64_t form) { return form == kVectors || holds_scalars(form); }
 inline bool holds_objects(std::int64_t form) { return form >= kObjects && form < kFound; }
 inline bool holds_addresses(std::int64_t form) { return form == kAddresses || form == kOperands; }
 

@@ -89,10 +89,16 @@ std::string describe(Bytes content, std::string_view what) {
 
 }  // namespace
 
-CUresult stage_content(Call& call, Bytes content, std::string_view what, Packing packing) {
+CUresult stage_uncached(Call& call, Bytes content, std::string_view what) {
   if (client::HostWork::in_function()) return CUDA_ERROR_NOT_PERMITTED;
   const Uncancellable uncancellable;
-  if (content.size() <= kSmallContent) return send(call, kStageImage, content, what);
+  return send(call, kStageImage, content, what);
+}
+
+CUresult stage_content(Call& call, Bytes content, std::string_view what, Packing packing) {
+  if (content.size() <= kSmallContent) return stage_uncached(call, content, what);
+  if (client::HostWork::in_function()) return CUDA_ERROR_NOT_PERMITTED;
+  const Uncancellable uncancellable;
 
   auto& cache = call.session().parts.get<ServersCache>();
   int found = 0;

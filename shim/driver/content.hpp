@@ -13,4 +13,7 @@ enum class Packing { kUnlikely, kLikely };
 CUresult stage_content(Call& call, Bytes content, std::string_view what,
                        Packing packing = Packing::kUnlikely);
 
+// The same for bytes that are of no use to the cache. They may have up to 2 GiB.
+CUresult stage_uncached(Call& call, Bytes content, std::string_view what);
+
 }  // namespace rgpu::shim

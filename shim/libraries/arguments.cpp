@@ -5,16 +5,11 @@
 #include "proto/text.hpp"
 #include "shim/driver/coherence.hpp"
 #include "shim/driver/readable.hpp"
+#include "shim/libraries/lists.hpp"
 
 namespace rgpu::shim::libraries {
 
 using namespace lib;
-
-namespace {
-
-constexpr std::size_t kMaxStructBytes = 1024;
-
-}  // namespace
 
 Arguments::Arguments(Call& call, State& state, const lib::Function& function,
                      const std::uint64_t* words)
@@ -43,6 +38,10 @@ Arguments::Arguments(Call& call, State& state, const lib::Function& function,
       is_pure_ = false;
     }
   }
+  // Long arrays would fill the client's memory if they were remembered.
+  must_wait_ = function.mode == Mode::kMake || function.mode == Mode::kWait ||
+               evaluate(function.waits, values_) != 0 || host_bytes_ > kMaxArrayBytes;
+  is_pure_ = is_pure_ && !must_wait_;
   for (std::size_t at = 0; at < parameters_.size(); ++at) expose_addresses(at);
 }
 
@@ -79,24 +78,19 @@ void Arguments::find_handle(std::size_t at) {
 
 // A stale name comes here too, and is no address.
 void Arguments::find_struct(std::size_t at) {
-  static constexpr std::array<std::byte, kMaxStructBytes> kZeros{};
   const Parameter& parameter = parameters_[at];
   const Bytes memory = bytes_at(as_handle<void*>(values_.words[at]), sizeof(Stamp));
   if (!is_readable(memory)) throw Failed{Failure::kBadArgument};
   arguments_[at].tag = Tag::kStruct;
   changes_struct_ = changes_struct_ || parameter.is_changed();
   if (parameter.role == Role::kStarted) {
-    const std::size_t size = size_of(parameter, values_);
-    if (size < sizeof(Stamp) || size > kZeros.size()) throw Failed{Failure::kBadArgument};
-    values_.blocks[at] = Bytes(kZeros).first(size);
+    if (size_of(parameter, values_) < sizeof(Stamp)) throw Failed{Failure::kBadArgument};
     return;
   }
   const auto stamp = Reader(memory).get<Stamp>();
-  const CallersStruct* found = stamp.mark == kMark ? state_.find_struct(stamp.index) : nullptr;
-  if (found == nullptr || found->type != parameter.type) throw Failed{Failure::kBadArgument};
+  if (stamp.mark != kMark || stamp.type != parameter.type) throw Failed{Failure::kBadArgument};
   arguments_[at].state = ~stamp.index;
-  values_.facts[at] = found->facts;
-  values_.blocks[at] = std::as_bytes(std::span(found->bytes));
+  values_.facts[at] = stamp.facts;
 }
 
 void Arguments::find_block(std::size_t at) {
@@ -107,8 +101,8 @@ void Arguments::find_block(std::size_t at) {
   if (address == 0 || argument.form == kDevice) return;
 
   const Bytes block = bytes_at(as_handle<void*>(address), size_of(parameter, values_));
-  if (block.size() > kMaxArrayBytes) {
-    reject(at, text("has over ", kMaxArrayBytes >> 10, " KiB, which is more than rgpu forwards. ",
+  if (block.size() > kMaxHostBytes - host_bytes_) {
+    reject(at, text("has over ", kMaxHostBytes >> 30, " GiB, which is more than rgpu forwards. ",
                     "Check the count, or split the call"));
   }
   const client::Range* range = call_.session().ranges.find(address);
@@ -122,6 +116,37 @@ void Arguments::find_block(std::size_t at) {
   }
   argument.tag = Tag::kBlock;
   values_.blocks[at] = block;
+  if (argument.form == kNumbers || argument.form == kRefused) {
+    check_setting(at);
+    argument.form = kPlain;
+  } else if (holds_lists(argument.form)) {
+    if (!pack_lists(block, argument.form, lists_)) {
+      reject(at, argument.form == kVectors
+                     ? "must point at a std::vector<std::vector<int64_t>> of less than 1 GiB"
+                     : "must hold the addresses of values on the host");
+    }
+    values_.blocks[at] = lists_.bytes();
+  }
+  host_bytes_ = std::min(host_bytes_ + values_.blocks[at].size(), kMaxHostBytes);
+}
+
+// For a setting that no rule knows. The library might follow an address in it on either side.
+void Arguments::check_setting(std::size_t at) const {
+  bool has_address = arguments_[at].form == kRefused;
+  Session& session = call_.session();
+  for (std::size_t index = 0; !has_address && index < words_in(values_.blocks[at]); ++index) {
+    const std::uint64_t word = word_at(values_.blocks[at], index);
+    has_address = session.addresses.is_device(word) || session.find<Object>(word) != nullptr ||
+                  is_readable(bytes_at(as_handle<void*>(word), 1));
+  }
+  if (!has_address) return;
+  const auto which = static_cast<int>(values_.words[function_.setting]);
+  const std::string number = text("attribute ", which);
+  throw Failed{
+      Failure::kRefused,
+      text(function_.name, " is not served for ",
+           name_among(lib::libraries()[function_.library].attributes, which, number.c_str()),
+           ": rgpu does not know what its pointer leads to. Do without it, or upgrade rgpu")};
 }
 
 // An address that cannot be exposed faults on the device, as one of other host memory does.

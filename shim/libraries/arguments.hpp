@@ -27,6 +27,9 @@ class Arguments {
   // Whether its results follow from what describe() and describe_changed() say.
   bool is_pure() const { return is_pure_; }
 
+  // Whether it may be neither deferred nor remembered, whatever the server has answered before.
+  bool must_wait() const { return must_wait_; }
+
   // Whether the worker must run it even if its results are known.
   bool has_effects() const;
 
@@ -53,10 +56,13 @@ class Arguments {
     Id state;
   };
 
-  // What a descriptor in the caller's memory holds.
+  // What a descriptor in the caller's memory holds. The caller may copy such a thing and never
+  // destroys it, so the worker keeps each state that one has had, under an index.
   struct Stamp {
     std::uint64_t mark;
-    std::size_t index;
+    std::uint64_t index;
+    std::uint32_t type;
+    lib::Facts facts;
   };
 
   static constexpr std::uint64_t kMark = 0x6373'6564'7570'6772;  // "rgpudesc"
@@ -67,6 +73,7 @@ class Arguments {
   void find_handle(std::size_t at);
   void find_struct(std::size_t at);
   void find_block(std::size_t at);
+  void check_setting(std::size_t at) const;
   void expose_addresses(std::size_t at);
   Object* find_element(Name name, int form) const;
   bool is_host_operand(std::uint64_t address) const;
@@ -90,9 +97,12 @@ class Arguments {
   std::span<const lib::Parameter> parameters_;
   lib::Values values_;
   std::array<Argument, lib::kMaxParameters> arguments_{};
+  Buffer lists_;  // no function has two blocks of that kind
+  std::size_t host_bytes_ = 0;
   std::optional<CUstream> stream_;
   Name created_ = 0;
   bool has_results_ = false;
+  bool must_wait_ = false;
   bool is_pure_ = false;
   bool is_exact_ = false;  // its results hold the addresses that it is given
   bool changes_struct_ = false;

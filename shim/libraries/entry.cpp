@@ -5,6 +5,7 @@
 #include "proto/say.hpp"
 #include "proto/text.hpp"
 #include "shim/libraries/forward.hpp"
+#include "shim/libraries/last_error.hpp"
 #include "shim/libraries/state.hpp"
 
 namespace rgpu::shim {
@@ -38,6 +39,13 @@ std::uint64_t serve(const Request& request, std::uint16_t origin) {
   return forward(call, request);
 }
 
+// For a failure that needs no line on stderr, or has had one.
+const char* cause_of(Failure why) {
+  if (why == Failure::kMissing) return "there is no connection to a server";
+  if (why == Failure::kFailed) return "the call to the server failed; stderr says why";
+  return "a handle or a descriptor is not a live one of the right type";
+}
+
 // Only a status's name is a text, and a program that asks for one is reporting an error already.
 std::uint64_t fail(const Request& request, Failure why) {
   const lib::Library& library = request.library();
@@ -50,15 +58,22 @@ std::uint64_t call_function(const rgpuLibraryFile* file, unsigned index,
                             const std::uint64_t* words) {
   const Request request{*file, functions()[index], words};
   const auto origin = static_cast<std::uint16_t>(kFirstOrigin + index);
+  std::uint64_t result = 0;
   try {
-    return serve(request, origin);
+    result = serve(request, origin);
+    if (result != 0 && request.function.result == Result::kStatus) note_failure(request, {});
   } catch (const Failed& failed) {
     if (!failed.message.empty()) say_once(failed.message);
-    return fail(request, failed.why);
+    note_failure(request,
+                 failed.message.empty() ? std::string_view(cause_of(failed.why)) : failed.message);
+    result = fail(request, failed.why);
   } catch (const std::exception& error) {
     report(origin, error);
-    return fail(request, Failure::kFailed);
+    note_failure(request, error.what());
+    result = fail(request, Failure::kFailed);
   }
+  tell_last_error(request);
+  return result;
 }
 
 }  // namespace

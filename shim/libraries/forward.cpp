@@ -7,6 +7,7 @@
 #include "proto/text.hpp"
 #include "shim/driver/coherence.hpp"
 #include "shim/driver/command.hpp"
+#include "shim/driver/content.hpp"
 #include "shim/driver/primary_context.hpp"
 #include "shim/libraries/arguments.hpp"
 
@@ -16,6 +17,7 @@ namespace {
 using namespace lib;
 
 constexpr std::uint16_t kLibraryCall = 751;  // as in proto/tables/driver/libraries.txt
+constexpr std::uint16_t kFetchCall = 115;    // as in kernels.txt there
 
 // A library's strings last as long as the process, and so do these: no session is destroyed.
 struct Texts : Part {
@@ -28,6 +30,22 @@ std::uint64_t take_result(Call& call, const lib::Function& function, Reader& ans
   return name_of(texts.emplace(as_text(answer.take_sized())).first->c_str());
 }
 
+// The program did not ask for these calls, so they leave an earlier call's failure to its next
+// wait.
+void fetch_long_reply(Call& call, Buffer& reply) {
+  const auto size = Reader(reply.bytes().subspan(sizeof(Outcome))).get<std::uint64_t>();
+  for (reply.clear(); reply.size() < size;) {
+    Command command(call, kFetchCall, After::kNone);
+    command.leaves_failures();
+    command.value(reply.size());
+    check(command.wait());
+    rgpuBytes piece{};
+    command.take_bytes(&piece);
+    if (piece.size == 0) throw ProtocolError("a library's reply is shorter than was announced");
+    reply.append(bytes_at(piece.data, piece.size));
+  }
+}
+
 // Empty if the call was deferred. Otherwise its answer, which lasts until the thread's next call.
 std::optional<Bytes> send(Call& call, const Request& request, Arguments& arguments,
                           bool may_defer) {
@@ -35,7 +53,12 @@ std::optional<Bytes> send(Call& call, const Request& request, Arguments& argumen
   Buffer& question = call.thread().parameters;
   question.clear();
   question.put(Question{function.number, static_cast<std::uint32_t>(request.file.major)});
-  const bool follows_all = arguments.put(question) || function.mode == Mode::kWait;
+  const bool follows_all =
+      arguments.put(question) || (arguments.must_wait() && function.mode != Mode::kMake);
+  if (question.size() > kMaxArrayBytes) {
+    check(stage_uncached(call, question.bytes(), "a library's arguments"));
+    question.clear();
+  }
 
   Command command(call, kLibraryCall, follows_all ? After::kAll : After::kNone);
   command.declines();
@@ -52,7 +75,7 @@ std::optional<Bytes> send(Call& call, const Request& request, Arguments& argumen
     check(command.defer());
     return std::nullopt;
   }
-  if (function.mode != Mode::kMake && function.mode != Mode::kWait && !arguments.has_results())
+  if (!arguments.must_wait() && !arguments.has_results())
     command.explain(may_defer ? client::Why::kUnsure : client::Why::kFirstTime);
   const CUresult result = command.wait();
   if (result == CUDA_ERROR_NOT_SUPPORTED) {
@@ -65,6 +88,7 @@ std::optional<Bytes> send(Call& call, const Request& request, Arguments& argumen
   command.take_out(&bound_device);
   question.clear();
   question.append(bytes_at(reply.data, reply.size));
+  if (Reader(question.bytes()).get<Outcome>() == Outcome::kLong) fetch_long_reply(call, question);
   if (bound_device >= 0) adopt_primary_context(call, bound_device);
 
   Reader in(question.bytes());
@@ -95,7 +119,7 @@ std::uint64_t forward(Call& call, const Request& request) {
   const Id id = known->id;
   if (arguments.describe_changed(state.key)) known = state.know(state.key.bytes());
 
-  const bool is_known = call.shortcuts() && known->answer;
+  const bool is_known = call.shortcuts() && known->answer && !arguments.must_wait();
   const std::optional<Bytes> reply = is_known && !arguments.has_effects()
                                          ? std::nullopt
                                          : send(call, request, arguments, is_known);
@@ -106,8 +130,8 @@ std::uint64_t forward(Call& call, const Request& request) {
     if (reply) arguments.take_blocks(answer);
     return result;
   }
-  const bool always_waits = function.mode == Mode::kMake || function.mode == Mode::kWait;
-  if (!known->answer && !always_waits && (arguments.is_pure() || !arguments.has_results())) {
+  if (!known->answer && !arguments.must_wait() &&
+      (arguments.is_pure() || !arguments.has_results())) {
     known->answer = as_text(*reply);
   }
   arguments.take_results(answer, id);

@@ -78,8 +78,7 @@ bool Arguments::put(Buffer& question) {
     } else if (argument.tag == Tag::kBlock) {
       put_block(question, at);
     } else if (argument.tag == Tag::kStruct) {
-      question.put(values_.facts[at]);
-      question.put_sized(values_.blocks[at]);
+      question.put(~argument.state);
     }
   }
   for (std::size_t at = 0; at < parameters_.size(); ++at) put_operands(question, at);

@@ -30,9 +30,8 @@ void Arguments::take_block(Bytes result, std::size_t at) {
 }
 
 void Arguments::take_struct(Bytes result, std::size_t at) {
-  const Facts facts = facts_after(function_, values_, values_.facts[at]);
-  const Stamp stamp{kMark,
-                    state_.keep({parameters_[at].type, facts, std::string(as_text(result))})};
+  const Stamp stamp{kMark, word_at(result, 0), parameters_[at].type,
+                    facts_after(function_, values_, values_.facts[at])};
   std::memcpy(as_handle<void*>(values_.words[at]), &stamp, sizeof stamp);
 }
 
@@ -54,10 +53,11 @@ void Arguments::take_new(std::size_t at, Id id) {
 
 void Arguments::take_blocks(Reader results) {
   for (std::size_t at = 0; at < parameters_.size(); ++at) {
-    const std::size_t size = values_.blocks[at].size();
-    if (arguments_[at].tag == Tag::kStruct && parameters_[at].is_changed()) results.take(size);
+    if (arguments_[at].tag == Tag::kStruct && parameters_[at].is_changed()) {
+      results.take(sizeof Stamp::index);
+    }
     if (arguments_[at].tag == Tag::kBlock && parameters_[at].is_written()) {
-      take_block(results.take(size), at);
+      take_block(results.take(values_.blocks[at].size()), at);
     }
   }
 }
@@ -73,7 +73,7 @@ void Arguments::take_results(Reader results, Id id) {
       take_block(results.take(block.size()), at);
       if (holds_objects(argument.form)) take_filled(at, id);
     } else if (argument.tag == Tag::kStruct && parameter.is_changed()) {
-      take_struct(results.take(block.size()), at);
+      take_struct(results.take(sizeof Stamp::index), at);
     } else if (argument.form == kOperands && changed != nullptr) {
       changed->operands.clear();
       for (std::uint32_t index = 0; index < words_in(block); ++index) {

@@ -19,15 +19,4 @@ void State::change(Object& object, Setting setting) {
   object.state = know(settings_.bytes())->id;
 }
 
-std::size_t State::keep(const CallersStruct& state) {
-  settings_.clear();
-  settings_.put(state.type);
-  settings_.put(state.facts);
-  settings_.append(std::as_bytes(std::span(state.bytes)));
-  const auto [place, is_new] =
-      struct_indices_.try_emplace(std::string(as_text(settings_.bytes())), structs_.size());
-  if (is_new) structs_.push_back(state);
-  return place->second;
-}
-
 }  // namespace rgpu::shim::libraries

@@ -1,7 +1,6 @@
 // What a session has learnt of the libraries' calls. Under the connection's lock.
 #pragma once
 
-#include <deque>
 #include <optional>
 #include <string>
 #include <unordered_map>
@@ -16,14 +15,6 @@ struct Known {
   std::optional<std::string> answer;  // once the server has accepted the call that this is
 };
 
-// One state of a descriptor that lives in the caller's memory. The caller may copy such a thing and
-// never destroys it, so what it holds is only the index of one of these.
-struct CallersStruct {
-  std::uint8_t type;
-  lib::Facts facts;
-  std::string bytes;  // as the server's library has made them
-};
-
 class State : public Part {
  public:
   // The same bytes give the same entry, until forget(). No id is ever given to other bytes.
@@ -32,11 +23,6 @@ class State : public Part {
 
   Id unique_id() { return ++last_id_; }
   void change(Object& object, Setting setting);
-
-  std::size_t keep(const CallersStruct& state);
-  const CallersStruct* find_struct(std::size_t index) const {
-    return index < structs_.size() ? &structs_[index] : nullptr;
-  }
 
   // cuFFT's handles are ints.
   std::unordered_map<int, Name> numbered;
@@ -57,8 +43,6 @@ class State : public Part {
   std::unordered_map<std::string, std::shared_ptr<Known>, Hash, std::equal_to<>> known_;
   Id last_id_ = 0;
   Buffer settings_;
-  std::deque<CallersStruct> structs_;
-  std::unordered_map<std::string, std::size_t, Hash, std::equal_to<>> struct_indices_;
 };
 
 }  // namespace rgpu::shim::libraries

@@ -4,12 +4,14 @@ import pytest
 from generator.libraries import model, table
 from generator.libraries.__main__ import Interface
 from generator.table import TableError
+from libraries import api
 
 HEADER = """
 typedef enum { TOY_SUCCESS, TOY_BAD } toyStatus;
 typedef struct toyContext *toyHandle;
 extern "C" toyStatus toyCreate(toyHandle *handle);
 extern "C" toyStatus toyScale(toyHandle handle, int n, const void *alpha, float *x);
+extern "C" toyStatus toyGetScaled(toyHandle handle, float **x);
 """
 START = """
 library 0 Toy toy toy
@@ -18,6 +20,7 @@ headers toy.h
 statuses toyStatus BAD BAD BAD BAD BAD
 contexts toyHandle
 Create make handle=new
+Get.* ask *=out
 """
 
 
@@ -31,7 +34,9 @@ def describe(tmp_path):
 
 
 def test_a_later_word_replaces_an_earlier_one(describe):
-    interface = describe("define TWICE(a) 2*a\nScale wait *=device\nScale run alpha=in(TWICE(n))")
+    interface = describe(
+        "define TWICE(a) 2*a\nScale wait alpha|x=device\nScale run alpha=in(TWICE(n))"
+    )
     scale = interface.rows[1].function
     assert (scale.mode, [one.role for one in scale.parameters]) == (
         "run",
@@ -43,18 +48,38 @@ def test_a_later_word_replaces_an_earlier_one(describe):
 @pytest.mark.parametrize(
     ("rules", "complaint"),
     [
-        ("", "toyScale: no rule gives it a mode"),
-        ("Scale run x=device", "no rule gives alpha a role"),
-        ("Scale run *=in", "alpha needs a size"),
-        ("Scale run *=device y=in", "toy.txt:8: y=in applies to nothing"),
-        ("Scale run *=device n=in", "n=in applies to nothing"),
+        ("Scale alpha|x=device", "toyScale: no rule gives it a mode"),
+        ("Scale run *=device", "does not spell the parameters' names"),
+        ("Scale run a.*|x=device", "does not spell the parameters' names"),
+        ("Scale run alpha|x=in", "alpha needs a size"),
+        ("Scale run alpha|x=device y=in", "toy.txt:9: y=in applies to nothing"),
+        ("Scale run alpha|x=device n=in", "n=in applies to nothing"),
         ("Absent refuse it is gone", "the rule applies to nothing"),
         ("Scale run *=elsewhere", "there is no role elsewhere"),
-        ("Scale run *=in(m)", "toyScale has no parameter m"),
+        ("Scale run alpha|x=in(m)", "toyScale has no parameter m"),
         ("Scale run *=in(n", "a bracket is not closed"),
-        ("Scale run *=new", "does not point at a handle"),
+        ("Scale run alpha|x=new", "does not point at a handle"),
     ],
 )
 def test_a_bad_table_stops_the_build(describe, rules, complaint):
     with pytest.raises(TableError, match=complaint):
         describe(rules)
+
+
+@pytest.mark.parametrize(
+    ("rules", "function", "pointer"),
+    [
+        ("Scale run", 1, "alpha"),
+        ("Scale run alpha=in(4)", 1, "x"),
+        ("Scale ask *=out", 1, "alpha"),
+        ("Scale run alpha|x=device", 2, "x"),
+    ],
+)
+def test_a_pointer_that_no_rule_covers_refuses_its_function(describe, rules, function, pointer):
+    refused = describe(rules).rows[function].function
+    assert (refused.refusal, refused.parameters) == (model.UNCOVERED.format(name=pointer), [])
+
+
+def test_the_tables_cover_every_pointer_of_the_headers():
+    start = model.UNCOVERED.partition("`")[0]
+    assert [f["name"] for f in api.functions().values() if f["refusal"].startswith(start)] == []

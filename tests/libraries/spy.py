@@ -14,8 +14,8 @@ ROOM = 1024
 
 class Argument(ctypes.Structure):
     _fields_ = (
-        ("word", c_uint64),
-        *((name, c_uint32) for name in ("reads", "writes", "follows", "unused")),
+        *((name, c_uint64) for name in ("word", "skips")),
+        *((name, c_uint32) for name in ("reads", "writes", "follows", "vectors")),
         *((name, c_uint8 * ROOM) for name in ("seen", "answer")),
     )
 
@@ -48,10 +48,12 @@ class Spy:
         self.on_server = {}  # for each handle, the library's
         self._handles = itertools.count(0x1000, 8)
 
-    def call(self, name, /, *, reads=(), answers=(), follows=(), gives=0, **given):
+    def call(
+        self, name, /, *, reads=(), answers=(), follows=(), skips=(), vectors=(), gives=0, **given
+    ):
         """Calls a function and waits for the server. What is not given is 0, or a new handle.
 
-        `reads`, `answers` and `follows` say by parameter what the library does with its memory.
+        The arguments before `gives` say by parameter what the library does with its memory.
         """
         described = api.functions()[name]
         parameters = described["parameters"]
@@ -69,6 +71,7 @@ class Spy:
             answer = dict(answers).get(parameter, b"")
             argument.reads, argument.writes = dict(reads).get(parameter, 0), len(answer)
             argument.follows = dict(follows).get(parameter, 0)
+            argument.skips, argument.vectors = dict(skips).get(parameter, 0), parameter in vectors
             ctypes.memmove(argument.answer, answer, len(answer))
         before = script.calls
         major = self.major if self.major in described["sonames"] else None

@@ -2,7 +2,10 @@
 
 import ctypes
 import mmap
+import random
 import struct
+
+import pytest
 
 from . import api
 from .spy import Spy, block, pattern
@@ -94,6 +97,47 @@ def test_a_descriptor_in_the_callers_memory_can_be_changed_and_copied(spied, mod
     assert spied(own_a_descriptor, env=mode).value == INVALID_VALUE
 
 
+def pass_long_arrays(size):
+    """The library looks at the last bytes, in both directions."""
+    spy = Spy()
+    given = attribute("EXECUTION_PLAN_JSON_REPRESENTATION", "CHAR")
+    given["descriptor"] = spy.make("cudnnBackendDescriptor_t")
+    given["skips"] = {"arrayOfElements": size - 100}
+    for seed in (1, 2):
+        contents = random.Random(seed).randbytes(size)
+        array = given["arrayOfElements"] = block(contents + b"after")
+        spy.do(
+            "cudnnBackendSetAttribute", elementCount=size, reads={"arrayOfElements": 100}, **given
+        )
+        assert spy.seen("arrayOfElements") == contents[-100:]
+        answers = {"arrayOfElements": pattern(seed, 100)}
+        spy.do("cudnnBackendGetAttribute", requestedElementCount=size, answers=answers, **given)
+        assert array.raw == contents[:-100] + pattern(seed, 100) + b"after"
+    return True
+
+
+@pytest.mark.parametrize("link", ["tcp", "shm"])
+@pytest.mark.parametrize("size", [256 << 10, (512 << 10) - 5, (5 << 20) + 3])
+def test_a_long_array_crosses_both_ways(spied, mode, link, size):
+    outcome = spied(pass_long_arrays, size, env=mode, link=link)
+    assert (outcome.value, outcome.stderr) == (True, "")
+
+
+def pass_many_arrays():
+    """Each fits into one command, and together they do not."""
+    spy = Spy()
+    count = 50_000
+    names = [f"{name}_array" for name in ("m", "n", "k", "lda", "ldb", "ldc")]
+    arrays = {name: api.ints(*[0] * (count - 1), at + 1) for at, name in enumerate(names)}
+    last = {"reads": dict.fromkeys(names, 4), "skips": dict.fromkeys(names, 4 * (count - 1))}
+    spy.do("cublasSgemmGroupedBatched", group_count=count, **last, **arrays)
+    return [spy.seen(name)[0] for name in names]
+
+
+def test_many_arrays_cross_in_one_call(spied, mode):
+    assert spied(pass_many_arrays, env=mode).value == [1, 2, 3, 4, 5, 6]
+
+
 def give_a_host_workspace(size):
     spy = Spy()
     mine = mmap.mmap(-1, 1 << 24)
@@ -144,7 +188,7 @@ def use_bad_pointers():
     ctypes.CDLL(None).mprotect(ctypes.c_void_p(end), mmap.PAGESIZE, 0)
     return [
         spy.call("cublasSgemm_v2", alpha=spy.memory),
-        spy.call("cublasSgemmGroupedBatched", group_count=1 << 20, m_array=end - 8),
+        spy.call("cublasSgemmGroupedBatched", group_count=1 << 29, m_array=end - 8),
         spy.call("cublasSgemmGroupedBatched", group_count=3, n_array=end - 8),
         spy.call("cublasSgemmGroupedBatched", group_count=2, n_array=end - 8),
     ]
@@ -156,7 +200,7 @@ def test_a_bad_pointer_gets_a_status_and_a_cause(spied):
     assert outcome.stderr.splitlines() == [
         "rgpu: argument 7 of cublasSgemm_v2 is in device memory, and must be on the host. "
         "Check the pointer mode",
-        "rgpu: argument 4 of cublasSgemmGroupedBatched has over 256 KiB, which is more than rgpu "
+        "rgpu: argument 4 of cublasSgemmGroupedBatched has over 1 GiB, which is more than rgpu "
         "forwards. Check the count, or split the call",
         "rgpu: argument 5 of cublasSgemmGroupedBatched is shorter than the other arguments say. "
         "Check its count",

@@ -1,6 +1,7 @@
 """What NVIDIA's libraries answer without a GPU: directly, and as a server's through rgpu."""
 
 import ctypes
+from pathlib import Path
 
 import pytest
 from support.tree import run
@@ -198,3 +199,17 @@ def test_each_function_that_both_have_has_the_same_symbol_version(plain, genuine
     theirs, ours = exports(genuine(newest(file))), exports(plain.root / "lib/rgpu/libraries")
     shared = theirs.keys() & ours.keys()
     assert len(shared) > 25 and all(theirs[name] == ours[name] for name in shared)
+
+
+def test_cudnn_takes_overridden_shapes_as_it_does_directly(plain, genuine, mode, tmp_path):
+    folder, program = genuine("libcudnn.so.9"), tmp_path / "program"
+    includes = [f"-I{path}" for path in (api.BUILD / "library-headers/13", folder / "../include")]
+    source = Path(__file__).with_name("override_shapes.cpp")
+    run(["c++", "-o", program, source, *includes, folder / "libcudnn.so.9"], check=True)
+    env = {"LD_LIBRARY_PATH": str(folder)}
+    native = run([program], env, check=True).stdout
+    with plain.serve("--device", "cpu", "--library-path", folder, env=env) as server:
+        ours = run([*plain.through(server), program], env | mode)
+    assert (ours.returncode, ours.stdout, ours.stderr) == (0, native, "")
+    statuses = [line.split()[:5] for line in native.splitlines()]
+    assert statuses == [["0"] * 5] * 2 + [["0"] * 4 + ["2000"]] * 2

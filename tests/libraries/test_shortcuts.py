@@ -162,3 +162,83 @@ def take_results():
 
 def test_a_computed_result_is_never_remembered(spied):
     assert spied(take_results).value == [1.5, 2.5, 3.5]
+
+
+def ask_thrice(spy, function, result, **given):
+    """The library's answer is another each time."""
+    answer, seen = ctypes.c_uint64(), []
+    for value in (1, 2, 3):
+        spy.do(function, answers={result: bytes([value, 0, 0, 0])}, **{result: answer}, **given)
+        seen.append(answer.value)
+    return seen
+
+
+def ask_for_attribute(name):
+    spy = Spy()
+    given = {"descriptor": spy.make("cudnnBackendDescriptor_t"), "attributeName": api.named(name)}
+    return ask_thrice(spy, "cudnnBackendGetAttribute", "elementCount", **given)
+
+
+@pytest.mark.parametrize(
+    ("name", "answers"),
+    [
+        ("CUDNN_ATTR_KERNEL_CACHE_JSON_REPRESENTATION", [1, 2, 3]),
+        ("CUDNN_ATTR_KERNEL_CACHE_IS_ENGINECFG_KERNEL_CACHED", [1, 2, 3]),
+        (2403, [1, 2, 3]),  # the cache's revision, from cuDNN 9.27 on
+        ("CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION", [1, 2, 3]),
+        ("CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE", [1, 1, 1]),
+    ],
+)
+def test_what_another_call_may_change_is_never_remembered(spied, name, answers):
+    assert spied(ask_for_attribute, name).value == answers
+
+
+def ask_past_the_key():
+    spy = Spy()
+    operation, layout = spy.make("cublasLtMatmulDesc_t"), spy.make("cublasLtMatrixLayout_t")
+    given = dict.fromkeys(("Adesc", "Bdesc", "Cdesc", "Ddesc"), layout)
+    given |= {"lightHandle": spy.make("cublasLtHandle_t"), "operationDesc": operation}
+    given["preference"] = spy.make("cublasLtMatmulPreference_t")
+    seen = [ask_thrice(spy, "cublasLtMatmulAlgoGetHeuristic", "returnAlgoCount", **given)]
+    spy.do(
+        "cublasLtMatmulDescSetAttribute",
+        matmulDesc=operation,
+        attr=api.constant("CUBLASLT_MATMUL_DESC_EMULATION_DESCRIPTOR"),
+        buf=api.words(spy.make("cublasLtEmulationDesc_t")),
+        sizeInBytes=8,
+    )
+    seen.append(ask_thrice(spy, "cublasLtMatmulAlgoGetHeuristic", "returnAlgoCount", **given))
+    return [*seen, ask_thrice(spy, "cudnnGetDropoutDescriptor", "seed")]
+
+
+def test_nor_is_what_depends_on_a_seed_or_a_linked_descriptor(spied):
+    assert spied(ask_past_the_key).value == [[1, 1, 1], [1, 2, 3], [1, 2, 3]]
+
+
+def solve_twice():
+    """Gives the functions whose second status, which is a failure, comes at the call itself."""
+    spy = Spy()
+    objects, waited = {}, []
+    for name, function in api.functions().items():
+        if not name.startswith("cusolverDn") or function["mode"] != "run":
+            continue
+        handles = [one for one in function["parameters"] if one["role"] == "object"]
+        for one in handles:
+            objects[one["handle"]] = objects.get(one["handle"]) or spy.make(one["handle"])
+        given = {one["name"]: objects[one["handle"]] for one in handles}
+        spy.do(name, **given)
+        if spy.call(name, gives=6, **given) == 6:
+            waited.append(name)
+    return waited
+
+
+def test_a_status_that_depends_on_the_matrix_comes_at_its_call(spied):
+    waited = set(spied(solve_twice).value)
+    routines = ("syev", "heev", "sygv", "hegv", "geev", "gesvd")
+    spectral = {
+        name
+        for name, function in api.functions().items()
+        if function["mode"] == "run" and any(routine in name.lower() for routine in routines)
+    }
+    assert waited == spectral
+    assert {"cusolverDnXsyevd", "cusolverDnXgeev", "cusolverDnSgesvdjBatched"} < waited

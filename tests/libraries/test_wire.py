@@ -1,12 +1,13 @@
-"""A library's calls as a client of wire version 1 writes them. No later server may refuse these."""
+"""A library's calls as a client writes them."""
 
+import contextlib
 import struct
 import zlib
 
 import pytest
 from support import wire
 
-OPEN, CALL, CUBLAS, NOT_SUPPORTED = 750, 751, 0, 801
+OPEN, CALL, CUBLAS, CUBLAS_LT, NOT_SUPPORTED = 750, 751, 0, 1, 801
 DONE, REFUSED = 0, 1
 HANDLE = 7 << 32 | 5
 
@@ -23,11 +24,15 @@ def block(contents):
     return b"\2" + wire.sized(contents)
 
 
-@pytest.fixture
-def ask(server):
+def owned(index):
+    return struct.pack("<BQ", 3, index)
+
+
+@contextlib.contextmanager
+def asking(server, library, minor):
     with wire.Client(server) as client:
         context = client.open_context()
-        opening = struct.pack("<4i", CUBLAS, 12, 4, 0) + wire.sized(b"")
+        opening = struct.pack("<4i", library, 12, minor, 0) + wire.sized(b"")
         assert client.call(OPEN, opening, context)[:2] == (0, wire.sized(b""))
 
         def call(function, *arguments, major=12):
@@ -37,6 +42,12 @@ def ask(server):
             result, outputs, _ = client.call(CALL, wire.sized(question) + b"\1", context)
             return result or outputs[4:-4]
 
+        yield call
+
+
+@pytest.fixture
+def ask(server):
+    with asking(server, CUBLAS, 4) as call:
         yield call
 
 
@@ -60,6 +71,29 @@ def test_no_word_becomes_a_handle_or_a_pointer(ask):
     for arguments in [(word(4096), block(bytes(4))), (name(HANDLE), word(4096))]:
         reply = ask("cublasGetSmCountTarget", *arguments)
         assert reply[0] == REFUSED and b"differ about its argument" in reply
+
+
+def test_the_worker_knows_a_structs_pointer_mode_itself(serve, spy_folder):
+    folder = spy_folder("lt", "libcublasLt.so.12.1.0", "libcublas.so.12.1.0")
+    with asking(serve("--device", "cpu", "--library-path", folder), CUBLAS_LT, 1) as ask:
+
+        def index_after(function, *arguments):
+            reply = ask(f"cublasLtMatmulDesc{function}", *arguments)
+            assert reply.startswith(done(0))
+            return int.from_bytes(reply[-8:], "little")
+
+        def multiply(index, layout=None):
+            """With an address for alpha, which the library follows unless it is the device's."""
+            operands = [word(4096), word(0), layout or word(0), *[word(0)] * 11]
+            return ask("cublasLtMatmul", word(0), owned(index), *operands)
+
+        on_host = index_after("Init_internal", owned(0), word(256), word(68), word(0))
+        mode = (word(2), block(struct.pack("i", 1)), word(4))
+        on_device = index_after("SetAttribute", owned(on_host), *mode)
+        assert multiply(on_device) == done(0)
+        assert b"differ about its argument 3" in multiply(on_host)
+        bad_argument = bytes([REFUSED, 0]) + wire.sized(b"")
+        assert multiply(on_device + 1) == multiply(on_device, owned(on_host)) == bad_argument
 
 
 @pytest.mark.parametrize(

@@ -14,10 +14,11 @@ enum { kParameters = 40, kBytes = 1024 };
 /* As in tests/libraries/spy.py. */
 struct Argument {
   uint64_t word;
+  uint64_t skips; /* so many bytes, before it reads and writes */
   uint32_t reads;
   uint32_t writes;
   uint32_t follows; /* so many of the addresses that it leads to; a word of each is read instead */
-  uint32_t unused;
+  uint32_t vectors; /* it leads to a std::vector of those; each is seen as its size and words */
   char seen[kBytes];
   char answer[kBytes];
 };
@@ -48,16 +49,31 @@ __attribute__((constructor)) static void open_script(void) {
   close(file);
 }
 
+static void take_vectors(char* seen, const char* target) {
+  struct Vector {
+    const char *start, *end, *limit;
+  };
+  const struct Vector* outer = (const struct Vector*)target;
+  for (const char* next = outer->start; next != outer->end; next += sizeof *outer) {
+    const struct Vector* inner = (const struct Vector*)next;
+    const uint64_t size = inner->end - inner->start;
+    memcpy(seen, &size, sizeof size);
+    if (size != 0) memcpy(seen + sizeof size, inner->start, size);
+    seen += sizeof size + size;
+  }
+}
+
 static void take(struct Argument* argument, uint64_t word) {
   char* target = NULL;
   memcpy(&target, &word, sizeof target);
   argument->word = word;
   if (target == NULL) return;
-  memcpy(argument->seen, target, argument->reads);
+  memcpy(argument->seen, target + argument->skips, argument->reads);
+  if (argument->vectors) take_vectors(argument->seen, target);
   for (size_t i = 0; i < argument->follows; ++i) {
     memcpy(argument->seen + i * sizeof word, ((char**)target)[i], sizeof word);
   }
-  memcpy(target, argument->answer, argument->writes);
+  memcpy(target + argument->skips, argument->answer, argument->writes);
 }
 
 uint64_t rgpu_forward(unsigned function, const uint64_t* words, uint64_t fallback) {

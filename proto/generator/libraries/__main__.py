@@ -24,6 +24,7 @@ class Row:
     result: str
     first: int  # of its parameters, among those of all functions
     facts: list[int]
+    waits: int
 
 
 def result_of(function: Function, library: Library) -> str:
@@ -51,7 +52,7 @@ class Interface:
             return self.expressions.add(text, function, library.constants)
 
         def describe(one: Parameter) -> tuple[str, int, int, int]:
-            has_size = one.role in (*HOST_ROLES, "scratch", "started") and function.mode != "copy"
+            has_size = one.role in (*HOST_ROLES, "scratch", "started")
             return (
                 one.role,
                 self.types.index(one.handle) if one.handle else 0,
@@ -67,7 +68,8 @@ class Interface:
             self._starts[own] = len(self.parameters)
             self.parameters += own
         facts = [add(function.facts[fact]) if fact in function.facts else 0 for fact in FACTS]
-        return Row(function, library, result_of(function, library), self._starts[own], facts)
+        result = result_of(function, library)
+        return Row(function, library, result, self._starts[own], facts, add(function.waits))
 
     def type_rows(self) -> list[dict[str, object]]:
         directives = [library.table.directives for library in self.libraries]

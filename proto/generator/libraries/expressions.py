@@ -5,7 +5,7 @@ import re
 from ..table import TableError
 from .model import FACTS, Function
 
-FORMS = ("PLAIN", "DEVICE", "ADDRESSES", "OPERANDS", "STREAM")
+FORMS = ("PLAIN", "DEVICE", "ADDRESSES", "OPERANDS", "STREAM", "VECTORS", "NUMBERS", "REFUSED")
 HELPERS = ("least", "most", "size_of", "parts_of")
 
 
@@ -32,6 +32,8 @@ class Expressions:
                 return f"(k{called.title()} + {self.types.index(subject)}"
             if name in FORMS:
                 return f"k{name.title()}"
+            if name == "scalars":
+                return "form_of_scalars"
             if name in HELPERS:
                 return name
             if name in constants:

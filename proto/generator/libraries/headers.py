@@ -33,6 +33,7 @@ class Value:
     c_type: str  # one that is passed in the same way
     handle: str = ""
     target: "Value | None" = None  # of a pointer
+    is_input: bool = False  # a pointer to something const
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,8 @@ def _value(declared: Type, contexts: list[str]) -> Value:
     size = canonical.get_size()
     if declared.kind == TypeKind.POINTER or declared.kind in ARRAYS:
         target = declared.element_type if declared.kind in ARRAYS else declared.get_pointee()
-        return Value(Shape.POINTER, 8, "uint64_t", target=_value(target, contexts))
+        is_input = target.is_const_qualified()
+        return Value(Shape.POINTER, 8, "uint64_t", "", _value(target, contexts), is_input)
     if name in ("cudaStream_t", "cudaGraph_t"):
         return Value(Shape.STREAM if name == "cudaStream_t" else Shape.GRAPH, 8, "uint64_t")
     if canonical.kind == TypeKind.POINTER:

@@ -12,6 +12,7 @@ from .table import MODES, Rule, Table, take_arguments
 
 FACTS = ("type", "mode", "length")
 OUTSIDE = "this part of {title} is not forwarded; use the functions of {header}"
+UNCOVERED = "rgpu does not know whether `{name}` leads to the host or the device. Upgrade rgpu"
 
 DEFAULT_ROLES = {
     Shape.NUMBER: "value",
@@ -59,6 +60,7 @@ class Function:
     mode: str = ""
     refusal: str = ""
     setting: str = ""
+    waits: str = "0"
     facts: dict[str, str] = field(default_factory=dict)
 
     @property
@@ -75,6 +77,7 @@ class Library:
     functions: list[Function]
     constants: dict[str, int]
     statuses: dict[str, int]
+    attributes: dict[str, int]
 
     @property
     def failures(self) -> list[int]:
@@ -87,13 +90,18 @@ def _give_role(function: Function, names: str, note: str) -> bool:
     role, _, rest = note.partition("(")
     if role not in FITTING_SHAPES:
         raise TableError(f"there is no role {role}")
+    if role == "device" and (names in ("*", "first") or re.search(r"\.|\\|\[\^", names)):
+        raise TableError(f"{names}=device does not spell the parameters' names")
     arguments = take_arguments(rest, ";")[0] if rest else []
+    # A handle is the device's only for a rule that is about it alone.
+    is_one_name = names.isidentifier()
+    shapes = FITTING_SHAPES[role] if role != "device" or is_one_name else (Shape.POINTER,)
     chosen = [
         parameter
         for at, parameter in enumerate(function.parameters)
-        if parameter.value.shape in FITTING_SHAPES[role]
+        if parameter.value.shape in shapes
         and (
-            parameter.value.shape == Shape.POINTER
+            parameter.value.shape == Shape.POINTER and not parameter.value.is_input
             if names == "*"
             else at == 0
             if names == "first"
@@ -110,6 +118,9 @@ def _apply(function: Function, word: str) -> bool:
     """Says whether the word means anything for this function."""
     if word in MODES:
         function.mode, function.refusal = word, ""
+        return True
+    if waits := re.fullmatch(r"waits(?::(.+))?", word):
+        function.waits = waits[1] or "1"
         return True
     if word.startswith("by="):
         function.setting = word[3:]
@@ -139,14 +150,28 @@ def _settle_form(parameter: Parameter) -> None:
     target = parameter.target
     if parameter.form or target.shape in (Shape.NUMBER, Shape.REAL, Shape.PLAIN, Shape.VOID):
         parameter.form = parameter.form or "PLAIN"
-    elif target.shape == Shape.POINTER:
-        parameter.form = "ADDRESSES"
     elif parameter.role == "out" and target.shape == Shape.STREAM:
         parameter.form = "STREAM"
     elif parameter.role == "out" and target.shape == Shape.HANDLE:
         parameter.form = f"found({target.handle})"
     else:
         raise TableError(f"{parameter.name} cannot be sent as its bytes")
+
+
+def _is_uncovered(parameter: Parameter) -> bool:
+    if parameter.role in HOST_ROLES:
+        return parameter.target.shape == Shape.POINTER and not parameter.form
+    return parameter.value.shape == Shape.POINTER and not parameter.role
+
+
+def _refuse_uncovered(function: Function) -> None:
+    for parameter in function.parameters:
+        if function.mode in ("home", "copy"):
+            # The client follows these pointers itself, so they are only words to the table.
+            if parameter.value.shape == Shape.POINTER and parameter.role != "new":
+                parameter.role = "value"
+        elif _is_uncovered(parameter):
+            function.refusal = function.refusal or UNCOVERED.format(name=parameter.name)
 
 
 def _complete(function: Function) -> None:
@@ -158,7 +183,7 @@ def _complete(function: Function) -> None:
             raise TableError(f"no rule gives {parameter.name} a role")
         if parameter.role == "new" and parameter.target.shape != Shape.HANDLE:
             raise TableError(f"{parameter.name} does not point at a handle")
-        if parameter.role not in HOST_ROLES or function.mode == "copy":
+        if parameter.role not in HOST_ROLES:
             continue
         if parameter.target.shape == Shape.VOID and parameter.count == "1":
             raise TableError(f"{parameter.name} needs a size")
@@ -177,6 +202,8 @@ def describe(table: Table, folder: Path, include: list[Path]) -> Library:
     functions: dict[str, Function] = {}
     constants: dict[str, int] = {}
     statuses: dict[str, int] = {}
+    attribute_type, *later = table.directives.get("attributes", [""])
+    attributes = {name: int(value) for name, value in (one.split("=") for one in later)}
     served = table.directives["headers"]
     for release, soname in table.sonames.items():
         for header in served + table.directives.get("others", []):
@@ -185,6 +212,7 @@ def describe(table: Table, folder: Path, include: list[Path]) -> Library:
             )
             constants |= found.constants
             statuses |= found.enums[table.directives["statuses"][0]]
+            attributes |= found.enums.get(attribute_type, {})
             for name, signature in found.functions.items():
                 known = functions.setdefault(
                     name, Function(name, signature, set(), header not in served)
@@ -202,11 +230,13 @@ def describe(table: Table, folder: Path, include: list[Path]) -> Library:
     for rule in table.rules:
         _follow(rule, inside, table.prefix)
     for function in inside:
+        _refuse_uncovered(function)
         try:
             if function.refusal:
-                function.parameters, function.facts, function.setting = [], {}, ""
+                function.parameters, function.facts = [], {}
+                function.setting, function.waits = "", "0"
             else:
                 _complete(function)
         except TableError as error:
             raise TableError(f"{table.name}.txt: {function.name}: {error}") from None
-    return Library(table, list(functions.values()), constants, statuses)
+    return Library(table, list(functions.values()), constants | attributes, statuses, attributes)

@@ -10,6 +10,7 @@ It starts with directives:
                                        library and a failure; each without the names' common start
     contexts TYPE                      the handle that has a stream
     accepts TYPE OTHER                 OTHER may be given for TYPE
+    attributes TYPE NAME=VALUE ...     names settings in messages; with those of later releases
     define NAME[(A,B)] TEXT            a macro for the rules
 
 A rule is a regular expression for names without the prefix, and then words without spaces inside.
@@ -27,12 +28,15 @@ A later word replaces an earlier one, and each word must apply to some function.
     refuse ...  the rest of the line is the cause and the remedy
 
     NAMES=ROLE  for the parameters that this regular expression matches; `first` is the first one,
-                and `*` is each that is written as a pointer
+                and `*` is each that is written as a pointer to something that is not const
     by=NAME     the parameter that says which of an object's settings is meant
     FACT:EXPR   what the call notes about the objects that it makes or changes: `type`, `mode` or
                 `length`; after `?`, only if the function has the parameters that EXPR names
+    waits       the call is neither deferred nor remembered, since its arguments do not decide its
+                answer; as waits:EXPR, only when that holds
 
-Numbers, streams, graphs and handles need no role.
+Numbers, streams, graphs and handles need no role. A function with a pointer that has none is
+refused. Only a rule that spells a parameter's name can give it to the device.
 
     device                 an address that the device follows
     in out inout           host memory: one element, or (COUNT), or (COUNT;FORM)
@@ -44,9 +48,19 @@ Numbers, streams, graphs and handles need no role.
     started(BYTES)         a descriptor that it sets up in the caller's memory
 
 Expressions are C, over the parameters and the headers' constants. An element of `void` is a byte.
-FORM is PLAIN, DEVICE (the pointer is the device's after all), ADDRESSES, OPERANDS (addresses, or
-scalars on the host), objects(TYPE) or found(TYPE). There are also FACT(handle), at(array,i),
-sum(array,n), and the functions of proto/libraries/values.hpp.
+There are also FACT(handle), at(array,i), sum(array,n), and the functions of
+proto/libraries/values.hpp. FORM says what the pointer leads to:
+
+    PLAIN           bytes; the default, unless the elements are pointers
+    DEVICE          device memory after all
+    ADDRESSES       device addresses
+    OPERANDS        those, or addresses of scalars on the host that later calls read
+    scalars(BYTES)  addresses of scalars on the host that this call reads
+    VECTORS         one std::vector<std::vector<int64_t>>
+    objects(TYPE)   handles that the library uses or fills in
+    found(TYPE)     handles that it gives
+    NUMBERS         an unknown setting's bytes; the call is refused if they hold an address
+    REFUSED         an unknown setting's pointers; the call is refused
 """
 
 import re
@@ -57,7 +71,9 @@ from ..table import TableError
 
 TABLES = Path(__file__).parents[2] / "tables/libraries"
 MODES = ("ask", "set", "work", "run", "repeat", "make", "wait", "home", "copy")
-DIRECTIVES = ("library", "sonames", "headers", "others", "statuses", "contexts", "accepts")
+DIRECTIVES = (
+    "library", "sonames", "headers", "others", "statuses", "contexts", "accepts", "attributes",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -131,7 +147,7 @@ def parse(text: str, name: str) -> Table:
         line, _, refusal = line.partition(" refuse ")
         first, *words = line.split()
         if first in DIRECTIVES:
-            table.directives[first] = words
+            table.directives.setdefault(first, []).extend(words)
         elif first == "define":
             macro, *parameters = re.findall(r"\w+", words[0])
             macros[macro] = (parameters, _expand(words[1], macros))

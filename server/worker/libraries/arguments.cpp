@@ -8,8 +8,8 @@ using namespace lib;
 
 namespace {
 
-// More than any scalar has, and than any descriptor that a caller can own. So a wrong fact or size
-// from the client does not make the library read past a block.
+// More than any scalar has, and than any descriptor that a caller can own. So a wrong size from the
+// client does not make the library read past a block.
 constexpr std::size_t kLeastBlock = 64;
 constexpr std::size_t kLeastStruct = 1024;
 
@@ -43,12 +43,13 @@ Arguments::Arguments(Request& request, Objects& objects, const Function& functio
       objects_(objects),
       function_(function),
       parameters_(function.parameters()) {
-  thread_local Buffer memory;
+  thread_local Buffer threads_memory;
   const std::lock_guard lock(objects.mutex);
   for (std::size_t at = 0; at < parameters_.size(); ++at) read(question, at);
 
   std::size_t total = 0;
   for (std::size_t at = 0; at < parameters_.size(); ++at) total += room_for(at);
+  Buffer& memory = total > kMaxArrayBytes ? own_memory_ : threads_memory;
   memory.clear();
   std::span<std::byte> rest = memory.extend(total);
   std::fill(rest.begin(), rest.end(), std::byte{0});
@@ -70,9 +71,17 @@ void Arguments::read(Reader& question, std::size_t at) {
   const Parameter& parameter = parameters_[at];
   const Tag tag = arguments_[at].tag = question.get<Tag>();
   if (!allows(parameter, tag)) differ(function_, at);
-  if (tag == Tag::kWord || tag == Tag::kName) values_.words[at] = question.get<std::uint64_t>();
-  if (tag == Tag::kStruct) values_.facts[at] = question.get<Facts>();
-  if (tag == Tag::kStruct || tag == Tag::kBlock) values_.blocks[at] = question.take_sized();
+  if (tag == Tag::kBlock) {
+    values_.blocks[at] = question.take_sized();
+  } else if (tag != Tag::kRoom) {
+    values_.words[at] = question.get<std::uint64_t>();
+  }
+  if (tag == Tag::kStruct && parameter.role != Role::kStarted) {
+    const StructStates::State* state = objects_.structs.find(values_.words[at]);
+    if (state == nullptr || state->type != parameter.type) throw Refusal(Failure::kBadArgument);
+    values_.facts[at] = state->facts;
+    values_.blocks[at] = std::as_bytes(std::span(state->bytes));
+  }
   if (tag == Tag::kName && parameter.is_handle()) {
     values_.facts[at] = find(values_.words[at], parameter.type).facts;
   }
@@ -82,7 +91,10 @@ std::size_t Arguments::room_for(std::size_t at) const {
   const Tag tag = arguments_[at].tag;
   if (tag != Tag::kBlock && tag != Tag::kStruct) return 0;
   const std::size_t size = std::max(size_of(parameters_[at], values_), values_.blocks[at].size());
-  if (size > kMaxArrayBytes) throw Refusal(Failure::kBadArgument);
+  // A large room is made only for bytes that have arrived.
+  const std::size_t most =
+      tag == Tag::kStruct ? kLeastStruct : std::max(values_.blocks[at].size(), kMaxArrayBytes);
+  if (size > most) throw Refusal(Failure::kBadArgument);
   const std::size_t unit = tag == Tag::kStruct ? kLeastStruct : kLeastBlock;
   return (size / unit + 1) * unit;
 }
@@ -122,15 +134,36 @@ void Arguments::place_word(std::size_t at) {
 void Arguments::place_block(std::size_t at) {
   const auto& [tag, form, room] = arguments_[at];
   const Bytes block = values_.blocks[at];
-  if (form == kDevice || (holds_objects(form) && block.size() % sizeof(Name) != 0)) {
+  if (form == kDevice || form == kRefused ||
+      (holds_objects(form) && block.size() % sizeof(Name) != 0)) {
     differ(function_, at);
   }
+  if (holds_lists(form)) return place_lists(at);
   std::copy(block.begin(), block.end(), room.begin());
   words_[at] = name_of(room.data());
   if (form == kOperands) operands_.resize(words_in(block));
   for (std::size_t index = 0; holds_objects(form) && index < words_in(block); ++index) {
     const Name name = word_at(block, index);
     set_word(room, index, name != 0 ? find(name, form - kObjects).word : 0);
+  }
+}
+
+// cuDNN copies these before it returns.
+void Arguments::place_lists(std::size_t at) {
+  const auto& [tag, form, room] = arguments_[at];
+  const std::size_t least = form == kVectors ? 0 : kMaxScalarBytes;
+  for (Reader in(values_.blocks[at]); !in.done();) {
+    const Bytes bytes = in.take_sized();
+    if (bytes.size() > least && bytes.size() % sizeof(std::int64_t) != 0) differ(function_, at);
+    const std::size_t size = bytes.empty() ? 0 : std::max(bytes.size(), least);
+    auto& list = lists_.emplace_back(size / sizeof(std::int64_t));
+    std::ranges::copy(bytes, std::as_writable_bytes(std::span(list)).begin());
+  }
+  words_[at] = form == kVectors ? name_of(&lists_) : name_of(room.data());
+  if (form == kVectors) return;
+  if (lists_.size() > words_in(room)) differ(function_, at);
+  for (std::size_t index = 0; index < lists_.size(); ++index) {
+    set_word(room, index, lists_[index].empty() ? 0 : name_of(lists_[index].data()));
   }
 }
 
@@ -164,6 +197,15 @@ void Arguments::place_operand(const Operand& operand) {
   if (is_array) set_word(arguments_[at].room, operand.index, name_of(&slots[operand.index]));
 }
 
+void Arguments::keep_struct(std::size_t at) {
+  const Parameter& parameter = parameters_[at];
+  const std::size_t size =
+      parameter.role == Role::kStarted ? size_of(parameter, values_) : values_.blocks[at].size();
+  struct_index_ =
+      objects_.structs.keep({parameter.type, facts_after(function_, values_, values_.facts[at]),
+                             std::string(as_text(arguments_[at].room.first(size)))});
+}
+
 void Arguments::note_changes() {
   const std::lock_guard lock(objects_.mutex);
   Object* changed = nullptr;
@@ -172,6 +214,7 @@ void Arguments::note_changes() {
     const Name name = values_.words[at];
     if (changed != nullptr && parameter.role == Role::kStream) changed->stream = stream_;
     if (changed != nullptr && arguments_[at].form == kOperands) changed->operands.swap(operands_);
+    if (arguments_[at].tag == Tag::kStruct && parameter.is_changed()) keep_struct(at);
     if (arguments_[at].tag != Tag::kName) continue;
     if (parameter.role == Role::kNew) {
       Object& made = objects_.by_name[name];
@@ -190,12 +233,11 @@ void Arguments::put_results(Buffer& reply) {
   const std::lock_guard lock(objects_.mutex);
   for (std::size_t at = 0; at < parameters_.size(); ++at) {
     const auto& [tag, form, room] = arguments_[at];
-    if (tag == Tag::kStruct ? !parameters_[at].is_changed()
-                            : tag != Tag::kBlock || !parameters_[at].is_written()) {
-      continue;
-    }
+    if (tag == Tag::kStruct && parameters_[at].is_changed()) reply.put(struct_index_);
+    if (tag != Tag::kBlock || !parameters_[at].is_written()) continue;
     const auto block = room.first(values_.blocks[at].size());
-    for (std::size_t index = 0; form >= kStream && index < words_in(block); ++index) {
+    const bool has_handles = form == kStream || form >= kObjects;
+    for (std::size_t index = 0; has_handles && index < words_in(block); ++index) {
       Name word = word_at(block, index);
       if (form != kStream) {
         word = word != 0 && !holds_objects(form) ? objects_.name_of(word) : 0;

@@ -32,20 +32,25 @@ class Arguments {
   void place(std::size_t at);
   void place_word(std::size_t at);
   void place_block(std::size_t at);
+  void place_lists(std::size_t at);
   void place_scratch(std::size_t at);
   void place_operand(const lib::Operand& operand);
+  void keep_struct(std::size_t at);
   Object& find(Name name, std::size_t type);
 
   Request& request_;
   Objects& objects_;
   const lib::Function& function_;
   std::span<const lib::Parameter> parameters_;
-  lib::Values values_;  // as the client has sent them
+  lib::Values values_;  // as the client has sent them, but the facts are the worker's own
   std::array<Argument, lib::kMaxParameters> arguments_{};
   std::array<std::uint64_t, lib::kMaxParameters> words_{};
+  Buffer own_memory_;  // for rooms that are too large to be kept for the thread's next call
+  std::vector<std::vector<std::int64_t>> lists_;
   std::vector<std::uint64_t> operands_;
   std::uint64_t stream_ = 0;
   std::uint64_t made_ = 0;
+  std::uint64_t struct_index_ = 0;  // no function changes two
 };
 
 }  // namespace rgpu::worker::libraries

@@ -105,7 +105,15 @@ CUresult by_hand::rgpuOpenLibrary(Request& request, int library, int major, int 
 CUresult by_hand::rgpuLibraryCall(Request& request, rgpuBytes question, rgpuBytes* reply,
                                   int* bound) {
   Buffer& out = request.lane().outputs;
-  const int status = serve_question(request, Reader(bytes_at(question.data, question.size)), out);
+  const Buffer staged = question.size == 0 ? std::move(request.lane().image) : Buffer();
+  const Reader in(question.size == 0 ? staged.bytes() : bytes_at(question.data, question.size));
+  const int status = serve_question(request, in, out);
+  if (out.size() > kMaxCommand) {
+    request.lane().image = std::move(out);
+    out = {};
+    out.put(Outcome::kLong);
+    out.put<std::uint64_t>(request.lane().image.size());
+  }
   *reply = {out.data(), out.size()};
   required(bound) = request.device_bound_by_library();
   if (status == 0 || request.header().waits != 0) return CUDA_SUCCESS;

@@ -4,6 +4,7 @@
 #include <list>
 #include <map>
 #include <mutex>
+#include <string>
 #include <unordered_map>
 
 #include "proto/handle_kind.hpp"
@@ -23,9 +24,38 @@ struct Object {
   std::map<std::uint64_t, std::list<Buffer>> scratch;
 };
 
+// Each state that a library has given to a descriptor in the caller's memory. The client has only
+// its index, so it can change neither the bytes nor the pointer mode that goes with them.
+class StructStates {
+ public:
+  struct State {
+    std::uint8_t type;
+    lib::Facts facts;
+    std::string bytes;
+
+    // NOLINTNEXTLINE(modernize-use-nullptr): the 0 that it sees is in the compiler's own comparison
+    auto operator<=>(const State&) const = default;
+  };
+
+  std::uint64_t keep(State state) {
+    const auto [place, is_new] = indices_.try_emplace(std::move(state), states_.size());
+    if (is_new) states_.push_back(&place->first);
+    return place->second;
+  }
+
+  const State* find(std::uint64_t index) const {
+    return index < states_.size() ? states_[index] : nullptr;
+  }
+
+ private:
+  std::map<State, std::uint64_t> indices_;
+  std::vector<const State*> states_;
+};
+
 struct Objects {
   std::mutex mutex;  // never held while a library runs
   std::unordered_map<Name, Object> by_name;
+  StructStates structs;
 
   Object* find(Name name) {
     const auto found = by_name.find(name);
