@@ -1,12 +1,21 @@
-rgpu_sources(sources .)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(rgpu_tensorrt STATIC ${sources})
 target_link_libraries(rgpu_tensorrt PUBLIC rgpu_proto)
 
 # The server reads these as it runs, so a release is added without a rebuild.
-file(GLOB data CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.txt *.py tables/*.txt)
+file(GLOB data CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.txt *.py probe/*.py probe/*.txt
+  tables/*.txt)
 list(REMOVE_ITEM data CMakeLists.txt)
 foreach(file ${data})
   get_filename_component(folder ${RGPU_LIB_DIR}/tensorrt/${file} DIRECTORY)
   configure_file(${file} ${PROJECT_BINARY_DIR}/${RGPU_LIB_DIR}/tensorrt/${file} COPYONLY)
   install(FILES ${file} DESTINATION ${folder} COMPONENT server)
 endforeach()
+
+add_library(rgpu_recorder MODULE probe/recorder.cpp)
+target_link_libraries(rgpu_recorder PRIVATE rgpu_tensorrt)
+target_link_options(rgpu_recorder PRIVATE -Wl,--exclude-libs,ALL)
+set_target_properties(rgpu_recorder PROPERTIES OUTPUT_NAME recorder
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${RGPU_LIB_DIR}/tensorrt/probe)
+rgpu_static_runtime(rgpu_recorder)
+install(TARGETS rgpu_recorder LIBRARY DESTINATION ${RGPU_LIB_DIR}/tensorrt/probe COMPONENT server)

@@ -192,6 +192,11 @@ void Interface::read_class_note(std::string_view line) {
 void Interface::add_plan(const Method& method, std::string_view notes) {
   Plan& plan = plans_.emplace_back(Plan{method, method.title()});
   try {
+    if (!method.is_confirmed) {
+      throw BadTable(text("the table of TensorRT ", table_.release(), " was made from its Python ",
+                          "bindings, which do not confirm this method. On the server, run `rgpud ",
+                          "libraries add-table PATH` with that release's headers"));
+    }
     std::map<std::string, std::string_view, std::less<>> on_values;
     while (!notes.empty()) {
       std::string_view note = take_until(notes, ' ');

@@ -32,7 +32,7 @@ std::string Method::title() const {
 
 const Method* Class::find(std::string_view method) const {
   for (const Method* slot : slots) {
-    if (slot->name == method) return slot;
+    if (slot->name == method && slot->is_confirmed) return slot;
   }
   for (const Part& part : parts) {
     if (const Method* found = part.type->find(method)) return found;
@@ -42,7 +42,8 @@ const Method* Class::find(std::string_view method) const {
 
 Table::Table(std::string_view words, const std::vector<std::string_view>& functions) {
   const std::vector<std::string_view> lines = split(words, '\n');
-  require(lines[0] == "format 1", "it is not of format 1, the one that this release of rgpu reads");
+  require(lines[0] == "format 1" || lines[0] == "format 2",
+          "it is not of format 1 or 2, which this release of rgpu reads");
   require(lines.back().empty(), "its last line is cut short");
   for (std::size_t index = 1; index + 1 < lines.size(); ++index) {
     try {
@@ -121,6 +122,8 @@ Method& Table::add_method(std::string_view declaration, const Class* owner) {
   Method& method = methods_.emplace_back();
   method.number = methods_.size() - 1;
   method.owner = owner;
+  method.is_confirmed = !declaration.starts_with('?');
+  if (!method.is_confirmed) declaration.remove_prefix(1);
   const std::size_t open = declaration.find('(');
   method.name = declaration.substr(0, open);
   if (method.name == "~") return method;

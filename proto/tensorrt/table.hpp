@@ -1,5 +1,5 @@
-// The facts of one TensorRT release, as write_table.py takes them from its headers. Both ends read
-// the same text, so a class or method is named on the wire by its place in it.
+// The facts of one TensorRT release, as write_table.py takes them from its headers, or
+// probe_table.py from its Python bindings. Both ends read the same text, so a class or method is named on the wire by its place in it.
 //
 // Format 1 is lines of words:
 //
@@ -13,6 +13,10 @@
 //
 // A type is void, bool, char, enum, f32, f64, iBITS, uBITS, stream, event, a struct, a class or
 // "other", followed by any of " const", "*" and "&".
+//
+// Format 2, which probe_table.py writes, adds a line for a slot that it could not confirm:
+//
+//   SLOT ?NAME() -> TYPE               is refused under that name, and fails with a value of TYPE
 #pragma once
 
 #include <deque>
@@ -68,6 +72,7 @@ struct Method {
   std::size_t slot = 0;
   std::string name;  // "~" for a destructor
   bool is_const = false;
+  bool is_confirmed = true;
   std::vector<Parameter> parameters;
   std::string result = "void";
 

@@ -6,11 +6,12 @@ It needs nothing but libclang's Python package: no compiler, and no CUDA toolkit
 from __future__ import annotations
 
 import argparse
-import os
 import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+
+from table_file import save
 
 try:
     from clang.cindex import (
@@ -267,15 +268,7 @@ def write(include: Path, out: Path, parser_header: Path | None) -> Path:
         raise HeaderError(f"these are the headers of TensorRT {release}; rgpu serves 10 and later")
     if parser_header is None:
         print(f"{include} has no {PARSER_HEADER}, so ONNX will not be served", file=sys.stderr)
-    lines = [f"format {FORMAT}", f"release {release}", *Table(unit).lines()]
-    out.mkdir(parents=True, exist_ok=True)
-    path, draft = out / f"{release}.txt", out / f".{os.getpid()}.draft"
-    try:
-        draft.write_text("\n".join(lines) + "\n")
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
-    return path
+    return save(out, release, FORMAT, Table(unit).lines())
 
 
 def main() -> None:

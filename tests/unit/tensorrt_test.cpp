@@ -54,7 +54,7 @@ class IThing 8 N4test6IThingE deletable
 
 TEST(TensorRtTables, ADamagedOneIsRefused) {
   const std::map<std::string_view, std::string_view> damage{
-      {"format 1", "format 2"}, {"3 pair", "4 pair"},        {"72 memory", "72 sse"},
+      {"format 1", "format 3"}, {"3 pair", "4 pair"},        {"72 memory", "72 sse"},
       {" -> Pair", ""},         {"deletable", "base=IGone"}, {"void\n", "vo"}};
   for (const auto& [good, bad] : damage) {
     std::string table(kSmallTable);

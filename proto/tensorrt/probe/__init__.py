@@ -1,0 +1,1 @@
+"""Finds the slots of a TensorRT release by watching its Python bindings."""
