@@ -117,7 +117,7 @@ void Arguments::find_block(std::size_t at) {
   argument.tag = Tag::kBlock;
   values_.blocks[at] = block;
   if (argument.form == kNumbers || argument.form == kRefused) {
-    check_setting(at);
+    if (argument.form == kRefused || !parameter.is_written()) check_setting(at);
     argument.form = kPlain;
   } else if (holds_lists(argument.form)) {
     if (!pack_lists(block, argument.form, lists_)) {

@@ -5,8 +5,7 @@
 namespace rgpu::shim::libraries {
 namespace {
 
-// Static thread-local storage is scarce under an audit module, and this is in the library that
-// every program preloads.
+// A longer cause is cut, since static thread-local storage is scarce under an audit module.
 constinit thread_local std::array<char, 256> last_cause{};
 
 bool asks_for_last_error(const lib::Function& function) {

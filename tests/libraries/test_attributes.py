@@ -124,7 +124,10 @@ def set_unknown_attribute(function):
     for address in (spy.memory, ctypes.addressof(host), spy.make("cublasLtEmulationDesc_t")):
         assert spy.call(function, **{array: api.words(address)}, **given) != 0
         assert not spy.was_called
-    return True
+    # What the room for an answer holds beforehand is no argument.
+    getter, room = function.replace("Set", "Get"), api.words(spy.memory)
+    spy.do(getter, answers={array: struct.pack("Q", 12345)}, **{array: room}, **given)
+    return room[0] == 12345
 
 
 SETTERS = [name for name in api.functions() if name.endswith("SetAttribute") and name != SET]
