@@ -17,9 +17,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
 
+from bench.building import one_build
 from bench.delay import measure_delay
 from bench.scale import measure_scale
 from bench.soak import measure_soak
+from support import models
 from support.guest import Guest, why_no_guest, words
 from support.pool import create_token
 from support.tree import TOP, Tree, eventually, figures, run
@@ -84,6 +86,12 @@ TLS_RATIOS = [
         ("infer_step_new_input", "us"),
         ("first_context", "ms"),
     )
+]
+
+BUILD_RATIOS = [
+    Ratio(f"{link}_{time}", "direct", "s", at_most=1.5)
+    for link in ("tcp", "shm")
+    for time in ("first", "again")
 ]
 
 ROUND_TRIPS = {
@@ -267,15 +275,21 @@ def measure_in_guest(tree, count):
     yield from section("Soft-RoCE, emulated", SOFT_ROCE_RATIOS, rounds)
 
 
+def measure_builds(tree, count):
+    for model in (models.minilm(), models.resnet18()):
+        rounds = list(repeat(count, one_build, tree, model))
+        yield from section(f"TensorRT-RTX builds {model.name}", BUILD_RATIOS, rounds)
+
+
 def main():
     places = {"host": measure_on_host, "pool": measure_pool, "guest": measure_in_guest}
-    places |= {"scale": measure_scale, "delay": measure_delay}
+    places |= {"scale": measure_scale, "delay": measure_delay, "build": measure_builds}
     parser = argparse.ArgumentParser(prog="tests/bench/run", description=__doc__)
     parser.add_argument("--rounds", type=int, default=9, help="at least 9, the default")
     parser.add_argument(
         "--only",
         choices=places,
-        help="TCP and shared memory; TLS and leases; Soft-RoCE; large loads; or the plot",
+        help="TCP and shared memory; TLS and leases; Soft-RoCE; large loads; the plot; or builds",
     )
     parser.add_argument(
         "--soak", type=int, metavar="MINUTES", help="only look for growth over time"

@@ -38,7 +38,8 @@ class Product:
     def run(self, words, program, *arguments, env=None):
         """Runs one of tests/tensorrt/genuine after these words. Gives its report and stderr."""
         command = [*words, sys.executable, PROGRAMS / program, *arguments]
-        result = run(command, {"PYTHONPATH": str(self.folder)} | (env or {}), timeout=300)
+        no_gpu = {} if words else {"CUDA_VISIBLE_DEVICES": ""}  # as the tests' servers have none
+        result = run(command, {"PYTHONPATH": str(self.folder)} | no_gpu | (env or {}), timeout=300)
         if result.returncode != 0:
             raise RuntimeError(f"{program} ended with {result.returncode}:\n{result.stderr}")
         return json.loads(result.stdout), result.stderr
