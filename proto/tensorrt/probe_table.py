@@ -15,11 +15,13 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-import table_file
+# Nothing is written into the installation.
+sys.dont_write_bytecode = True
 
 # With threads of its own, NumPy would make each fork slow.
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 try:
+    import table_file
     from probe.bindings import Objects, load
     from probe.callbacks import CallbackProber, make_listeners
     from probe.findings import UNCONFIRMED, Findings
@@ -92,6 +94,8 @@ def write(wheel: Path, out: Path, tables: list[Path]) -> str:
     with tempfile.TemporaryDirectory() as folder:
         release, module_file = unpack(wheel, Path(folder))
         known = table_file.parse(nearest_table(release, tables).read_text())
+        if known.release == release:
+            raise WheelError(f"{release} has a table from its headers, which is more complete")
         recorder = Recorder(HERE / "probe/librecorder.so", list(known.structs.values()))
         table = probe(module_file, Reference(known), recorder).assemble(release)
     methods = [method for one in table.classes.values() for method in one.slots.values()]
@@ -113,7 +117,9 @@ def main() -> None:
             ),
             flush=True,
         )
-    except (WheelError, OSError, ImportError, zipfile.BadZipFile) as error:
+    except zipfile.BadZipFile as error:
+        sys.exit(f"no table was written: {arguments.wheel} is damaged or is no wheel: {error}")
+    except (WheelError, OSError, ImportError) as error:
         sys.exit(f"no table was written: {error}")
     os._exit(0)  # the bindings would call the recorder as Python shuts down
 

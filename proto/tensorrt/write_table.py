@@ -11,8 +11,8 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from table_file import save
-
+# Nothing is written into the installation.
+sys.dont_write_bytecode = True
 try:
     from clang.cindex import (
         AccessSpecifier,
@@ -24,6 +24,7 @@ try:
         Type,
         TypeKind,
     )
+    from table_file import save
 except ImportError:
     sys.exit(f"{sys.executable} lacks libclang, which reads the headers. Run: pip install libclang")
 

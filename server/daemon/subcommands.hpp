@@ -61,7 +61,7 @@ inline void add_library_commands(CLI::App& app, Subcommands& commands) {
   };
   takes_path("add", "Copy libraries from a wheel, or from a folder or an image's root",
              libraries::add);
-  takes_path("add-table", "Make TensorRT's interface table from headers in a folder",
+  takes_path("add-table", "Make TensorRT's interface table from headers or a bindings wheel",
              libraries::add_table);
   control::add_json_flag(
       commands.add(group, "list", "Show the releases that a worker would find", kFooter,

@@ -43,7 +43,7 @@ std::map<Release, Members> choose(const Source& source) {
            source.header_folders.empty()
                ? "Name such a wheel (for TensorRT its libs wheel, not its bindings), or a folder "
                  "with the libraries"
-               : "For headers alone, use `rgpud libraries add-table`"));
+               : "For headers or bindings, use `rgpud libraries add-table`"));
 }
 
 std::string json_string(const std::string& words) {
@@ -125,7 +125,7 @@ void list(bool as_json) {
   for (const Family& family : kFamilies) {
     for (const LibraryRelease& release : find_releases(family.name)) {
       const Version version{release.major, release.minor, release.patch};
-      const fs::path table = family.has_tables ? table_of(version) : fs::path();
+      const fs::path table = family.has_tables ? table_of(family, version) : fs::path();
       const char* has_table = table.empty() ? "no" : "yes";
       rows.push_back({std::string(family.name), version_text(version),
                       family.has_tables ? has_table : "-", release.folder});

@@ -3,6 +3,7 @@
 #include <spawn.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdio>
 #include <fstream>
@@ -10,6 +11,7 @@
 #include <sstream>
 
 #include "proto/process.hpp"
+#include "proto/tensorrt/product.hpp"
 #include "proto/text.hpp"
 #include "server/libraries.hpp"
 #include "server/libraries/commands.hpp"
@@ -37,13 +39,28 @@ std::optional<Version> version_of_headers(const fs::path& folder) {
   return parse_version(text(number("MAJOR"), ".", number("MINOR"), ".", number("PATCH")));
 }
 
-void write_table(const fs::path& headers, const fs::path& store) {
-  const fs::path script = parts_folder() / "tensorrt/write_table.py";
+// Only a table that was made from bindings has format 2, and slots that are not confirmed.
+bool has_whole_table(const Version& version) {
+  std::string format;
+  std::ifstream table(table_of(kTensorRt, version));
+  return std::getline(table, format) && format != "format 2";
+}
+
+// A Python program that writes a table.
+struct TableWriter {
+  const char* script;
+  const char* needs;
+};
+constexpr TableWriter kFromHeaders{"write_table.py", "libclang"};
+constexpr TableWriter kFromBindings{"probe_table.py", "numpy"};
+
+void write_table(const TableWriter& writer, const fs::path& source) {
+  const fs::path script = parts_folder() / "tensorrt" / writer.script;
   if (!fs::exists(script)) {
     throw std::runtime_error(text(script.string(), " is missing. Keep bin/ and lib/ of an rgpu ",
                                   "installation together when you move it"));
   }
-  const std::vector<std::string> words{"python3", script, headers, store / kTablesFolder};
+  const std::vector<std::string> words{"python3", script, source, store_folder() / kTablesFolder};
   Pipe output;
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
@@ -59,21 +76,22 @@ void write_table(const fs::path& headers, const fs::path& store) {
   int status = 0;
   if (error == 0) waitpid(child, &status, 0);
   if (error != 0 || status != 0) {
-    throw std::runtime_error(text(
-        "no table was made from ", headers.string(), ": python3 ",
-        error != 0 ? "did not start: " + errno_text(error) : describe_exit(status),
-        ". It must be on PATH and have libclang (pip install libclang). Then run: rgpud libraries ",
-        "add-table ", headers.string()));
+    throw std::runtime_error(
+        text("no table was made from ", source.string(), ": python3 ",
+             error != 0 ? "did not start: " + errno_text(error) : describe_exit(status),
+             ". It must be on PATH and have ", writer.needs, " (pip install ", writer.needs,
+             "). Then run: rgpud libraries add-table ", source.string()));
   }
   std::printf("Added the table %s", table.c_str());
 }
 
 }  // namespace
 
-fs::path table_of(const Version& version) {
+fs::path table_of(const Family& family, const Version& version) {
+  const auto product = std::ranges::find(trt::kProducts, family.name, &trt::Product::family);
   for (const fs::path& folder : table_folders()) {
     std::error_code error;
-    fs::path table = folder / text(version_text(version), ".txt");
+    fs::path table = folder / text(product->table_prefix, version_text(version), ".txt");
     if (fs::is_regular_file(table, error)) return table;
   }
   return {};
@@ -83,29 +101,35 @@ void add_missing_tables(const Source& source, const std::set<Release>& releases)
   std::set<Version> tried;
   for (const fs::path& headers : source.header_folders) {
     const auto version = version_of_headers(headers);
-    if (version && (!table_of(*version).empty() || !tried.insert(*version).second)) continue;
+    if (version && (has_whole_table(*version) || !tried.insert(*version).second)) continue;
     try {
-      write_table(headers, store_folder());
+      write_table(kFromHeaders, headers);
     } catch (const std::runtime_error& error) {
       warn(error.what());
     }
   }
   for (const auto& [family, version] : releases) {
-    if (!family->has_tables || tried.contains(version) || !table_of(version).empty()) continue;
-    warn(text(family->name, " ", version_text(version), " has no table, and cannot be served ",
-              "without one. Give its headers to `rgpud libraries add-table`"));
+    if (!family->has_tables || tried.contains(version) || !table_of(*family, version).empty())
+      continue;
+    warn(
+        text(family->name, " ", version_text(version), " has no table, and cannot be served ",
+             "without one. Give its headers or its bindings wheel to `rgpud libraries add-table`"));
   }
 }
 
 void add_table(const fs::path& path) {
+  if (std::error_code error; fs::is_regular_file(path, error)) {
+    const StoreWriter store(store_folder());
+    return write_table(kFromBindings, path);
+  }
   const Source source = Source::open(path, store_folder());
   if (source.header_folders.empty()) {
-    throw std::runtime_error(text(path.string(),
-                                  " holds no NvInferImpl.h. Name TensorRT's include ",
-                                  "folder, or the root of an image that has one"));
+    throw std::runtime_error(
+        text(path.string(), " holds no NvInferImpl.h. Name TensorRT's include ",
+             "folder, the root of an image that has one, or the wheel of its Python bindings"));
   }
   const StoreWriter store(store_folder());
-  for (const fs::path& headers : source.header_folders) write_table(headers, store_folder());
+  for (const fs::path& headers : source.header_folders) write_table(kFromHeaders, headers);
 }
 
 }  // namespace rgpu::libraries

@@ -285,6 +285,15 @@ def test_an_images_headers_become_a_table(tree, libraries, listed, python, tmp_p
     assert libraries("add", root, env=python("exit 1")).stderr == ""
 
 
+def test_an_images_headers_replace_a_table_from_bindings(libraries, listed, python, tmp_path):
+    root = unpack(tmp_path / "root", IMAGE)
+    libraries("add", root, env=python(WRITE_TABLE))
+    table = Path(listed()[0]["table"])
+    table.write_text("format 2\n")
+    libraries("add", root, env=python(WRITE_TABLE))
+    assert "write_table.py" in table.read_text()
+
+
 def test_headers_that_give_no_table_do_not_stop_the_libraries(libraries, listed, tmp_path):
     root = unpack(tmp_path / "root", IMAGE)
     result = libraries("add", root, env={"PATH": str(tmp_path)})

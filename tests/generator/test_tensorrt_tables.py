@@ -118,7 +118,7 @@ class Table:
     def __init__(self, path):
         self.structs, self.classes = {}, {}
         form, self.release, *lines = path.read_text().splitlines()
-        assert form == "format 1"
+        assert form == ("format 2" if " ?" in path.read_text() else "format 1")
         for line in lines:
             match line.split():
                 case ["struct", name, size, *passing]:
