@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from typing import Any
 
 from table_file import DESTRUCTOR, Method
 
 from .bindings import Objects
 from .findings import Findings
-from .markers import MANY, TRUE, Markers, pointee
+from .markers import TRUE, Markers
 from .native import in_child, type_names, virtual_functions, word_at, words
 
 RESULT = 37
@@ -91,7 +90,7 @@ class CallbackProber:
         return Listener.heard is None and second - first == third - second == COUNTERS[method.name]
 
     def _reaches(self, function: int, method: Method) -> bool:
-        """Whether it calls the Python method of that name with the arguments, and returns its reply."""
+        """Whether it hands the arguments to Python's method of that name, and its reply back."""
         markers = self.markers
         sent = [markers.for_cpp(kind, markers.number()) for kind in method.parameters]
         replies: dict[str, tuple[object, object]] = {

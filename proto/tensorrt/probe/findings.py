@@ -25,7 +25,7 @@ class Findings:
         self.seen: dict[str, dict[int, str]] = defaultdict(dict)  # by which member of Python's
 
     def owners(self, whole: str, offset: int) -> list[str]:
-        """The classes whose methods are called on that part of an object, the most derived first."""
+        """The classes whose methods that part of an object has, the most derived first."""
         ancestry = self.table.ancestry(whole)
         if offset == 0:
             return [one.name for one in ancestry]

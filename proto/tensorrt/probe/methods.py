@@ -108,7 +108,9 @@ class Trial:
             elif kind in SCALARS:  # a length, or a constant of the bindings'
                 self.outcome.fits &= any(not isinstance(a, int) or abs(a) <= MANY for a in atoms)
             elif not kind.endswith("Desc const*"):
-                self.outcome.fits &= word_at(address) == 0 and kind.endswith("*") or kind == "void*"
+                self.outcome.fits &= (
+                    word_at(address) == 0 and kind.endswith("*")
+                ) or kind == "void*"
 
     def _give_result(self, method: Method, frame: Frame, arguments: list[int]) -> None:
         written = self._write_outputs(method, arguments)
