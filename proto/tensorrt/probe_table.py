@@ -69,8 +69,8 @@ def unpack(wheel: Path, folder: Path) -> tuple[str, Path]:
         tag = f"cp{sys.version_info.major}{sys.version_info.minor}"
         if not re.search(rf"Tag: {tag}-.*linux.*x86_64", archive.read(found[0]).decode()):
             raise WheelError(
-                f"{wheel} is not for {sys.executable}, which is {tag} on x86-64 Linux. Get the right "
-                f"one with `{sys.executable} -m pip download --no-deps {found[1]}=={found[3]}`"
+                f"{wheel} is not for {sys.executable}, which is {tag} on x86-64 Linux. Get that "
+                f"with `{sys.executable} -m pip download --no-deps {found[1]}=={found[3]}`"
             )
         return ("rtx-" if found[2] else "") + found[4], Path(archive.extract(modules[0], folder))
 
@@ -101,7 +101,10 @@ def write(wheel: Path, out: Path, tables: list[Path]) -> str:
     methods = [method for one in table.classes.values() for method in one.slots.values()]
     refused = sum(method.name.startswith(UNCONFIRMED) for method in methods)
     path = table_file.save(out, release, FORMAT, table.lines())
-    return f"{path}, with the signatures of {known.release}: {len(methods) - refused} slots are confirmed, and {refused} will be refused"
+    return (
+        f"{path}, with the signatures of {known.release}: {len(methods) - refused} slots are "
+        f"confirmed, and {refused} will be refused"
+    )
 
 
 def main() -> None:

@@ -92,7 +92,8 @@ class Objects:
         known = self.table.classes[name]
         versioned = re.sub(r"^N8nvinfer1(5v_1_0)?", "N8nvinfer15v_1_0", known.mangled)
         spellings = (known.mangled, versioned, versioned.replace("5v_1_0", ""))
-        for known.mangled in spellings:
+        for spelling in spellings:
+            known.mangled = spelling
             found = type(self.wrap(self.create(name)))
             if found is not self._unknown or name == "ICudaEngine":
                 self.python_classes[name] = found

@@ -107,10 +107,8 @@ class Trial:
                 self.explained[method].add(at)
             elif kind in SCALARS:  # a length, or a constant of the bindings'
                 self.outcome.fits &= any(not isinstance(a, int) or abs(a) <= MANY for a in atoms)
-            elif not kind.endswith("Desc const*"):
-                self.outcome.fits &= (
-                    word_at(address) == 0 and kind.endswith("*")
-                ) or kind == "void*"
+            elif not kind.endswith("Desc const*"):  # Python cannot put a marker in those
+                self.outcome.fits &= kind.endswith("*") and word_at(address) == 0
 
     def _give_result(self, method: Method, frame: Frame, arguments: list[int]) -> None:
         written = self._write_outputs(method, arguments)
@@ -157,7 +155,7 @@ class Prober:
         self.objects, self.reference = markers.objects, markers.reference
 
     def probe(self, wholes: list[str]) -> None:
-        """Goes round until nothing is added: a member may rely on methods that are confirmed later."""
+        """Goes round until nothing is added, as a member may need what a later one confirms."""
         for whole in wholes:
             self._find_destructor(whole)
         classes = self.objects.python_classes
