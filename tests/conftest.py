@@ -1,10 +1,11 @@
 import json
 import os
 import subprocess
+import tempfile
 from pathlib import Path
 
 import pytest
-from support.tensorrt import Bindings, lay_out_double
+from support.tensorrt import Bindings, add_onnx_runtime, lay_out_double
 from support.tree import TOP, Tree, children, put_nvcc_on_path, run, tree_under_test
 
 pytest_plugins = ["support.containers", "support.selection"]
@@ -187,3 +188,21 @@ def on_the_double(plain, bindings, tmp_path_factory):
         "LD_LIBRARY_PATH": f"{folder}:{plain.cpu_device.parent}",
         "PLUGIN_FOLDER": str(folder / "libraries"),
     }
+
+
+@pytest.fixture(scope="session")
+def todays_bindings():
+    """Those that `pip install tensorrt` gives."""
+    found = Bindings(TOP / "build/packages/tensorrt-11.4")
+    if found.release is None:
+        pytest.skip(f"TensorRT's bindings are not in {found.folder}; run deploy/setup --tests")
+    return found
+
+
+@pytest.fixture(scope="session")
+def double_for_models(plain, todays_bindings):
+    """The double as their release, with ONNX Runtime for what it cannot compute. Unlike pytest's
+    folders, a tenant's user can read this one."""
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o755)
+        yield add_onnx_runtime(lay_out_double(plain, todays_bindings.release, Path(folder)))

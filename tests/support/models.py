@@ -93,3 +93,46 @@ def resnet18_model(weights):
         [numpy_helper.from_array(weights[name], name) for name in floats],
     )
     return helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
+
+
+def sentences(length, batch=1):
+    """Inputs of MiniLM: tokens between [CLS] and [SEP], and padding in all rows but the first."""
+    ids = np.random.default_rng(length).integers(2000, 30000, (batch, length))
+    mask = np.ones_like(ids)
+    ids[:, 0], ids[0, -1], ids[1:, length // 2] = 101, 102, 102
+    mask[1:, length // 2 + 1 :] = 0
+    return {"input_ids": ids * mask, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
+
+
+def pictures(batch):
+    """Inputs of ResNet-18."""
+    return {"images": np.random.default_rng(1).normal(size=(batch, 3, 224, 224)).astype("f")}
+
+
+class Runs:
+    """Runs of a model by trt_infer.py, on inputs that are put in `folder`."""
+
+    def __init__(self, model, samples, folder):
+        self.model, self.samples = model, samples
+        self.flags = ["--onnx", model, "--steps", "1"]
+        for number, inputs in enumerate(samples):
+            np.savez(folder / f"in{number}.npz", **inputs)
+            self.flags += ["--inputs", folder / f"in{number}.npz"]
+
+    def check(self, folder):
+        """Compares the outputs that were saved there. Another CPU rounds differently."""
+        import onnxruntime  # which also reads its settings as it is imported
+
+        session = onnxruntime.InferenceSession(self.model)
+        names = [output.name for output in session.get_outputs()]
+        for number, inputs in enumerate(self.samples, 1):
+            found = np.load(folder / f"run{number}.npz")
+            assert list(found) == names
+            for name, expected in zip(names, session.run(None, inputs), strict=True):
+                np.testing.assert_allclose(found[name], expected, 1e-4, 1e-4, strict=True)
+
+
+def pretrained_runs(name, folder, batch):
+    if name == "resnet18":
+        return Runs(resnet18(), [pictures(batch)], folder)
+    return Runs(minilm(), [sentences(24, batch), sentences(7), sentences(128)], folder)

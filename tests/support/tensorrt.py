@@ -1,5 +1,6 @@
 """NVIDIA's Python bindings of TensorRT, and the test double laid out as one of its releases."""
 
+import importlib.util
 import os
 import shutil
 from dataclasses import dataclass
@@ -21,6 +22,14 @@ def lay_out_double(tree, release, folder):
         shutil.copy(built / f"{name}.{major}", folder / f"{name}.{release}")
         (folder / f"{name}.{major}").unlink(missing_ok=True)
         (folder / f"{name}.{major}").symlink_to(f"{name}.{release}")
+    return folder
+
+
+def add_onnx_runtime(folder):
+    """Lets the double in this folder hand over the models that it cannot compute."""
+    package = Path(importlib.util.find_spec("onnxruntime").origin).parent
+    [library] = package.glob("capi/libonnxruntime.so.*")
+    shutil.copy(library, folder / "libonnxruntime.so")
     return folder
 
 

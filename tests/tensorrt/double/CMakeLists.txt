@@ -2,7 +2,7 @@
 set(kernels ${CMAKE_CURRENT_BINARY_DIR}/kernels.ptx)
 rgpu_nvcc_object(kernels.ptx FROM ${CMAKE_CURRENT_SOURCE_DIR}/kernels.cu FLAGS -ptx)
 add_library(tensorrt_double OBJECT builder.cpp context.cpp engine.cpp exports.cpp network.cpp
-  object.cpp onnx.cpp plan.cpp plugins.cpp ${kernels})
+  object.cpp onnx.cpp onnx_runtime.cpp plan.cpp plugins.cpp ${kernels})
 target_link_libraries(tensorrt_double PUBLIC rgpu_tensorrt cuda_headers)
 # It is quicker to compile so, and the CPU device does its arithmetic.
 target_compile_options(tensorrt_double PRIVATE -O0)

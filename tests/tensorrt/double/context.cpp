@@ -107,6 +107,10 @@ CUdeviceptr Context::place_output(int tensor, const Shape& shape, CUstream strea
 
 void Context::run(const Step& step, std::vector<Shape>& shapes, std::vector<CUdeviceptr>& places,
                   CUstream stream) {
+  if (step.kind == Step::kHandedOver) {
+    if (&step == &plan_.steps.front()) run_model(shapes, stream);
+    return;
+  }
   Shape& shape = shapes[step.output];
   CUdeviceptr& out = places[step.output];
   const bool is_constant = step.kind == Step::kConstant;
@@ -143,6 +147,32 @@ void Context::run(const Step& step, std::vector<Shape>& shapes, std::vector<CUde
     default:
       if (out != in) check(cuMemcpyDtoDAsync(out, in, count * sizeof(float), stream));
   }
+}
+
+// In the order of the stream, for which it waits.
+void Context::run_model(const std::vector<Shape>& shapes, CUstream stream) {
+  std::vector<OnnxRuntime::Values> given;
+  given.reserve(plan_.inputs.size());
+  for (const int input : plan_.inputs) {
+    const std::size_t size = volume(shapes[input]) * size_of(plan_.tensors[input].type);
+    given.push_back({shapes[input], std::string(size, 0)});
+    check(cuMemcpyDtoHAsync(given.back().bytes.data(),
+                            reinterpret_cast<CUdeviceptr>(addresses_[input]), size, stream));
+  }
+  check(cuStreamSynchronize(stream));
+  const std::vector<OnnxRuntime::Values> results = engine_.session->run(std::move(given));
+  for (std::size_t index = 0; index < results.size(); ++index) {
+    const int output = plan_.steps[index].output;
+    const auto& [shape, bytes] = results[index];
+    if (!plan_.is_output(output)) continue;
+    if (volume(shapes[output]) < 0) found_shapes_[output] = shape;
+    require(
+        shape == shapes[output] || (volume(shapes[output]) < 0 && allocators_[output] != nullptr),
+        plan_.tensors[output].name, " is ", show(shape), ", which needs an output allocator");
+    const CUdeviceptr place = place_output(output, shape, stream);
+    if (!bytes.empty()) check(cuMemcpyHtoDAsync(place, bytes.data(), bytes.size(), stream));
+  }
+  check(cuStreamSynchronize(stream));
 }
 
 void Context::enqueue(CUstream stream) {

@@ -211,6 +211,7 @@ Engine::Engine(const Object& parent, Plan read, std::unique_ptr<Memory> memory, 
       weights(std::move(memory)),
       io_(plan.inputs) {
   io_.insert(io_.end(), plan.outputs.begin(), plan.outputs.end());
+  if (!plan.model.empty()) session.emplace(plan.model);
   for (const Step& step : plan.steps) {
     if (step.kind == Step::kPlugin) plugins[&step] = load_plugin(step);
     if (step.kind == Step::kConstant && !has_weights) missing.push_back(step.weights_name.c_str());

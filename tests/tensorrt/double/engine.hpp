@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tests/tensorrt/double/plan.hpp"
+#include "tests/tensorrt/double/onnx_runtime.hpp"
 
 namespace rgpu::trt::test_double {
 
@@ -24,6 +24,7 @@ class Engine : public Object {
   const std::unique_ptr<Memory> weights;
   std::vector<const char*> missing;  // the weights that were left out, until a refit
   std::map<const Step*, PluginRun> plugins;
+  std::optional<OnnxRuntime> session;
 
  private:
   bool serve(const Call& c) override;
@@ -50,6 +51,7 @@ class Context : public Object {
   void enqueue(CUstream stream);
   void run(const Step& step, std::vector<Shape>& shapes, std::vector<CUdeviceptr>& places,
            CUstream stream);
+  void run_model(const std::vector<Shape>& shapes, CUstream stream);
   CUdeviceptr place_output(int tensor, const Shape& shape, CUstream stream);
   void report_times();
 

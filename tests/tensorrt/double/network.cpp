@@ -1,5 +1,7 @@
 #include "tests/tensorrt/double/network.hpp"
 
+#include "tests/tensorrt/double/onnx_runtime.hpp"
+
 namespace rgpu::trt::test_double {
 namespace {
 
@@ -138,6 +140,28 @@ int Network::add_constant(const Shape& shape, const Weights& values) {
 void Network::mark_output(int tensor) {
   require(!plan.is_input(tensor), "an input cannot be an output");
   if (!plan.is_output(tensor)) plan.outputs.push_back(tensor);
+}
+
+// An output's size that is neither fixed nor named after an input's counts as depending on data.
+void Network::hand_over(const std::string& model) {
+  const OnnxRuntime session(model);
+  plan = {.name = plan.name, .model = model};
+  weights.clear();
+  layers_.clear();
+  tensors_.clear();
+  std::map<std::string, Shape> sources;
+  for (const auto& [tensor, size_names] : session.inputs) {
+    const int input = plan.inputs.emplace_back(add_tensor(tensor));
+    for (int axis = 0; axis < std::ssize(size_names); ++axis) {
+      if (!size_names[axis].empty()) sources.emplace(size_names[axis], Shape{input, axis});
+    }
+  }
+  for (const auto& [tensor, size_names] : session.outputs) {
+    Step step{.kind = Step::kHandedOver, .inputs = plan.inputs, .shape = tensor.shape};
+    for (const std::string& name : size_names) step.sources.push_back(sources[name]);
+    mark_output(add("IIdentityLayer", step));
+    plan.tensors.back() = tensor;
+  }
 }
 
 bool Network::serve_adding(const Call& c) {

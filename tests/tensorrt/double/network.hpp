@@ -15,6 +15,9 @@ class Network : public Object {
   int add_constant(const Shape& shape, const Weights& values);
   void mark_output(int tensor);
 
+  // Replaces all that it has with a model that ONNX Runtime computes.
+  void hand_over(const std::string& model);
+
   Object* tensor(int number) { return tensors_.at(number).get(); }
 
   Plan plan;

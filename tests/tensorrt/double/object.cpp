@@ -3,7 +3,6 @@
 #include <dlfcn.h>
 
 #include <bit>
-#include <filesystem>
 #include <fstream>
 #include <mutex>
 #include <sstream>
@@ -36,9 +35,7 @@ void handle(std::size_t number, Frame& frame) {
 
 // A table beside the library, named as the build tree's are, comes first.
 std::string text_of_table() {
-  Dl_info own{};
-  dladdr(reinterpret_cast<void*>(&handle), &own);
-  const std::filesystem::path file = std::filesystem::canonical(own.dli_fname);
+  const std::filesystem::path& file = own_file();
   const std::string name = file.filename();
   const std::vector<std::string_view> parts = split(name, '.');
   require(parts.size() >= 5, name, " is not named libnvinfer.so.MAJOR.MINOR.PATCH");
@@ -80,6 +77,15 @@ class HostMemory : public Object {
 };
 
 }  // namespace
+
+const std::filesystem::path& own_file() {
+  static const auto* const file = [] {
+    Dl_info own{};
+    dladdr(reinterpret_cast<void*>(&handle), &own);
+    return new std::filesystem::path(std::filesystem::canonical(own.dli_fname));
+  }();
+  return *file;
+}
 
 const Table& table() {
   static const Table* const the_table = [] {

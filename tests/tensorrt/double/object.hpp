@@ -5,6 +5,7 @@
 #include <cuda.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <functional>
 
 #include "proto/tensorrt/facade.hpp"
@@ -27,6 +28,9 @@ void require(bool condition, const Parts&... otherwise) {
 }
 
 const Table& table();
+
+// The double's libnvinfer.
+const std::filesystem::path& own_file();
 
 // Calls a method of an object that may be the program's.
 template <class Result = void, class... Arguments>

@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include "tests/tensorrt/double/network.hpp"
+#include "tests/tensorrt/double/onnx_runtime.hpp"
 
 namespace rgpu::trt::test_double {
 namespace {
@@ -129,6 +130,9 @@ class Reader : public Object {
 
   virtual void use(const Message& graph) = 0;
 
+  // False if the failure stands.
+  virtual bool recover(const std::string& /*model*/, const Failure& /*failure*/) { return false; }
+
   bool serve(const Call& c) override {
     if (c.is("getNbErrors")) return c.give(errors_.size());
     if (c.is("getError")) {
@@ -168,8 +172,12 @@ class Reader : public Object {
     const Message graph = Message(model_).child(7);
     require(!graph.parts(1).empty(), "the model has no nodes");
     if (c.is("loadModelProto")) return true;
-    for (const Message& tensor : graph.children(5)) read_initializer(tensor);
-    use(graph);
+    try {
+      for (const Message& tensor : graph.children(5)) read_initializer(tensor);
+      use(graph);
+    } catch (const Failure& failure) {
+      if (!recover(model_, failure)) throw;
+    }
     return true;
   }
 
@@ -251,6 +259,14 @@ class Parser : public Reader {
     for (const Message& output : graph.children(12))
       network_.mark_output(tensor(output.string(1), 0));
     log(kVerbose, text("Parsed ", site_.node + 1, " nodes"));
+  }
+
+  bool recover(const std::string& model, const Failure& failure) override {
+    if (!OnnxRuntime::is_there()) return false;
+    log(kInfo, text("ONNX Runtime is to compute this model, since ", failure.what()));
+    network_.hand_over(model);
+    by_node_.clear();
+    return true;
   }
 
   // An initializer becomes a constant of at least this rank.

@@ -28,16 +28,23 @@ struct Archive {
     }
   }
 
+  void pass(std::string& letters) {
+    std::size_t count = letters.size();
+    pass(count);
+    if (reads) letters = source.substr(0, count);
+    if (reads) source.remove_prefix(count);
+    if (!reads) bytes += letters;
+  }
   void pass(Tensor& t) { (*this)(t.name, t.type, t.shape, t.is_shape, t.is_debug); }
   void pass(Field& f) { (*this)(f.name, f.value); }
   void pass(Range& r) { (*this)(r.name, r.shapes, r.values); }
   void pass(Step& s) {
     (*this)(s.kind, s.inputs, s.option, s.shape, s.name, s.output, s.weights_name, s.weights_offset,
-            s.plugin, s.fields);
+            s.plugin, s.fields, s.sources);
   }
   void pass(Plan& p) {
     (*this)(p.name, p.tensors, p.steps, p.inputs, p.outputs, p.profiles, p.weights_size,
-            p.is_refittable, p.verbosity, p.calibration);
+            p.is_refittable, p.verbosity, p.calibration, p.model);
   }
 };
 
@@ -87,9 +94,19 @@ Shape reshaped(const Step& step, const Shape& input, Shape wanted) {
   return wanted;
 }
 
+Shape sized_by_inputs(const Step& step, const std::vector<Shape>& all) {
+  Shape shape = step.shape;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    const Shape& source = step.sources[axis];
+    if (!source.empty()) shape[axis] = all[source[0]][source[1]];
+  }
+  return shape;
+}
+
 Shape output_of(const Step& step, const std::vector<Shape>& all,
                 const std::map<int, Shape>& values) {
   if (step.kind == Step::kConstant) return step.shape;
+  if (step.kind == Step::kHandedOver) return sized_by_inputs(step, all);
   const Shape& first = all[step.inputs.front()];
   const Shape& last = all[step.inputs.back()];
   switch (step.kind) {

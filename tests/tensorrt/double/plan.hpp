@@ -1,6 +1,7 @@
 // A network as the double keeps it, from its definition to its engine, and the engine's format.
 #pragma once
 
+#include "proto/tensorrt/marshal.hpp"
 #include "tests/tensorrt/double/object.hpp"
 
 namespace rgpu::trt::test_double {
@@ -15,7 +16,7 @@ Dims dims_of(const Shape& shape);
 std::int64_t volume(const Shape& shape);  // -1 if a size is not known
 std::string show(const Shape& shape);
 
-inline std::size_t size_of(std::int32_t type) { return type == kInt64 ? 8 : 4; }
+inline std::size_t size_of(std::int32_t type) { return bytes_for(type, 1); }
 inline std::size_t aligned(std::size_t size) { return (size + 255) / 256 * 256; }
 
 // Integers of this type.
@@ -43,7 +44,8 @@ struct Step {
     kSoftmax,
     kShuffle,
     kNonZero,
-    kPlugin
+    kPlugin,
+    kHandedOver  // an output of the plan's ONNX model
   };
 
   Kind kind = kConstant;
@@ -56,6 +58,7 @@ struct Step {
   std::size_t weights_offset = 0;
   std::vector<std::string> plugin{};  // its name, version and namespace
   std::vector<Field> fields{};
+  std::vector<Shape> sources{};  // for each axis, the input and axis that has its size, if one has
 };
 
 struct Range {
@@ -71,15 +74,16 @@ const Range* range_of(const Profile& profile, const std::string& name);
 
 struct Plan {
   std::string name = "Unnamed Network";
-  std::vector<Tensor> tensors;
-  std::vector<Step> steps;
-  std::vector<int> inputs;
-  std::vector<int> outputs;
-  std::vector<Profile> profiles;
+  std::vector<Tensor> tensors{};
+  std::vector<Step> steps{};
+  std::vector<int> inputs{};
+  std::vector<int> outputs{};
+  std::vector<Profile> profiles{};
   std::size_t weights_size = 0;
   bool is_refittable = false;
   std::int32_t verbosity = 0;
-  std::string calibration;
+  std::string calibration{};
+  std::string model{};  // for ONNX Runtime, which then computes all steps
 
   // Every tensor's shape, from the inputs' shapes and the shape tensors' values, by number.
   std::vector<Shape> infer(const std::map<int, Shape>& shapes,
