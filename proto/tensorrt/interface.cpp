@@ -44,6 +44,7 @@ constexpr Named<Mark> kMarks[] = {{"gives-address", kGivesAddress},
                                   {"ends", kEnds},
                                   {"later", kLater},
                                   {"varies", kVaries},
+                                  {"takes-creator", kTakesCreator},
                                   {"host-code", kHostCode}};
 
 template <class T, std::size_t kCount>
@@ -155,7 +156,7 @@ Interface::Interface(std::string_view table, std::string_view notes)
       read_class_note(line);
     } else {
       const std::string_view title = take_until(line, ' ');
-      method_notes.emplace(title, line);
+      method_notes.emplace(title.substr(title.starts_with("::") ? 2 : 0), line);
     }
   }
   for (const Class& type : table_.classes()) {

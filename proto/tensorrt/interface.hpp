@@ -62,6 +62,7 @@ enum Mark : unsigned {
   kLater = 128,
   kHostCode = 256,
   kVaries = 512,
+  kTakesCreator = 1024,
 };
 
 struct Plan {

@@ -107,7 +107,7 @@ void Marshal::put_fields(Buffer& out, const PluginFields* collection) {
     out.put(field.type);
     out.put(field.length);
     if (!put_presence(out, field.data)) continue;
-    out.put_sized(bytes_at(field.data, bytes_by(kFieldBits, field.type, field.length)));
+    put_field(out, bytes_at(field.data, bytes_by(kFieldBits, field.type, field.length)));
   }
 }
 
@@ -119,11 +119,7 @@ const PluginFields* Marshal::get_fields(Reader& in) {
   for (std::int32_t index = 0; index < count; ++index) {
     PluginField field{kept_text(in), nullptr, in.get<std::int32_t>(), in.get<std::int32_t>()};
     if (get_presence(in)) {
-      const Bytes data = in.take_sized();
-      if (data.size() != bytes_by(kFieldBits, field.type, field.length)) {
-        throw ProtocolError("a plugin's field differs from its length");
-      }
-      field.data = keep(data);
+      field.data = get_field(in, field.name, bytes_by(kFieldBits, field.type, field.length));
     }
     fields.put(field);
   }

@@ -48,6 +48,10 @@ class Marshal {
   // A copy that lasts as long as the object, aligned for any element.
   virtual const void* keep(Bytes bytes) = 0;
 
+  // The data of a plugin's field, with its declared size. It lasts at least as long as the object.
+  virtual void put_field(Buffer& out, Bytes data) = 0;
+  virtual const void* get_field(Reader& in, const char* name, std::size_t size) = 0;
+
   // For the counts that need the object.
   virtual std::size_t count_by(const Count& count) = 0;
 

@@ -25,6 +25,8 @@ enum class Ask : std::uint8_t {
   kRead,       // u64 blob, u64 offset; gives a piece. A blob without an owner ends with its last.
   kDrop,       // u64 blob
   kVariables,  // library_variables(), to the end
+  kLibrary,    // LibraryUse, u64 blob with its file or 0, its path to the end; gives LibraryState
+  kCreator,    // a plugin's name, version and namespace; gives u8 whether it is registered
   kLong,       // the request is the staged content
 };
 
@@ -35,6 +37,15 @@ enum class Outcome : std::uint8_t {
   kRefused,   // Severity, text
   kLong,      // u64 blob, u64 size: the reply is there
   kHeld,      // a sized kNotice that came before the rest of this reply
+};
+
+// Whether TensorRT is given a library's path, or the program has loaded it by itself.
+enum class LibraryUse : std::uint8_t { kByPath, kLoaded };
+
+enum class LibraryState : std::uint8_t {
+  kReady,
+  kMissing,       // the worker would take the program's; then where else it could be, to the end
+  kNeedsAnother,  // then the name of that, to the end
 };
 
 // A minor of -1 stands for the server's newest release of that major.
@@ -67,6 +78,10 @@ enum class Carried : std::uint8_t { kDirectly, kInBlob };
 
 // The worker names objects, and its own blobs, with this bit set.
 inline constexpr std::uint64_t kServersName = std::uint64_t{1} << 63;
+
+// The callback for what follows a plugin's field, and how much of that it may ask for.
+inline constexpr const char* kReadField = "readPluginField";
+inline constexpr std::size_t kFieldReach = 64 << 20;
 
 inline constexpr std::size_t kMaxInline = 64 << 10;
 inline constexpr std::size_t kMaxMessage = 384 << 10;

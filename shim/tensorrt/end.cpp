@@ -5,6 +5,7 @@
 #include "shim/driver/coherence.hpp"
 #include "shim/driver/events.hpp"
 #include "shim/tensorrt/files.hpp"
+#include "shim/tensorrt/plugins.hpp"
 
 namespace rgpu::shim::tensorrt {
 
@@ -57,7 +58,8 @@ void ProgramEnd::put_element(Buffer& out, const Value& value, const void* elemen
     case Element::kTensor:
       return put_address(out, value, pointer, index);
     case Element::kLibrary:
-      return put_text(out, path);
+      if (path == nullptr) return put_text(out, path);
+      return put_text(out, bring_library(exchange_, path, LibraryUse::kByPath).c_str());
     case Element::kModel:
     case Element::kBeside:
       return put_model(out, path, value.element == Element::kModel);
@@ -107,8 +109,9 @@ void ProgramEnd::put_object(Buffer& out, const Class& declared, void* object) {
     const client::Unlocked unlocked(exchange_.call().lock());
     if (!traits.is_callback) {
       throw Refusal(text("the plugin ", plugin_name(declared, object), " is implemented in this ",
-                         "program, but TensorRT runs on the server. Build it as a library, and ",
-                         "put that in the plugins/ folder beside the server's libnvinfer"));
+                         "program, but TensorRT runs on the server. Build it as a library. Put "
+                         "that in the plugins/ folder beside the server's libnvinfer, or load it "
+                         "here and start rgpud with RGPU_TENSORRT_HOST_CODE=1"));
     }
     type = &interface().class_of(object, declared);
   }
@@ -236,6 +239,14 @@ Bytes ProgramEnd::get_bytes(Reader& in, bool kept) {
 
 const void* ProgramEnd::keep(Bytes bytes) {
   return subject_.kept.emplace(as_text(bytes)).first->data();
+}
+
+void ProgramEnd::put_field(Buffer& out, Bytes data) { exchange_.state().fields.put(out, data); }
+
+const void* ProgramEnd::get_field(Reader& in, const char* /*name*/, std::size_t size) {
+  const Bytes data = in.take_sized();
+  if (data.size() != size) throw ProtocolError("a plugin's field differs from its length");
+  return exchange_.state().fields.keep(data);
 }
 
 std::size_t ProgramEnd::count_by(const Count& count) {

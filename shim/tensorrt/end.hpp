@@ -36,6 +36,8 @@ class ProgramEnd : public trt::Marshal {
   void put_bytes(Buffer& out, Bytes bytes) override;
   Bytes get_bytes(Reader& in, bool kept) override;
   const void* keep(Bytes bytes) override;
+  void put_field(Buffer& out, Bytes data) override;
+  const void* get_field(Reader& in, const char* name, std::size_t size) override;
   std::size_t count_by(const trt::Count& count) override;
 
   void put_object(Buffer& out, const trt::Class& declared, void* object);

@@ -115,7 +115,8 @@ void Exchange::run_callback(Reader in, Buffer& answer) {
   const Plan& plan = interface.plans().at(in.get<std::uint16_t>());
   const Class& type = interface.table().classes().at(in.get<std::uint16_t>());
   void* object = reinterpret_cast<void*>(in.get<Word>());
-  if (!state_.programs.contains(object) || !type.is_a(plan.method.owner)) {
+  const bool reads_field = plan.title == kReadField;
+  if (!reads_field && (!state_.programs.contains(object) || !type.is_a(plan.method.owner))) {
     throw ProtocolError("the server calls an object that the program did not give it");
   }
   try {
@@ -123,7 +124,9 @@ void Exchange::run_callback(Reader in, Buffer& answer) {
     Proxy keeper;
     ProgramEnd end(*this, keeper, plan);
     end.get_arguments(in);
-    {
+    if (reads_field) {
+      state_.fields.read(plan, end.frame());
+    } else {
       const client::Unlocked unlocked(call_.lock());
       end.invoke(function_of(plan.method, object), object);
     }

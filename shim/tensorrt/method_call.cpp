@@ -3,6 +3,7 @@
 #include "proto/text.hpp"
 #include "shim/driver/coherence.hpp"
 #include "shim/tensorrt/end.hpp"
+#include "shim/tensorrt/plugins.hpp"
 
 namespace rgpu::shim::tensorrt {
 namespace {
@@ -185,6 +186,7 @@ void MethodCall::note_context_effects(Inference& inference) {
 void call_method(Exchange& exchange, Proxy& subject, const Plan& plan, Frame& frame) {
   exchange.deliver_notices();
   if (!plan.refusal.empty()) throw Refusal(text("it is not served: ", plan.refusal));
+  if (plan.has(kTakesCreator) && exchange_creator(exchange, subject, plan, frame)) return;
   MethodCall(exchange, subject, plan, frame).run();
   exchange.deliver_notices();
 }

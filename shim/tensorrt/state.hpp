@@ -6,6 +6,7 @@
 
 #include "proto/tensorrt/facade.hpp"
 #include "proto/tensorrt/product.hpp"
+#include "shim/tensorrt/fields.hpp"
 #include "shim/tensorrt/inference.hpp"
 #include "shim/tensorrt/weights.hpp"
 
@@ -47,6 +48,9 @@ struct Proxy {
   Proxy& home() { return owner != nullptr ? *owner : *this; }
 };
 
+// A plugin's name, version and namespace.
+using CreatorKey = std::array<std::string, 3>;
+
 class State : public Part {
  public:
   // Null if the address is none of a proxy's.
@@ -54,9 +58,11 @@ class State : public Part {
   Proxy& adopt(Name name, const trt::Class& type, Name owner, void* logger);
   void erase(Name name);
 
-  Proxy library;                      // for its C functions
-  std::set<const void*> programs;     // objects that the library may call
-  std::vector<Buffer> spare_buffers;  // see Message
+  Proxy library;                               // for its C functions
+  std::set<const void*> programs;              // objects that the library may call
+  std::vector<Buffer> spare_buffers;           // see Message
+  std::map<const void*, CreatorKey> creators;  // that the program has registered
+  SentFields fields;
   Name last_blob = 0;
   std::string variables;  // as last sent
   bool is_open = false;

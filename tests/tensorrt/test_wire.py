@@ -8,7 +8,8 @@ import pytest
 from support import wire
 
 CALL_NUMBER = 700
-OPEN, CALL, ANSWER, TAKE, DESCRIBE, MAKE, WRITE, ADOPT, READ, DROP, VARIABLES, LONG = range(12)
+OPEN, CALL, ANSWER, TAKE, DESCRIBE, MAKE, WRITE, ADOPT, READ, DROP, VARIABLES = range(11)
+LIBRARY, CREATOR, LONG = range(11, 14)
 DONE, CALLBACK, NOTICE, REFUSED = range(4)
 LOGGER = 0x1234
 
@@ -93,7 +94,7 @@ def test_a_buffer_that_differs_from_its_size_ends_the_connection(client):
 
 def test_questions_that_are_cut_short_crash_no_worker(trt_server, bindings):
     draw = random.Random(0)
-    for ask in (*range(CALL, DROP + 1), LONG):
+    for ask in (*range(CALL, DROP + 1), LIBRARY, CREATOR, LONG):
         with Client(trt_server) as client, pytest.raises(wire.Refused):
             client.open(bindings.release)
             client.ask(bytes([ask]) + (b"" if ask == TAKE else draw.randbytes(1)))

@@ -43,6 +43,7 @@ struct TensorRtCalls::Invocation {
   std::optional<ServerEnd> end;
   std::optional<Fiber> fiber;
   Callback* raised = nullptr;
+  std::string refusal;  // it stands still for good
 
   Request* request = nullptr;  // that it runs in now
   std::chrono::steady_clock::time_point resumed;
@@ -74,6 +75,7 @@ TensorRtCalls::TensorRtCalls(Worker& worker, const Product& product, Release rel
     : worker_(worker), ticket_(ticket), may_hold_(may_hold), library_(product, release) {
   the_calls = this;
   set_handler(on_callback);
+  set_field_source(*this);
   plugins_.load();
 }
 
@@ -108,7 +110,7 @@ bool TensorRtCalls::call(Request& request, Bytes question, Buffer& reply) {
 
   std::optional<ServerEnd> on_this_stack;
   ServerEnd& end = (waits ? invocation->end : on_this_stack)
-                       .emplace(ServerEnd::Setting{library_, objects_, subject}, plan);
+                       .emplace(ServerEnd::Setting{library_, libraries_, objects_, subject}, plan);
   end.serve_in(request);
   end.get_arguments(in);
   check_host_code(plan, end.frame());
@@ -123,6 +125,7 @@ bool TensorRtCalls::call(Request& request, Bytes question, Buffer& reply) {
   lane().deferred = &request;
   end.invoke(function, receiver);
   lane().deferred = nullptr;
+  check_fields(plan);
   return end.succeeded();
 }
 
@@ -140,11 +143,18 @@ void TensorRtCalls::proceed(Request& request, std::unique_ptr<Invocation> invoca
     reply.append(invocation->held.bytes());
     invocation->held.clear();
     if (has_ended) break;
+    if (!invocation->refusal.empty()) {
+      // Other threads of the library's may still use its stack.
+      static auto* const abandoned = new std::vector<std::unique_ptr<Invocation>>;
+      const std::lock_guard lock(mutex_);
+      throw Refusal(abandoned->emplace_back(std::move(invocation))->refusal);
+    }
     Callback* callback = invocation->raised;
     if (announce(request, *callback, Outcome::kCallback, reply)) {
       return lane().awaited.push_back({callback, std::move(invocation)});
     }
   }
+  check_fields(invocation->end->plan());
   const Quiet quiet;
   reply.put(Outcome::kDone);
   invocation->end->serve_in(request);
@@ -159,7 +169,8 @@ bool TensorRtCalls::announce(Request& request, Callback& callback, Outcome outco
     const Quiet quiet;
     out.put(outcome);
     out.put(static_cast<std::uint16_t>(end.plan().method.number));
-    out.put(static_cast<std::uint16_t>(end.subject()->type->number));
+    const Class* type = end.subject()->type;
+    out.put(static_cast<std::uint16_t>(type != nullptr ? type->number : 0));
     out.put(end.subject()->name);
     end.serve_in(request);
     end.put_arguments(out);
@@ -225,7 +236,7 @@ void TensorRtCalls::call_back(const Plan& plan, Frame& frame) {
   LaneCalls& own = lane();
   if (!subject || own.quiet != 0) return;
 
-  Callback callback{ServerEnd({library_, objects_, subject}, plan, frame)};
+  Callback callback{ServerEnd({library_, libraries_, objects_, subject}, plan, frame)};
   if (Invocation* invocation = own.running) {
     if (hold(*invocation, callback)) return;
     invocation->raised = &callback;
@@ -252,6 +263,37 @@ bool TensorRtCalls::hold(Invocation& invocation, Callback& callback) {
     invocation.held.put_sized(notice.bytes());
   }
   return true;
+}
+
+std::size_t TensorRtCalls::read_field(std::uint64_t address, std::size_t offset,
+                                      std::span<std::byte> room) {
+  const Interface& interface = library_.interface();
+  const Plan& plan = interface.plan(*interface.table().find_function(kReadField));
+  Frame frame{{address, offset, name_of(room.data()), room.size()}};
+  Callback callback{ServerEnd({library_, libraries_, objects_, objects_.find(0)}, plan, frame)};
+  if (Invocation* invocation = lane().running) {
+    invocation->raised = &callback;
+    invocation->fiber->pause();
+  } else {
+    worker_.link.guard([&] { hand_over(callback); });
+  }
+  return std::min<std::size_t>(frame.integer_results[0], room.size());
+}
+
+// A call that has a stack of its own goes no further. Any other code must go on, and what it makes
+// may end up in any later result.
+void TensorRtCalls::refuse_field(const std::string& reason) {
+  if (Invocation* invocation = lane().running) {
+    invocation->refusal = reason;
+    return invocation->fiber->pause();
+  }
+  const std::lock_guard lock(mutex_);
+  if (misread_.empty()) misread_ = reason;
+  has_misread_ = true;
+}
+
+void TensorRtCalls::check_fields(const Plan& plan) {
+  if (has_misread_ && !plan.has(kEnds)) throw Refusal(misread_);
 }
 
 // The program has gone on, and may hold a lock that its logger needs. So the lane does not wait.

@@ -8,18 +8,20 @@
 #include <deque>
 
 #include "server/worker/tensorrt/end.hpp"
+#include "server/worker/tensorrt/fields.hpp"
 #include "server/worker/tensorrt/standing_plugins.hpp"
 
 namespace rgpu::worker {
 
 // One in a process. Its functions write a reply, or throw trt::Refusal.
-class TensorRtCalls {
+class TensorRtCalls : private FieldSource {
  public:
   TensorRtCalls(Worker& worker, const trt::Product& product, trt::Release release,
                 std::uint64_t ticket, bool may_hold);
 
   const TensorRtLibrary& library() const { return library_; }
   const StandingPlugins& plugins() const { return plugins_; }
+  SentLibraries& libraries() { return libraries_; }
   TensorRtObjects& objects() { return objects_; }
 
   // False if the call was deferred, and failed.
@@ -41,6 +43,10 @@ class TensorRtCalls {
   static LaneCalls& lane();
   static void on_callback(std::size_t number, trt::Frame& frame);
   void call_back(const trt::Plan& plan, trt::Frame& frame);
+  std::size_t read_field(std::uint64_t address, std::size_t offset,
+                         std::span<std::byte> room) override;
+  void refuse_field(const std::string& reason) override;
+  void check_fields(const trt::Plan& plan);
   bool hold(Invocation& invocation, Callback& callback);
   void postpone(Callback& callback);
   void hand_over(Callback& callback);
@@ -53,12 +59,15 @@ class TensorRtCalls {
   const bool may_hold_;
   TensorRtLibrary library_;
   StandingPlugins plugins_{library_};
+  SentLibraries libraries_{library_};
   TensorRtObjects objects_{library_.interface()};
 
   std::mutex mutex_;
   std::condition_variable answered_;
   std::deque<Buffer> postponed_;
   std::deque<Callback*> foreign_;
+  std::string misread_;  // why a plugin has gone on with a field that is not the program's
+  std::atomic<bool> has_misread_ = false;
 };
 
 }  // namespace rgpu::worker

@@ -2,6 +2,7 @@
 
 #include "proto/errors.hpp"
 #include "proto/text.hpp"
+#include "server/worker/tensorrt/fields.hpp"
 
 namespace rgpu::worker {
 
@@ -151,7 +152,7 @@ const char* ServerEnd::get_path(Reader& in, Element element) {
   if (given == nullptr) return nullptr;
   std::string path;
   if (element == Element::kLibrary) {
-    path = library_.find_file(given);
+    path = libraries_.find(given);
   } else {
     const auto scratch = std::make_shared<Scratch>(given);
     hold(scratch, element == Element::kScratch || plan().has(kKeepsFiles));
@@ -194,6 +195,14 @@ Bytes ServerEnd::get_bytes(Reader& in, bool kept) {
   const Bytes bytes = in.take_sized();
   if (kept) return bytes_at(keep(bytes), bytes.size());
   return bytes_at(std::memcpy(allocate(bytes.size()), bytes.data(), bytes.size()), bytes.size());
+}
+
+void ServerEnd::put_field(Buffer& out, Bytes data) { out.put_sized(data); }
+
+// The program sends a little more to keep the alignment, or less if its memory ends.
+const void* ServerEnd::get_field(Reader& in, const char* name, std::size_t /*size*/) {
+  const auto address = in.get<Word>();
+  return place_field(name, address, in.take_sized());
 }
 
 std::size_t ServerEnd::count_by(const Count& count) {

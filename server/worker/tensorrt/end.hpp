@@ -5,6 +5,7 @@
 #include "server/worker/request.hpp"
 #include "server/worker/tensorrt/library.hpp"
 #include "server/worker/tensorrt/objects.hpp"
+#include "server/worker/tensorrt/sent_libraries.hpp"
 
 namespace rgpu::worker {
 
@@ -12,6 +13,7 @@ class ServerEnd : public trt::Marshal {
  public:
   struct Setting {
     const TensorRtLibrary& library;
+    const SentLibraries& libraries;
     TensorRtObjects& objects;
     TensorRtObjects::Object subject;
   };
@@ -20,6 +22,7 @@ class ServerEnd : public trt::Marshal {
   explicit ServerEnd(Setting setting, How&... how)
       : Marshal(how...),
         library_(setting.library),
+        libraries_(setting.libraries),
         objects_(setting.objects),
         subject_(std::move(setting.subject)) {}
 
@@ -35,6 +38,8 @@ class ServerEnd : public trt::Marshal {
   void put_bytes(Buffer& out, Bytes bytes) override;
   Bytes get_bytes(Reader& in, bool kept) override;
   const void* keep(Bytes bytes) override { return objects_.keep(*subject_, bytes); }
+  void put_field(Buffer& out, Bytes data) override;
+  const void* get_field(Reader& in, const char* name, std::size_t size) override;
   std::size_t count_by(const trt::Count& count) override;
   void fill(void* room, Bytes bytes) override;
   void put_text(Buffer& out, const char* string) override;
@@ -49,6 +54,7 @@ class ServerEnd : public trt::Marshal {
   void hold(std::shared_ptr<const void> thing, bool kept);
 
   const TensorRtLibrary& library_;
+  const SentLibraries& libraries_;
   TensorRtObjects& objects_;
   TensorRtObjects::Object subject_;
   Request* request_ = nullptr;

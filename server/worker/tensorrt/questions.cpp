@@ -130,6 +130,22 @@ void serve_blob(Request& request, TensorRtObjects& objects, Ask ask, Reader in, 
   }
 }
 
+// The program did not make these calls, and may be inside its loader.
+void serve_plugins(TensorRtCalls& calls, Ask ask, Reader in, Buffer& reply) {
+  const TensorRtCalls::Quiet quiet;
+  if (ask == Ask::kCreator) {
+    std::array<std::string, 3> key;
+    for (std::string& part : key) part = as_text(in.take_sized());
+    return reply.put<std::uint8_t>(
+        calls.libraries().has_creator(key[0].c_str(), key[1].c_str(), key[2].c_str()));
+  }
+  const auto use = in.get<LibraryUse>();
+  const auto name = in.get<Name>();
+  const auto file = name != 0 ? calls.objects().take_blob(name) : nullptr;
+  calls.libraries().offer(std::string(as_text(in.rest())), use,
+                          file ? std::optional<Bytes>(file->bytes) : std::nullopt, reply);
+}
+
 // False if a deferred call has failed.
 bool serve_question(Request& request, Reader in, Buffer& reply) {
   auto& part = request.worker().parts.get<TensorRt>();
@@ -158,6 +174,9 @@ bool serve_question(Request& request, Reader in, Buffer& reply) {
     calls->answer(request, in, reply);
   } else if (ask == Ask::kTake) {
     calls->take(request, in.get<Nudge>(), reply);
+  } else if (ask == Ask::kLibrary || ask == Ask::kCreator) {
+    reply.put(Outcome::kDone);
+    serve_plugins(*calls, ask, in, reply);
   } else if (ask == Ask::kDescribe) {
     reply.put(Outcome::kDone);
     describe(*calls, in.get<Name>(), reply);
