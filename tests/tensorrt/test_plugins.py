@@ -62,6 +62,15 @@ def test_a_plugin_works_as_without_rgpu(name, play, on_the_double, folder, remot
         assert remotely(name, "--transport", link) == (native.passed(name), [])
 
 
+def test_a_plugin_works_on_todays_tensorrt(play, plain, todays_bindings, double_for_models, folder):
+    flags = ("--device", "cpu", "--library-path", double_for_models)
+    env = todays_bindings.env | {"ANCHORS": str(folder), "LD_LIBRARY_PATH": str(folder)}
+    with plain.serve(*flags, env={SETTING: "1"}) as server:
+        for name in WORKING:
+            transcript = play(plain.through(server), env, name)
+            assert transcript.passed(name) != [] and transcript.result.stderr == ""
+
+
 def test_a_program_is_linked_with_its_plugin(plain, willing, folder, major):
     result = run([*plain.through(willing), folder / f"linked_with_anchors_{major}"])
     assert (result.returncode, result.stdout) == (0, "108\nmade\nrefused\n"), result.stderr

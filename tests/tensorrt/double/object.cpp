@@ -5,7 +5,6 @@
 #include <bit>
 #include <fstream>
 #include <mutex>
-#include <sstream>
 
 asm(".pushsection .rodata\n.hidden double_kernels\n.globl double_kernels\ndouble_kernels:\n"
     ".incbin \"" RGPU_DOUBLE_KERNELS "\"\n.byte 0\n.popsection");
@@ -33,6 +32,28 @@ void handle(std::size_t number, Frame& frame) {
   object_at(frame.get<void*>(method.self)).dispatch({method, frame});
 }
 
+// NVIDIA's bindings never call some of a plugin's methods, so a probed table leaves those
+// unconfirmed. The double does call them, and takes them from the last release that has headers.
+std::string with_plugin_methods(std::istream& probed) {
+  const auto each_line = [](std::istream& table, const auto& visit) {
+    std::string owner;
+    for (std::string line; std::getline(table, line);) {
+      const std::vector<std::string_view> words = split(line, ' ');
+      if (words[0] == "class") owner = words[1];
+      visit(text(owner, " ", words[0]), line);
+    }
+  };
+  std::map<std::string, std::string> known;
+  std::ifstream headers(RGPU_DOUBLE_TABLES "/11.1.0.txt");
+  each_line(headers, [&](const std::string& slot, const std::string& line) { known[slot] = line; });
+  std::string all;
+  each_line(probed, [&](const std::string& slot, const std::string& line) {
+    const bool is_open = slot.starts_with("IPluginV") && line.find(" ?") != std::string::npos;
+    all += (is_open && known.contains(slot) ? known[slot] : line) + "\n";
+  });
+  return all;
+}
+
 // A table beside the library, named as the build tree's are, comes first.
 std::string text_of_table() {
   const std::filesystem::path& file = own_file();
@@ -43,7 +64,7 @@ std::string text_of_table() {
   std::ifstream stream(file.parent_path() / wanted);
   if (!stream) stream.open(RGPU_DOUBLE_TABLES "/" + wanted);
   require(stream.is_open(), "there is no table ", wanted);
-  return (std::ostringstream() << stream.rdbuf()).str();
+  return with_plugin_methods(stream);
 }
 
 // Read on loading, while the file's name still means what it did.
