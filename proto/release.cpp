@@ -10,15 +10,36 @@
 namespace rgpu {
 namespace {
 
+// 12 for "cu12", and 0 for any other kind of word.
+int cuda_named_by(std::string_view word) {
+  if (!word.starts_with("cu")) return 0;
+  word.remove_prefix(2);
+  const auto major = take_number(word);
+  return major && word.empty() ? *major : 0;
+}
+
 // tensorrt_cu12_libs installs the folder tensorrt_libs.
 std::string folder_of_distribution(std::string_view name) {
   std::string folder;
   for (const std::string_view word : split(name, '_')) {
-    const bool names_cuda =
-        word.starts_with("cu") && word.find_first_not_of("0123456789", 2) == word.npos;
-    if (!names_cuda) folder += text(folder.empty() ? "" : "_", word);
+    if (cuda_named_by(word) == 0) folder += text(folder.empty() ? "" : "_", word);
   }
   return folder;
+}
+
+// Its name, its version and so on. Empty unless it is a wheel or a .dist-info of that package.
+std::vector<std::string_view> fields_of(std::string_view distribution, std::string_view folder) {
+  std::vector<std::string_view> fields = split(distribution, '-');
+  const bool is_one = fields.size() >= 2 && folder_of_distribution(fields[0]) == folder &&
+                      (distribution.ends_with(".dist-info") || distribution.ends_with(".whl"));
+  if (!is_one) fields.clear();
+  return fields;
+}
+
+// Of the site-packages that has the file under nvidia/.
+std::vector<std::string> distributions_around(std::string_view real) {
+  const std::size_t at = real.rfind("/nvidia/");
+  return at != real.npos ? names_in(std::string(real.substr(0, at))) : std::vector<std::string>();
 }
 
 }  // namespace
@@ -50,15 +71,25 @@ std::optional<Version> version_of_package(int major, std::string_view folder,
                                           std::span<const std::string> distributions) {
   std::optional<Version> found;
   for (const std::string& name : distributions) {
-    const std::vector<std::string_view> parts = split(name, '-');
-    if (parts.size() < 2 || folder_of_distribution(parts[0]) != folder ||
-        !(name.ends_with(".dist-info") || name.ends_with(".whl"))) {
-      continue;
-    }
-    const auto version = parse_version(parts[1]);
+    const std::vector<std::string_view> fields = fields_of(name, folder);
+    const auto version = fields.empty() ? std::nullopt : parse_version(fields[1]);
     if (!version || (*version)[0] != major) continue;
     if (found && found != version) return std::nullopt;
     found = version;
+  }
+  return found;
+}
+
+int cuda_of_package(std::string_view folder, std::span<const std::string> distributions) {
+  int found = 0;
+  for (const std::string& name : distributions) {
+    const std::vector<std::string_view> fields = fields_of(name, folder);
+    if (fields.empty()) continue;
+    for (const std::string_view word : split(fields[0], '_')) {
+      const int cuda = cuda_named_by(word);
+      if (cuda != 0 && found != 0 && found != cuda) return 0;
+      found = std::max(found, cuda);
+    }
   }
   return found;
 }
@@ -73,10 +104,17 @@ std::optional<Version> version_of_toolkit_file(std::string_view family, int majo
     const auto version = parse_version(real.substr(at + kSuffix.size()));
     if (version && (*version)[0] == major) return version;
   }
-  const std::size_t at = real.rfind("/nvidia/");
-  if (at == real.npos) return std::nullopt;
-  return version_of_package(major, toolkit_package(family),
-                            names_in(std::string(real.substr(0, at))));
+  return version_of_package(major, toolkit_package(family), distributions_around(real));
+}
+
+int cuda_of_toolkit_file(std::string_view family, std::string_view real) {
+  return cuda_of_package(toolkit_package(family), distributions_around(real));
+}
+
+int cuda_of_package_folder(std::string_view folder) {
+  const std::size_t at = folder.rfind('/');
+  if (at == folder.npos) return 0;
+  return cuda_of_package(folder.substr(at + 1), names_in(std::string(folder.substr(0, at))));
 }
 
 std::vector<std::string> names_in(const std::string& folder) {

@@ -25,10 +25,18 @@ std::string version_text(const Version& version);
 std::optional<Version> version_of_package(int major, std::string_view folder,
                                           std::span<const std::string> distributions);
 
-// These two are for cuBLAS, cuDNN and the like. `real` is a library's path, with links resolved.
+// The major version of CUDA that a package was built for, by its _cuNN. It is 0 unless all that
+// have it agree.
+int cuda_of_package(std::string_view folder, std::span<const std::string> distributions);
+
+// The same for a package that is installed here, such as site-packages/tensorrt_libs.
+int cuda_of_package_folder(std::string_view folder);
+
+// These three are for cuBLAS, cuDNN and the like. `real` is a library's path, with links resolved.
 std::string toolkit_package(std::string_view family);
 std::optional<Version> version_of_toolkit_file(std::string_view family, int major,
                                                std::string_view real);
+int cuda_of_toolkit_file(std::string_view family, std::string_view real);
 
 // Sorted. A folder that cannot be read has none.
 std::vector<std::string> names_in(const std::string& folder);

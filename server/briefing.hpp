@@ -19,9 +19,14 @@ enum WorkerDescriptor : int {
   kSideDescriptor,    // with TCP
   kDaemonDescriptor,  // has the Briefing, and then takes Petitions
   kTallyDescriptor,
-  kCacheDescriptor,  // the tenant's folder, if the worker has a user of its own
-  kUsageDescriptor,  // for the CPU device
+  kCacheDescriptor,   // the tenant's folder, if the worker has a user of its own
+  kUsageDescriptor,   // for the CPU device
+  kSearchDescriptor,  // a folder without libraries, until the worker puts another in its place
 };
+
+// It is first in a worker's LD_LIBRARY_PATH. The loader reads that once, and forgets a folder that
+// does not exist, but a worker learns only later which libraries it is to load.
+inline std::string search_folder() { return text("/proc/self/fd/", kSearchDescriptor, "/"); }
 
 using Uuid = std::array<char, 16>;
 

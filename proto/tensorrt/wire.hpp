@@ -13,8 +13,8 @@ namespace rgpu::trt {
 inline constexpr std::uint16_t kCallNumber = 700;
 
 enum class Ask : std::uint8_t {
-  kOpen,       // Release, u64 ticket for a Nudge, u8 product, u8 whether messages may be held;
-               // gives table, notes and any warnings
+  kOpen,       // Release, u64 ticket for a Nudge, u8 product, u8 whether messages may be held,
+               // u8 major version of CUDA; gives table, notes and any warnings
   kCall,       // u16 method, u64 object, arguments; gives results
   kAnswer,     // u8 answered, then the results of this thread's latest callback
   kTake,       // Nudge; gives such a callback, or nothing

@@ -2,14 +2,18 @@
 
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 
 #include <csignal>
 #include <numeric>
 
 #include "proto/control/link_speed.hpp"
 #include "proto/control/words.hpp"
+#include "proto/install_tree.hpp"
+#include "proto/process.hpp"
 #include "server/daemon/orders.hpp"
 #include "server/daemon/server.hpp"
+#include "server/libraries/family.hpp"
 #include "server/log.hpp"
 #include "server/places.hpp"
 #include "server/pool/facts.hpp"
@@ -35,7 +39,8 @@ class Checks {
       });
     check_rdma();
     check_libraries();
-    if (!options_.state.empty()) check_isolation();
+    const std::uint32_t tenant = options_.state.empty() ? 0 : check_isolation();
+    if (backend_) attempt("libraries", [&] { start_libraries(tenant); });
     control::print(control::aligned(table_));
     return has_failed_ ? 1 : 0;
   }
@@ -59,7 +64,7 @@ class Checks {
   }
 
   void check_devices() {
-    pool::Backend backend(options_.backend, nullptr);
+    pool::Backend& backend = backend_.emplace(options_.backend, nullptr);
     pool_.devices = backend.devices();
     pass("driver", "CUDA " + control::cuda_version_text(backend.cuda_version()));
     pool::Health health(pool_, backend, !options_.no_self_test);
@@ -142,11 +147,38 @@ class Checks {
         : pass("libraries", control::joined(found, ", "));
   }
 
-  void check_isolation() {
+  // The system's own folders may hold libraries that were never meant to be served.
+  void start_libraries(std::uint32_t user) {
+    for (const libraries::Family& family : libraries::kFamilies) {
+      for (const LibraryRelease& release :
+           find_releases(family.name, Search::kNamedFoldersAndStore)) {
+        const auto [status, report] = backend_->test_library(family.name, release, user);
+        const std::string subject(family.name);
+        const std::string words =
+            text(version_text(release.version()),
+                 release.cuda != 0 ? text(" for CUDA ", release.cuda) : "", " in ",
+                 release.folder.string(), ": ",
+                 report.empty() ? text("a process that loaded it ", describe_exit(status),
+                                       ". Add it again with rgpud libraries add")
+                                : report);
+        if (status == 0 && !report.empty()) {
+          pass(subject, words);
+        } else if (WIFEXITED(status) && WEXITSTATUS(status) == kExitNoVerdict) {
+          warn(subject, words);
+        } else {
+          fail(subject, words);
+        }
+      }
+    }
+  }
+
+  // Returns a user like a tenant's, or 0.
+  std::uint32_t check_isolation() {
     pool::Isolation isolation(pool_, options_.tenant_users);
     const std::vector<std::string> lacks = isolation.look_at_host();
     for (const std::string& lack : lacks) warn("isolation", lack);
     if (lacks.empty()) pass("isolation", "each tenant's workers get a user of their own");
+    return isolation.sample_user();
   }
 
   const Options& options_;
@@ -158,6 +190,7 @@ class Checks {
                    .limits = {},
                    .devices = {},
                    .changed = [] {}};
+  std::optional<pool::Backend> backend_;
   control::Table table_;
   bool has_failed_ = false;
   bool has_tokens_ = false;

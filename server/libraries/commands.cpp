@@ -16,30 +16,41 @@
 namespace rgpu::libraries {
 namespace {
 
-using Members = std::map<std::string, const Library*>;
-
-// A source may hold a release twice, as for two releases of CUDA. Those beside the first main
-// library go before any others.
-std::map<Release, Members> choose(const Source& source) {
-  std::map<Release, Members> releases;
+// A source may hold a build twice. Those beside the first main library go before any others.
+std::vector<Build> builds_of(const Source& source) {
+  // A part whose CUDA version is not known comes after the builds that it may join.
+  std::map<std::tuple<Release, bool, int>, Build> builds;
+  auto build_of = [&](const Library& library) -> Build& {
+    const Release release{library.name.family, library.version};
+    const Build empty{library.name.family, library.version, library.cuda, {}};
+    return builds.emplace(std::tuple(release, library.cuda == 0, library.cuda), empty)
+        .first->second;
+  };
   for (const Library& library : source.libraries) {
-    releases[{library.name.family, library.version}].emplace(library.name.stem, &library);
+    build_of(library).members.emplace(library.name.stem, &library);
   }
   for (const Library& library : source.libraries) {
-    Members& members = releases[{library.name.family, library.version}];
+    auto& members = build_of(library).members;
     const auto main = members.find(std::string(library.name.family->main));
     if (main != members.end() && main->second->folder == library.folder) {
       members[library.name.stem] = &library;
     }
   }
-  return releases;
+  std::vector<Build> list;
+  list.reserve(builds.size());
+  for (auto& [key, build] : builds) list.push_back(std::move(build));
+  return list;
+}
+
+std::string for_cuda(const Build& build) {
+  return build.cuda != 0 ? text(" for CUDA ", build.cuda) : "";
 }
 
 [[noreturn]] void nothing_to_add(const fs::path& path, const Source& source) {
   if (!source.complaints.empty()) throw std::runtime_error(source.complaints.front());
   throw std::runtime_error(
       text(path.string(), " holds no ", kTensorRt.main, ".so.*, and none of cuBLAS, cuDNN, cuFFT, ",
-           "cuRAND, cuSOLVER or cuSPARSE. ",
+           "cuRAND, cuSOLVER, cuSPARSE or NVRTC. ",
            source.header_folders.empty()
                ? "Name such a wheel (for TensorRT its libs wheel, not its bindings), or a folder "
                  "with the libraries"
@@ -84,37 +95,35 @@ void warn(const std::string& message) {
 void add(const fs::path& path) {
   std::signal(SIGXFSZ, SIG_IGN);
   Source source = Source::open(path, store_folder());
-  std::map<Release, Members> releases = choose(source);
-  if (releases.empty()) nothing_to_add(path, source);
+  const std::vector<Build> builds = builds_of(source);
+  if (builds.empty()) nothing_to_add(path, source);
 
   StoreWriter store(store_folder());
-  std::erase_if(releases, [&](const auto& entry) {
-    const auto& [family, version] = entry.first;
+  std::set<Release> added;
+  std::string report;
+  for (const Build& build : builds) {
+    const Family& family = *build.family;
+    const std::string title = text(family.name, " ", version_text(build.version));
+    const bool is_twice = build.cuda == 0 && build.members.contains(std::string(family.main)) &&
+                          added.contains({&family, build.version});
+    if (is_twice) continue;
+    const fs::path folder = store.folder_of(build);
     auto is_main = [](const auto& member) { return member.second->name.is_main(); };
-    if (std::ranges::any_of(entry.second, is_main) ||
-        !releases_in(store.folder_of(*family, version), *family).empty()) {
-      return false;
+    if (std::ranges::none_of(build.members, is_main) && !store.has_release(folder, family)) {
+      source.complaints.push_back(text(path.string(), " has parts of ", title, for_cuda(build),
+                                       " without ", family.main,
+                                       ". Add that library of the same release first"));
+      continue;
     }
-    source.complaints.push_back(text(path.string(), " has parts of ", family->name, " ",
-                                     version_text(version), " without ", family->main,
-                                     ". Add that library of the same release first"));
-    return true;
-  });
-  if (releases.empty()) nothing_to_add(path, source);
-  for (const auto& [release, members] : releases) {
-    for (const auto& [stem, library] : members) store.stage(*library);
+    store.stage(build);
+    added.emplace(&family, build.version);
+    report += text("Added ", title, " to ", folder.string(), ":\n");
+    for (const auto& [stem, library] : build.members) report += text("  ", stem, "\n");
   }
+  if (added.empty()) nothing_to_add(path, source);
   store.publish();
 
-  std::set<Release> added;
-  for (const auto& [release, members] : releases) {
-    added.insert(release);
-    const auto& [family, version] = release;
-    std::puts(text("Added ", family->name, " ", version_text(version), " to ",
-                   store.folder_of(*family, version).string(), ":")
-                  .c_str());
-    for (const auto& [stem, library] : members) std::printf("  %s\n", stem.c_str());
-  }
+  std::fputs(report.c_str(), stdout);
   for (const std::string& complaint : source.complaints) warn(complaint);
   add_missing_tables(source, added);
 }
@@ -124,14 +133,15 @@ void list(bool as_json) {
   std::string json;
   for (const Family& family : kFamilies) {
     for (const LibraryRelease& release : find_releases(family.name)) {
-      const Version version{release.major, release.minor, release.patch};
+      const Version version = release.version();
       const fs::path table = family.has_tables ? table_of(family, version) : fs::path();
       const char* has_table = table.empty() ? "no" : "yes";
       rows.push_back({std::string(family.name), version_text(version),
                       family.has_tables ? has_table : "-", release.folder});
       json += text(json.empty() ? "" : ", ", R"({"family": ")", family.name, R"(", "release": ")",
                    version_text(version), R"(", "folder": )", json_string(release.folder.string()),
-                   R"(, "table": )", table.empty() ? "null" : json_string(table.string()), "}");
+                   R"(, "table": )", table.empty() ? "null" : json_string(table.string()),
+                   R"(, "cuda": )", release.cuda != 0 ? text(release.cuda) : "null", "}");
     }
   }
   if (as_json) {

@@ -2,7 +2,9 @@
 
 #include <elf.h>
 
+#include <algorithm>
 #include <deque>
+#include <map>
 
 #include "proto/fd.hpp"
 #include "proto/text.hpp"
@@ -87,8 +89,9 @@ void look_at_file(const fs::path& root, const fs::path& relative, Source& source
     source.complaints.push_back(
         text(seen.string(), " is for another kind of CPU. Bring the build for this machine"));
   } else if (const auto version = version_of_file(*name, real)) {
-    source.libraries.push_back(
-        {*name, *version, seen.parent_path(), [real](const Sink& sink) { read_file(real, sink); }});
+    source.libraries.push_back({*name, *version, cuda_of_file(*name, real), real,
+                                seen.parent_path(),
+                                [real](const Sink& sink) { read_file(real, sink); }});
   } else {
     source.complaints.push_back(unknown_release(seen));
   }
@@ -104,6 +107,23 @@ void walk(const fs::path& root, const fs::path& relative, const fs::path& store,
     } else if (path != store && !(relative.empty() && (name == "proc" || name == "sys"))) {
       walk(root, relative / name, store, source);
     }
+  }
+}
+
+// An image's or a tarball's names do not tell the CUDA version, but some of a release's files do.
+void read_cuda_versions(Source& source) {
+  std::map<std::tuple<const Family*, Version, fs::path>, std::vector<Library*>> builds;
+  for (Library& library : source.libraries) {
+    if (!library.name.family->has_builds || library.cuda != 0) continue;
+    builds[{library.name.family, library.version, library.folder}].push_back(&library);
+  }
+  for (const auto& [build, members] : builds) {
+    std::vector<fs::path> files;
+    for (const Library* member : members) {
+      if (std::ranges::count(files, member->real) == 0) files.push_back(member->real);
+    }
+    const int cuda = cuda_named_in(files);
+    for (Library* member : members) member->cuda = cuda;
   }
 }
 
@@ -124,7 +144,12 @@ void look_in_wheel(const fs::path& path, Source& source) {
     if (!version) version = version_of_package(name->major, package, tops);
     if (!version) version = version_of_package(name->major, package, own_name);
     if (version) {
-      source.libraries.push_back({*name, *version, entry.name.parent_path(),
+      const int cuda = std::max(cuda_of_package(package, tops), cuda_of_package(package, own_name));
+      source.libraries.push_back({*name,
+                                  *version,
+                                  name->family->has_builds ? cuda : 0,
+                                  {},
+                                  entry.name.parent_path(),
                                   [wheel, entry](const Sink& sink) { wheel->read(entry, sink); }});
     } else {
       source.complaints.push_back(
@@ -147,6 +172,7 @@ Source Source::open(const fs::path& path, const fs::path& store) {
   Source source;
   if (fs::is_directory(real)) {
     walk(real, {}, fs::weakly_canonical(store, error), source);
+    read_cuda_versions(source);
   } else if (real.filename() == kHeader) {
     source.header_folders.push_back(real.parent_path());
   } else if (LibraryName::parse(real.filename().string())) {

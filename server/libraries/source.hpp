@@ -9,6 +9,8 @@ namespace rgpu::libraries {
 struct Library {
   LibraryName name;
   Version version{};
+  int cuda = 0;   // the major version that it was built for, if its family has builds and it tells
+  fs::path real;  // its file, with links resolved; empty in a wheel
   fs::path folder;                        // where it is in the source
   std::function<void(const Sink&)> read;  // throws std::runtime_error
 };

@@ -2,10 +2,20 @@
 // a reader sees only whole files and a failure changes nothing.
 #pragma once
 
+#include <map>
+
 #include "proto/fd.hpp"
 #include "server/libraries/source.hpp"
 
 namespace rgpu::libraries {
+
+// A release's libraries for one version of CUDA.
+struct Build {
+  const Family* family = nullptr;
+  Version version{};
+  int cuda = 0;                                   // 0 if that is not known
+  std::map<std::string, const Library*> members;  // by their stems
+};
 
 // Its functions throw std::runtime_error.
 class StoreWriter {
@@ -15,14 +25,25 @@ class StoreWriter {
   StoreWriter(const StoreWriter&) = delete;
   ~StoreWriter();
 
-  fs::path folder_of(const Family& family, const Version& version) const;
-  void stage(const Library& library);
+  // Where it would go, after those that are staged.
+  fs::path folder_of(const Build& build) const;
+  bool has_release(const fs::path& folder, const Family& family) const;
+  void stage(const Build& build);
 
-  // A new release appears at once. In one that is there, files are replaced one by one, and all
-  // else stays.
+  // Migrates a store of format 1 first. A new build appears at once. In one that is there, files
+  // are replaced one by one, and all else stays.
   void publish();
 
  private:
+  struct Staged {
+    fs::path from;
+    fs::path to;
+    const Build* build;
+  };
+
+  void migrate() const;
+  void publish(const Staged& staged) const;
+  void write_line(const fs::path& path, const std::string& line) const;
   void write_file(const fs::path& path, const std::function<void(const Sink&)>& read) const;
   void check(const std::error_code& error) const;
   void require(bool condition) const;
@@ -30,6 +51,7 @@ class StoreWriter {
   fs::path store_;
   fs::path incoming_;
   Fd lock_;
+  std::vector<Staged> staged_;
 };
 
 }  // namespace rgpu::libraries

@@ -15,6 +15,7 @@
 #include "proto/uuid.hpp"
 #include "server/cpu_device/usage_board.hpp"
 #include "server/log.hpp"
+#include "server/places.hpp"
 
 namespace rgpu::pool {
 namespace {
@@ -64,6 +65,14 @@ std::string label_of(const Device& device) {
 
 void use_cpu_usage() {
   setenv(cpu::kUsageVariable, text("/proc/self/fd/", kUsageDescriptor).c_str(), 1);
+}
+
+// For a worker, before its exec.
+void add_search_folder() {
+  const int folder = open("/proc", O_PATH | O_DIRECTORY);
+  if (folder != kSearchDescriptor && dup2(folder, kSearchDescriptor) >= 0) close(folder);
+  const std::string_view rest = setting("LD_LIBRARY_PATH");
+  setenv("LD_LIBRARY_PATH", text(search_folder(), rest.empty() ? "" : ":", rest).c_str(), 1);
 }
 
 }  // namespace
@@ -125,7 +134,9 @@ pid_t Backend::start_worker(const WorkerPlan& plan, OnExit on_exit) {
                   use_cpu_usage();
                   if (!plan.devices.empty()) setenv(kVisibleDevices, plan.devices.c_str(), 1);
                   if (plan.before_exec) plan.before_exec();
-                  if (!is_monitor) map_away_from_clients();
+                  if (is_monitor) return;
+                  add_search_folder();
+                  map_away_from_clients();
                 }};
   if (!is_monitor) {
     helper.arguments = {worker_,        "serve",
@@ -145,6 +156,30 @@ pid_t Backend::start_self_test(const Device& device, const Fd& output, OnExit on
        }});
   children_.emplace(child, std::move(on_exit));
   return child;
+}
+
+std::pair<int, std::string> Backend::test_library(std::string_view family,
+                                                  const LibraryRelease& release,
+                                                  std::uint32_t user) const {
+  Pipe output;
+  Helper helper{{worker_, "start-library", driver_, text(user), std::string(family),
+                 version_text(release.version())},
+                std::vector(kSearchDescriptor, -1),
+                SIGKILL,
+                [&] {
+                  const std::string first =
+                      text(release.folder.string(), ":", setting(kLibraryPathVariable));
+                  setenv(kLibraryPathVariable, first.c_str(), 1);
+                  add_search_folder();
+                }};
+  helper.descriptors[STDOUT_FILENO] = output.write_end.get();
+  helper.descriptors[STDERR_FILENO] = STDERR_FILENO;
+  const pid_t child = start_helper(helper);
+  output.write_end = Fd();
+  std::string report = read_text(output.read_end);
+  int status = 0;
+  waitpid(child, &status, 0);
+  return {status, std::move(report)};
 }
 
 // It ends with its socket. It is left to init, so that rgpud's children are its workers.

@@ -2,6 +2,7 @@
 // or a sticky error in the driver costs one client process.
 #pragma once
 
+#include "server/libraries.hpp"
 #include "server/pool/model.hpp"
 
 namespace rgpu::pool {
@@ -41,6 +42,11 @@ class Backend {
   pid_t start_worker(const WorkerPlan& plan, OnExit on_exit);
   pid_t start_self_test(const Device& device, const Fd& output, OnExit on_exit);
   Fd start_watcher() const;
+
+  // Starts the library in a process like a worker, and waits for that. The user is 0 for rgpud's
+  // own. Returns the wait status and the report.
+  std::pair<int, std::string> test_library(std::string_view family, const LibraryRelease& release,
+                                           std::uint32_t user) const;
 
   // After SIGCHLD.
   void reap();

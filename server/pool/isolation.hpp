@@ -20,6 +20,9 @@ class Isolation {
   // 0 if the host gives none. Throws std::runtime_error if there is none left.
   std::uint32_t user_of(const std::string& tenant);
 
+  // One that is like any tenant's, and is not recorded. 0 if the host gives none.
+  std::uint32_t sample_user() const { return can_change_user_ ? users_.first : 0; }
+
   // Empty if there is no cache.
   static Fd cache_of(const std::string& tenant, std::uint32_t user);
 

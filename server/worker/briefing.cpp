@@ -16,12 +16,13 @@ namespace {
 
 Briefing orders;
 
+}  // namespace
+
 // The libraries are loaded first, since the tenant's user may not be able to reach them. A failure
 // to load one is reported by whoever needs it.
-void become_tenant(const std::string& driver_path) {
+void become_tenant(const std::string& driver_path, std::uint32_t user) {
   dlopen(driver_path.c_str(), RTLD_NOW | RTLD_LOCAL);
   dlopen(nvml_path(driver_path).c_str(), RTLD_NOW | RTLD_LOCAL);
-  const uid_t user = orders.user;
   if (chdir("/") != 0 || setgroups(0, nullptr) != 0 || setresgid(user, user, user) != 0 ||
       setresuid(user, user, user) != 0) {
     throw std::runtime_error(text("cannot become user ", user, ": ", errno_text(errno)));
@@ -29,8 +30,6 @@ void become_tenant(const std::string& driver_path) {
   // The driver's cache of compiled kernels would otherwise be in rgpud's home.
   setenv("CUDA_CACHE_PATH", text("/proc/self/fd/", kCacheDescriptor, "/driver").c_str(), 1);
 }
-
-}  // namespace
 
 void take_briefing(const std::string& driver_path) {
   tcp::limit_read_time(kDaemonDescriptor, std::chrono::seconds(kLinkTimeoutSeconds));
@@ -41,7 +40,7 @@ void take_briefing(const std::string& driver_path) {
   }
   tcp::limit_read_time(kDaemonDescriptor, std::chrono::seconds(0));
   if (orders.needs_tls) tls::load(parts_folder() / tls::kModuleFile);
-  if (orders.user != 0) become_tenant(driver_path);
+  if (orders.user != 0) become_tenant(driver_path, orders.user);
   if (orders.has_seal &&
       (prctl(PR_SET_DUMPABLE, 0) != 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0)) {
     throw std::runtime_error(text("cannot give up privileges: ", errno_text(errno)));

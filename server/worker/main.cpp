@@ -6,6 +6,7 @@
 //   rgpu-worker monitor DRIVER LEVEL LEASE
 //                                   answers one client process's NVML
 //   rgpu-worker probe|self-test|watch DRIVER
+//   rgpu-worker start-library DRIVER USER FAMILY RELEASE
 //                                   see health/
 //
 // Its descriptors are in server/briefing.hpp.
@@ -18,6 +19,7 @@
 #include "server/worker/address_window.hpp"
 #include "server/worker/back_door.hpp"
 #include "server/worker/briefing.hpp"
+#include "server/worker/health/library_test.hpp"
 #include "server/worker/health/probe.hpp"
 #include "server/worker/health/watcher.hpp"
 #include "server/worker/monitor/monitor.hpp"
@@ -122,6 +124,8 @@ int main(int argc, char** argv) {
   const std::string_view mode = argc > 1 ? argv[1] : "";
   if (mode == "probe" && argc == 3) _exit(probe(argv[2]));
   if (mode == "self-test" && argc == 3) _exit(self_test(argv[2]));
+  if (mode == "start-library" && argc == 6)
+    _exit(start_library(argv[2], argv[3], argv[4], argv[5]));
   if (mode == "watch" && argc == 3) {
     watch_devices(rgpu::Fd(rgpu::kLinkDescriptor), argv[2]);
     _exit(0);

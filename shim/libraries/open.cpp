@@ -3,34 +3,45 @@
 #include "generated/libraries/shim_calls.hpp"
 #include "proto/libraries/wire.hpp"
 #include "proto/release.hpp"
+#include "proto/say.hpp"
 #include "proto/text.hpp"
 #include "proto/variables.hpp"
 #include "shim/libraries/forward.hpp"
+#include "shim/libraries/loaded.hpp"
 #include "shim/libraries/state.hpp"
 
 namespace rgpu::shim::libraries {
 namespace {
 
-Version programs_version(const Request& request) {
-  std::array<char, PATH_MAX> real{};
-  const Version unknown{request.file.major, -1, -1};
-  if (realpath(request.file.replaced, real.data()) == nullptr) return unknown;
-  return version_of_toolkit_file(request.library().family, request.file.major, real.data())
-      .value_or(unknown);
+Version release_of_file(std::string_view family, int major, std::string_view real) {
+  return version_of_toolkit_file(family, major, real).value_or(Version{major, -1, -1});
 }
 
 std::string ask_to_open(Call& call, const Request& request) {
   const std::string variables = library_variables();
-  const auto [major, minor, patch] = programs_version(request);
-  rgpuBytes refusal{};
-  const CUresult result =
-      remote::rgpuOpenLibrary(call, request.function.library, major, minor, patch,
-                              {variables.data(), variables.size()}, &refusal);
+  std::array<char, PATH_MAX> path{};
+  const char* real = realpath(request.file.replaced, path.data()) != nullptr ? path.data() : "";
+  const char* family = request.library().family;
+  const auto [major, minor, patch] = release_of_file(family, request.file.major, real);
+  int cuda = cuda_of_toolkit_file(family, real);
+  if (cuda == 0) cuda = programs_cuda();
+  // If the program has loaded no cuBLAS yet, it is likely to take the one among the same wheels.
+  const std::string loaded = programs_file("libcublas");
+  const Version cublas = release_of_file("cublas", cuda, loaded.empty() ? real : loaded.c_str());
+
+  rgpuBytes message{};
+  int is_refused = 0;
+  const CUresult result = remote::rgpuOpenLibrary(
+      call, request.function.library, major, minor, patch, cuda, cublas[1], cublas[2],
+      {variables.data(), variables.size()}, &message, &is_refused);
   if (result == CUDA_ERROR_NOT_SUPPORTED) {
     return text("the server's rgpu is too old to serve ", request.library().title, ". Upgrade it");
   }
   check(result);
-  return std::string(as_text(bytes_at(refusal.data, refusal.size)));
+  std::string words(as_text(bytes_at(message.data, message.size)));
+  if (is_refused != 0) return words;
+  if (!words.empty()) say_once(words);
+  return {};
 }
 
 }  // namespace

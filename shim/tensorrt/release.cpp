@@ -6,7 +6,9 @@
 #include <climits>
 #include <optional>
 
+#include "proto/release.hpp"
 #include "proto/settings.hpp"
+#include "shim/libraries/loaded.hpp"
 #include "shim/tensorrt/files.hpp"
 
 namespace rgpu::shim::tensorrt {
@@ -87,6 +89,12 @@ trt::Release detect_release(const trt::Product& product, int major, int compiled
     if (found && found->major == major) return *found;
   }
   return {major};
+}
+
+int detect_cuda(const trt::Product& product) {
+  const std::string bindings = libraries::programs_file(text(product.bindings, ".so"));
+  const int cuda = cuda_of_package_folder(bindings.substr(0, bindings.rfind('/')));
+  return cuda != 0 ? cuda : libraries::programs_cuda();
 }
 
 }  // namespace rgpu::shim::tensorrt

@@ -28,7 +28,7 @@ ADDED = {
         ("libnvinfer_builder_resource", "resource"),
     ]
     for ending in ("10", "10.8.0")
-}
+} | {"cuda-version": "12\n"}
 # Of a release for which no table is installed.
 HEADERS = {
     "usr/include/x/NvInferImpl.h": "",
@@ -117,7 +117,7 @@ def test_a_package_is_added(libraries, store, tmp_path, monkeypatch, form):
     assert result.stdout.startswith(f"Added tensorrt 10.8.0 to {store}/tensorrt/10.8.0")
     assert result.stderr == ""
     assert contents(store / "tensorrt/10.8.0") == ADDED
-    assert (store / "format").read_text() == "rgpu libraries 1\n"
+    assert (store / "format").read_text() == "rgpu libraries 2\n"
 
 
 def test_a_library_of_many_pieces_arrives_whole(libraries, store, tmp_path):
@@ -135,7 +135,7 @@ def test_a_changed_byte_in_a_wheel_is_refused_or_harmless(tree, store, tmp_path,
         wheel.write_bytes(whole[:at] + bytes([whole[at] ^ 0xF0]) + whole[at + 1 :])
         result = run([tree.rgpud, "libraries", "add", wheel, "--store", store], errors="replace")
         assert result.returncode == 0 or str(wheel) in result.stderr
-        assert set(contents(store / "tensorrt").values()) == {"infer"}
+        assert {path.read_text() for path in store.rglob("libnvinfer*")} == {"infer"}
 
 
 def test_an_images_links_resolve_inside_it(libraries, store, tmp_path):
@@ -219,7 +219,7 @@ def test_the_lean_runtime_and_rtx_are_releases_by_themselves(
     rows = listed("--library-path", unpack(tmp_path / "site", files))
     assert [(row["family"], row["release"]) for row in rows] == [(family, release)] * 2
     for row in rows:
-        assert set(contents(Path(row["folder"])).values()) == set(stems)
+        assert {path.read_text() for path in Path(row["folder"]).glob("lib*")} == set(stems)
 
 
 def test_a_wheels_entries_cannot_escape(libraries, store, tmp_path):
@@ -262,7 +262,7 @@ def test_a_bad_wheel_or_a_full_disk_changes_nothing(libraries, store, tmp_path, 
         (["add", "."], {"libnvinfer.so.10.8.0": "\x7fELF" + "\1" * 60}, "another kind of CPU"),
         (["add", "."], HEADERS, "use `rgpud libraries add-table`"),
         (["add", "."], IMAGE | {"store": ""}, "cannot write to the store"),
-        (["add", "."], IMAGE | {"store/format": "rgpu libraries 2"}, "Upgrade rgpud"),
+        (["add", "."], IMAGE | {"store/format": "rgpu libraries 3"}, "Upgrade rgpud"),
         (["add-table", "."], PACKAGE, "holds no NvInferImpl.h"),
         (["list", "--library-path", "absent"], {}, "--library-path takes a folder"),
     ],

@@ -25,12 +25,13 @@ class Outcome:
 def inside(plain, tmp_path):
     """Without a server the function runs without rgpu."""
 
-    def execute(server, program, *arguments, env=None, flags=(), link="tcp"):
+    def execute(server, program, *arguments, env=None, flags=(), link="tcp", prefix=()):
         path = tmp_path / "stats.json"
         through = server and plain.through(server, "--transport", link, "--stats", path, *flags)
         command = [sys.executable, "-B", "-m", "libraries", program.__module__, program.__name__]
         command += map(json.dumps, arguments)
-        result = run([*(through or ()), *command], {"PYTHONPATH": str(TOP / "tests")} | (env or {}))
+        env = {"PYTHONPATH": str(TOP / "tests")} | (env or {})
+        result = run([*prefix, *(through or ()), *command], env)
         assert result.returncode == 0, result.stderr
         stats = server and json.loads(path.read_text())
         return Outcome(json.loads(result.stdout), result.stderr, stats)

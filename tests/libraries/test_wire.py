@@ -32,8 +32,8 @@ def owned(index):
 def asking(server, library, minor):
     with wire.Client(server) as client:
         context = client.open_context()
-        opening = struct.pack("<4i", library, 12, minor, 0) + wire.sized(b"")
-        assert client.call(OPEN, opening, context)[:2] == (0, wire.sized(b""))
+        opening = struct.pack("<7i", library, 12, minor, 0, 0, -1, -1) + wire.sized(b"") + b"\1"
+        assert client.call(OPEN, opening, context)[:2] == (0, wire.sized(b"") + bytes(4))
 
         def call(function, *arguments, major=12):
             question = struct.pack("<II", zlib.crc32(function.encode()), major) + b"".join(

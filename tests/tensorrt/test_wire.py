@@ -18,7 +18,7 @@ class Client(wire.Client):
     def open(self, release):
         self.context = self.open_context()
         numbers = [int(number) for number in release.split(".")]
-        outcome, rest = self.ask(struct.pack("<B3iQ2B", OPEN, *numbers, 1, 0, 0))
+        outcome, rest = self.ask(struct.pack("<B3iQ3B", OPEN, *numbers, 1, 0, 0, 0))
         assert outcome == DONE
         [size] = struct.unpack_from("<I", rest)
         table, notes = rest[4 : 4 + size].decode(), rest[8 + size :].decode()

@@ -82,23 +82,30 @@ int serve_question(Request& request, Reader in, Buffer& reply) {
 }  // namespace
 
 CUresult by_hand::rgpuOpenLibrary(Request& request, int library, int major, int minor, int patch,
-                                  rgpuBytes variables, rgpuBytes* refusal) {
+                                  int cuda, int cublas_minor, int cublas_patch, rgpuBytes variables,
+                                  rgpuBytes* message, int* is_refused) {
   if (static_cast<std::size_t>(library) >= lib::libraries().size()) return CUDA_ERROR_NOT_SUPPORTED;
   auto& all = request.worker().parts.get<Libraries>();
   const std::lock_guard one_loader(all.loading);
+  required(is_refused) = 0;
   if (all.find(library, major) != nullptr) return CUDA_SUCCESS;
+  std::string words;
   try {
     set_library_variables(as_text(bytes_at(variables.data, variables.size)));
-    auto loaded = std::make_unique<LoadedLibrary>(lib::libraries()[library],
-                                                  Version{major, minor, patch}, request.driver());
+    const libraries::Wanted wanted{{major, minor, patch}, cuda, {cuda, cublas_minor, cublas_patch}};
+    auto loaded =
+        std::make_unique<LoadedLibrary>(lib::libraries()[library], wanted, request.driver());
+    words = loaded->warning();
     const std::lock_guard lock(all.mutex);
     all.loaded[{library, major}] = std::move(loaded);
   } catch (const Refusal& why) {
-    log::warn(why.what());
-    Buffer& out = request.lane().outputs;
-    out.append(bytes_at(why.what(), std::strlen(why.what())));
-    *refusal = {out.data(), out.size()};
+    words = why.what();
+    *is_refused = 1;
   }
+  if (!words.empty()) log::warn(words);
+  Buffer& out = request.lane().outputs;
+  out.append(bytes_at(words.data(), words.size()));
+  *message = {out.data(), out.size()};
   return CUDA_SUCCESS;
 }
 

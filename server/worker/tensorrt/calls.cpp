@@ -70,9 +70,9 @@ TensorRtCalls::LaneCalls& TensorRtCalls::lane() {
 TensorRtCalls::Quiet::Quiet() { ++lane().quiet; }
 TensorRtCalls::Quiet::~Quiet() { --lane().quiet; }
 
-TensorRtCalls::TensorRtCalls(Worker& worker, const Product& product, Release release,
+TensorRtCalls::TensorRtCalls(Worker& worker, const Product& product, Release release, int cuda,
                              std::uint64_t ticket, bool may_hold)
-    : worker_(worker), ticket_(ticket), may_hold_(may_hold), library_(product, release) {
+    : worker_(worker), ticket_(ticket), may_hold_(may_hold), library_(product, release, cuda) {
   the_calls = this;
   set_handler(on_callback);
   set_field_source(*this);

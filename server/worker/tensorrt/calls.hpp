@@ -16,7 +16,7 @@ namespace rgpu::worker {
 // One in a process. Its functions write a reply, or throw trt::Refusal.
 class TensorRtCalls : private FieldSource {
  public:
-  TensorRtCalls(Worker& worker, const trt::Product& product, trt::Release release,
+  TensorRtCalls(Worker& worker, const trt::Product& product, trt::Release release, int cuda,
                 std::uint64_t ticket, bool may_hold);
 
   const TensorRtLibrary& library() const { return library_; }

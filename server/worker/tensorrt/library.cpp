@@ -6,8 +6,8 @@
 #include <fstream>
 #include <set>
 
-#include "server/libraries.hpp"
 #include "server/log.hpp"
+#include "server/worker/libraries/dependencies.hpp"
 
 namespace rgpu::worker {
 namespace {
@@ -62,31 +62,33 @@ std::string read_whole(const fs::path& path) {
 
 }  // namespace
 
-TensorRtLibrary::TensorRtLibrary(const trt::Product& product, Release wanted) : product_(product) {
-  choose(wanted);
+TensorRtLibrary::TensorRtLibrary(const trt::Product& product, Release wanted, int cuda)
+    : product_(product) {
+  choose(wanted, cuda);
+  libraries::prepare_for_tensorrt(build_);
   const auto version = reinterpret_cast<std::int32_t (*)()>(function("getInferLibVersion"))();
   const Release found{version / 10000, version / 100 % 100, version % 100};
   if (found != release_) {
     throw Refusal(text("the program needs ", title(), ", but the server's copy in ",
-                       folder_.string(), " is really ", spell(found),
+                       build_.folder.string(), " is really ", spell(found),
                        ". Replace it with `rgpud libraries add PATH`"));
   }
-  log::info("loaded ", title(), " from ", folder_.string());
+  log::info("loaded ", title(), " from ", build_.folder.string());
 }
 
-void TensorRtLibrary::choose(Release wanted) {
+void TensorRtLibrary::choose(Release wanted, int cuda) {
   const std::map<Release, fs::path> tables = find_tables(product_.table_prefix);
   std::set<Release> described;
   for (const auto& [release, file] : tables) described.insert(release);
-  std::map<Release, fs::path> folders;
+  std::map<Release, LibraryRelease> builds;
   std::set<Release> installed;
   release_ = wanted;
-  for (const LibraryRelease& found : find_releases(product_.family)) {
+  for (const LibraryRelease& found : find_releases_for(product_.family, cuda)) {
     const Release release{found.major, found.minor, found.patch};
     // A folder may have only the full runtime, or only the lean one.
     std::error_code missing;
     if (!fs::exists(path_of(found.folder, product_.main, release), missing)) continue;
-    folders.emplace(release, found.folder);
+    builds.emplace(release, found);
     installed.insert(release);
     if (wanted.minor < 0 && release.major == wanted.major && tables.contains(release)) {
       release_ = std::max(release_, release);
@@ -98,13 +100,13 @@ void TensorRtLibrary::choose(Release wanted) {
                        ". On the server, run `rgpud libraries add-table PATH` with the headers of ",
                        "the program's image, or the wheel of its Python bindings"));
   }
-  if (!folders.contains(release_)) {
+  if (!builds.contains(release_)) {
     throw Refusal(
         text("the program needs ", title(), ", and the server has ", spell(installed),
              ". On the server, run `rgpud libraries add PATH` with ",
              "that release's wheel or image, or give rgpud its folder by --library-path"));
   }
-  folder_ = folders[release_];
+  build_ = builds[release_];
   const fs::path& table = tables.at(release_);
   table_ = read_whole(table);
   notes_ = read_whole(fs::read_symlink("/proc/self/exe").parent_path() / "tensorrt/notes.txt");
@@ -125,10 +127,10 @@ std::string TensorRtLibrary::title() const { return text(product_.title, " ", sp
 // not linked with it finds its functions as it would in a program that was.
 void* TensorRtLibrary::open(std::string_view stem) const {
   const int scope = stem == product_.main ? RTLD_GLOBAL : RTLD_LOCAL;
-  void* library = dlopen(path_of(folder_, stem, release_).c_str(), RTLD_LAZY | scope);
+  void* library = dlopen(path_of(build_.folder, stem, release_).c_str(), RTLD_LAZY | scope);
   if (library == nullptr) {
-    throw Refusal(text("the server cannot load its ", title(), ": ", dlerror(),
-                       ". Add the whole release again with `rgpud libraries add PATH`"));
+    throw Refusal(libraries::load_failure(
+        title(), dlerror(), "Add the whole release again with `rgpud libraries add PATH`"));
   }
   return library;
 }
@@ -136,7 +138,11 @@ void* TensorRtLibrary::open(std::string_view stem) const {
 void* TensorRtLibrary::function(const std::string& name) const {
   // If the parser wants the standard plugins, it must not get the system's, of another release.
   if (name.starts_with("createNvOnnx") && !product_.plugins.empty()) {
-    dlopen(path_of(folder_, product_.plugins, release_).c_str(), RTLD_LAZY);
+    dlopen(path_of(build_.folder, product_.plugins, release_).c_str(), RTLD_LAZY);
+  }
+  if (name.starts_with("createInferBuilder")) {
+    const std::string lack = libraries::builders_lack(build_, title());
+    if (!lack.empty()) throw Refusal(lack);
   }
   const std::string_view stem = name.find("Onnx") != std::string::npos ? product_.parser
                                 : name == "initLibNvInferPlugins"      ? product_.plugins
@@ -148,7 +154,7 @@ void* TensorRtLibrary::function(const std::string& name) const {
 
 std::vector<fs::path> TensorRtLibrary::plugin_files() const {
   std::vector<fs::path> files;
-  for (const fs::path& file : files_in(folder_ / "plugins")) {
+  for (const fs::path& file : files_in(build_.folder / "plugins")) {
     if (file.filename().string().find(".so") != std::string::npos) files.push_back(file);
   }
   return files;
@@ -156,14 +162,15 @@ std::vector<fs::path> TensorRtLibrary::plugin_files() const {
 
 std::string TensorRtLibrary::find_file(const char* path) const {
   const fs::path name = fs::path(path).filename();
-  for (const fs::path& folder : {folder_ / "libraries", folder_ / "plugins"}) {
+  for (const fs::path& folder : {build_.folder / "libraries", build_.folder / "plugins"}) {
     if (files_in(folder).contains(folder / name)) return folder / name;
   }
-  if (name.string().starts_with("libnvinfer_") && files_in(folder_).contains(folder_ / name)) {
-    return folder_ / name;
+  if (name.string().starts_with("libnvinfer_") &&
+      files_in(build_.folder).contains(build_.folder / name)) {
+    return build_.folder / name;
   }
   throw Refusal(text("a library runs on the server, which has no ", name.string(), ". Copy it to ",
-                     (folder_ / "libraries").string(), " there"));
+                     (build_.folder / "libraries").string(), " there"));
 }
 
 }  // namespace rgpu::worker

@@ -6,13 +6,15 @@
 #include "proto/tensorrt/interface.hpp"
 #include "proto/tensorrt/product.hpp"
 #include "proto/tensorrt/wire.hpp"
+#include "server/libraries.hpp"
 
 namespace rgpu::worker {
 
 // Its functions throw trt::Refusal.
 class TensorRtLibrary {
  public:
-  TensorRtLibrary(const trt::Product& product, trt::Release wanted);
+  // `cuda` is the program's major version of CUDA, or 0.
+  TensorRtLibrary(const trt::Product& product, trt::Release wanted, int cuda);
 
   const std::string& table() const { return table_; }
   const std::string& notes() const { return notes_; }
@@ -27,13 +29,13 @@ class TensorRtLibrary {
   std::string find_file(const char* path) const;
 
  private:
-  void choose(trt::Release wanted);
+  void choose(trt::Release wanted, int cuda);
   std::string title() const;
   void* open(std::string_view stem) const;
 
   const trt::Product& product_;
   trt::Release release_;
-  std::filesystem::path folder_;
+  LibraryRelease build_;
   std::string table_;
   std::string notes_;
   std::optional<trt::Interface> interface_;

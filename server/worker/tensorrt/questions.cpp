@@ -28,10 +28,11 @@ void open(Request& request, TensorRt& part, Reader in, Buffer& reply) {
   const auto product = in.get<std::uint8_t>();
   if (product >= kProducts.size()) throw ProtocolError("a TensorRT product is of no known kind");
   const bool may_hold = in.get<std::uint8_t>() != 0;
+  const int cuda = in.get<std::uint8_t>();
   const std::lock_guard lock(part.opening);
   if (!part.owned) {
     part.owned = std::make_unique<TensorRtCalls>(request.worker(), kProducts[product], release,
-                                                 ticket, may_hold);
+                                                 cuda, ticket, may_hold);
   }
   part.calls = part.owned.get();
   const TensorRtLibrary& library = part.owned->library();
