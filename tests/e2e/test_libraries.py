@@ -1,13 +1,16 @@
 """`rgpud libraries`, on made-up files."""
 
+import itertools
 import json
 import os
 import random
 import resource
+import shutil
 import zipfile
 from pathlib import Path
 
 import pytest
+from support.libraries import compile_to
 from support.tree import run
 
 WHEEL = "tensorrt_cu12_libs-10.8.0.43-py2.py3-none-manylinux_2_28_x86_64.whl"
@@ -220,6 +223,153 @@ def test_the_lean_runtime_and_rtx_are_releases_by_themselves(
     assert [(row["family"], row["release"]) for row in rows] == [(family, release)] * 2
     for row in rows:
         assert {path.read_text() for path in Path(row["folder"]).glob("lib*")} == set(stems)
+
+
+@pytest.mark.parametrize(
+    ("folder", "distribution", "builtins"),
+    [
+        ("nvidia/cuda_nvrtc/lib", "nvidia_cuda_nvrtc_cu12-12.8.93", "12.8"),
+        ("nvidia/cu13/lib", "nvidia_cuda_nvrtc-13.0.88", "13.0"),
+        ("lib64", None, "12.8"),
+    ],
+)
+def test_nvrtc_comes_with_its_builtins(
+    libraries, listed, store, tmp_path, folder, distribution, builtins
+):
+    release = distribution.partition("-")[2] if distribution else "12.8.61"
+    sonames = {f"libnvrtc.so.{builtins[:2]}": "nvrtc", f"libnvrtc-builtins.so.{builtins}": "b"}
+    whole = {f"libnvrtc.so.{release}": "nvrtc", f"libnvrtc-builtins.so.{release}": "b"}
+    files = sonames if distribution else whole | dict(zip(sonames, map(Path, whole), strict=True))
+    files = {f"{folder}/{name}": content for name, content in files.items()}
+    files |= {f"{distribution}.dist-info/METADATA": "", f"{folder}/libnvrtc.alt.so.12": ""}
+    source = unpack(tmp_path / "source", files)
+    assert libraries("add", pack(tmp_path / "w", files) if distribution else source).stderr == ""
+    assert contents(store / "nvrtc" / release) == sonames | whole
+    rows = listed("--library-path", source)
+    assert [(row["family"], row["release"]) for row in rows] == [("nvrtc", release)] * 2
+
+
+def for_cuda(cuda, files=PACKAGE):
+    return {
+        name.replace("cu12", f"cu{cuda}"): content and f"{content} {cuda}"
+        for name, content in files.items()
+    }
+
+
+def builds(rows):
+    """The main library of each, by its CUDA version."""
+    found = [(row["cuda"], next(Path(row["folder"]).glob("libnvinfer.so.*"))) for row in rows]
+    return [(cuda, path.read_text().partition("\0")[0]) for cuda, path in found]
+
+
+@pytest.mark.parametrize("order", [(12, 13, 12, 13), (13, 12)])
+def test_builds_for_two_cudas_stay_side_by_side(libraries, listed, store, tmp_path, order):
+    for cuda in order:
+        libraries("add", pack(tmp_path / "wheel", for_cuda(cuda)))
+    rows = listed()
+    assert builds(rows) == [(12, "infer 12"), (13, "infer 13")]
+    first = store / "tensorrt/10.8.0"
+    assert {Path(row["folder"]) for row in rows} == {first, first / f"cu{order[1]}"}
+
+    unpack(first, {"plugins/libmine.so": "mine"})
+    lean = {"tensorrt_lean_libs/libnvinfer_lean.so.10": "lean"}
+    libraries("add", pack(tmp_path / WHEEL.replace("_cu12", "_lean_cu13"), lean))
+    for row in rows:
+        assert Path(row["folder"], "plugins/libmine.so").read_text() == "mine"
+        assert Path(row["folder"], "libnvinfer_lean.so.10").exists() == (row["cuda"] == 13)
+
+
+def test_an_images_builds_are_told_by_what_they_open(libraries, listed, tmp_path):
+    image = {
+        f"opt/{cuda}/libnvinfer.so.10.8.0": f"infer {cuda}\0libnvrtc.so.{cuda}\0"
+        for cuda in (12, 13)
+    }
+    image["usr/lib/libnvinfer.so.10.8.0"] = "silent"
+    libraries("add", unpack(tmp_path / "image", image))
+    assert builds(listed()) == [(12, "infer 12"), (13, "infer 13")]
+    libraries("add", tmp_path / "image/usr")
+    assert builds(listed()) == [(13, "infer 13"), (None, "silent")]
+
+
+# What rgpud wrote for format 1, and what its administrator added. Never change it.
+FORMAT_1 = {
+    "format": "rgpu libraries 1\n",
+    ".lock": "",
+    "tensorrt/10.8.0/libnvinfer.so.10.8.0": "old\0libnvrtc.so.12\0",
+    "tensorrt/10.8.0/libnvinfer.so.10": Path("libnvinfer.so.10.8.0"),
+    "tensorrt/10.8.0/plugins/libmine.so": "plugin",
+    "tensorrt/10.8.0/libraries/libasked.so": "library",
+    "tensorrt/10.99.1/libnvinfer.so.10.99.1": "silent",
+    "tensorrt/10.99.1/libnvinfer.so.10": Path("libnvinfer.so.10.99.1"),
+    "tensorrt-tables/10.99.1.txt": "table",
+    "cudnn/9.19.0/libcudnn.so.9.19.0": "cudnn",
+    "cudnn/9.19.0/libcudnn.so.9": Path("libcudnn.so.9.19.0"),
+    "cudnn/9.19.0/libcudnn_adv.so.9.19.0": "adv\0libcublasLt.so.13\0",
+    "cudnn/9.19.0/libcudnn_adv.so.9": Path("libcudnn_adv.so.9.19.0"),
+    "cublas/12.8.4/libcublas.so.12.8.4": "cublas",
+    "cublas/12.8.4/libcublas.so.12": Path("libcublas.so.12.8.4"),
+}
+FOLDERS_1 = ["tensorrt/10.99.1", "tensorrt/10.8.0", "cublas/12.8.4", "cudnn/9.19.0"]
+
+
+def test_a_store_of_format_1_is_read_as_it_is(libraries, listed, store, tmp_path):
+    before = contents(unpack(store, FORMAT_1))
+    rows = listed()
+    assert [row["folder"] for row in rows] == [str(store / folder) for folder in FOLDERS_1]
+    assert rows[0]["table"] == f"{store}/tensorrt-tables/10.99.1.txt"
+    wheel = pack(tmp_path / WHEEL, {"libnvinfer.so.10.8.0": "whole"}, zipfile.ZIP_STORED)
+    wheel.write_bytes(wheel.read_bytes().replace(b"whole", b"wrong"))
+    libraries("add", wheel, status=1)
+    assert contents(store) == before
+
+
+def test_a_read_only_store_of_format_1_serves(tree, store, tmp_path):
+    mount = ["unshare", "-rm", "sh", "-c", 'mount -o bind,ro "$0" "$0" && exec "$@"']
+    mount.append(unpack(store, FORMAT_1))
+    if (denied := run([*mount, "true"])).returncode != 0:
+        pytest.skip(f"cannot make a mount namespace: {denied.stderr}")
+    command = [*mount, tree.rgpud, "libraries", "--store", store]
+    assert run([*command, "list"]).stdout.count(str(store)) == len(FOLDERS_1)
+    refusal = run([*command, "add", pack(tmp_path / WHEEL, PACKAGE)]).stderr
+    assert "cannot write to the store" in refusal and "Read-only" in refusal
+
+
+KILL_AT_RENAME = """
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+int rename(const char* from, const char* to) {
+  static int count;
+  if (++count == atoi(getenv("FATAL_RENAME"))) raise(SIGKILL);
+  return renameat(AT_FDCWD, from, AT_FDCWD, to);
+}
+"""
+
+
+def test_the_migration_keeps_every_file_wherever_it_is_killed(plain, listed, store, tmp_path):
+    killer = compile_to(tmp_path / "killer.so", KILL_AT_RENAME, "-shared")
+    add = [plain.rgpud, "libraries", "--store", store, "add", pack(tmp_path / "w", for_cuda(13))]
+    formats = set()
+    for fatal in itertools.count(1):
+        shutil.rmtree(store, ignore_errors=True)
+        kept = contents(unpack(store, FORMAT_1))
+        del kept["format"]
+        status = run(add, {"LD_PRELOAD": str(killer), "FATAL_RENAME": str(fatal)}).returncode
+        assert kept.items() <= contents(store).items()
+        assert {row["folder"] for row in listed()} >= {str(store / one) for one in FOLDERS_1}
+        if status != 0:
+            formats.add((store / "format").read_text())
+            run(add, check=True)
+        assert (store / "format").read_text() == "rgpu libraries 2\n"
+        rows = listed()
+        assert builds(rows[:3]) == [(None, "silent"), (12, "old"), (13, "infer 13")]
+        assert [row["cuda"] for row in rows[3:]] == [None, 13]
+        assert Path(rows[2]["folder"], "plugins/libmine.so").read_text() == "plugin"
+        assert Path(rows[2]["folder"], "libraries/libasked.so").read_text() == "library"
+        if status == 0:
+            break
+    assert formats == {"rgpu libraries 1\n", "rgpu libraries 2\n"}
 
 
 def test_a_wheels_entries_cannot_escape(libraries, store, tmp_path):

@@ -36,7 +36,7 @@ BATCH = 32
 
 
 def resnet50():
-    """Its distinct convolutions: channels in and out, the input's side, the filter's, the stride."""
+    """Its distinct convolutions: channels in and out, the input's and filter's sides, stride."""
     layers = [(3, 64, 224, 7, 2)]
     channels, side = 64, 56
     for width, stride in [(64, 1), (128, 2), (256, 2), (512, 2)]:

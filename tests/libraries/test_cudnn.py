@@ -10,6 +10,8 @@ from support.tree import TOP, Listener, run
 
 from . import cudnn_plans
 
+pytestmark = pytest.mark.xdist_group("cudnn")  # they share one store of 1.2 GB
+
 FRONTENDS = ["1.18", "1.25"]
 CONVOLUTIONS = [
     (direction, *layer)
@@ -100,11 +102,12 @@ def assert_same_plans(ours, direct):
     assert ours.stderr == ""
 
 
-@pytest.mark.xdist_group("cudnn")
 @pytest.mark.parametrize("frontend", FRONTENDS)
-def test_it_plans_resnet50_and_attention_as_it_does_directly(play, store, frontend):
-    ours, direct = (play(where, frontend, CONVOLUTIONS, ATTENTIONS) for where in (store, None))
-    assert len(direct.value["convolutions"]) == 69
+@pytest.mark.parametrize("count", [10, pytest.param(69, marks=pytest.mark.full)])
+def test_it_plans_resnet50_and_attention_as_it_does_directly(play, store, frontend, count):
+    some = CONVOLUTIONS[:: round(len(CONVOLUTIONS) / count)]
+    ours, direct = (play(where, frontend, some, ATTENTIONS) for where in (store, None))
+    assert len(direct.value["convolutions"]) == count
     assert_same_plans(ours, direct)
     mapped = list(map(Path, ours.value["mapped"]))
     assert all(path.is_relative_to(store) for path in mapped)
@@ -112,7 +115,6 @@ def test_it_plans_resnet50_and_attention_as_it_does_directly(play, store, fronte
     assert stems >= {"libcudnn_heuristic", "libcublasLt", "libnvrtc", "libnvrtc-builtins"}
 
 
-@pytest.mark.xdist_group("cudnn")
 @pytest.mark.parametrize(
     ("absent", "message", "plans"),
     [
@@ -138,7 +140,6 @@ def test_what_is_missing_is_named_before_anything_aborts(
 
 
 @pytest.mark.full
-@pytest.mark.xdist_group("cudnn")
 def test_each_program_gets_the_build_for_its_cuda(plain, play, store_without):
     both = store_without()
     fill(plain, both, "cudnn-cu12")
