@@ -25,10 +25,14 @@ TEST(TensorRtTables, InferenceIsServedInFullAndNearlyAllTheRest) {
     const Interface interface(contents_of(file), contents_of(kData / "notes.txt"));
     double others = 0;
     double served = 0;
+    double unconfirmed = 0;  // only in a table that was made from bindings
     for (const Plan& plan : interface.plans()) {
       const std::string type = plan.title.substr(0, plan.title.find(':'));
-      if (type == "IRuntime" || type == "ICudaEngine" || type == "IExecutionContext" ||
-          plan.method.owner == nullptr || interface.traits(*plan.method.owner).is_callback) {
+      if (!plan.method.is_confirmed) {
+        EXPECT_NE(plan.refusal.find("do not confirm"), std::string::npos) << plan.title;
+        ++unconfirmed;
+      } else if (type == "IRuntime" || type == "ICudaEngine" || type == "IExecutionContext" ||
+                 plan.method.owner == nullptr || interface.traits(*plan.method.owner).is_callback) {
         EXPECT_EQ(plan.refusal, "") << plan.title << " in " << file;
       } else if (plan.method.name != "~") {
         ++others;
@@ -36,9 +40,10 @@ TEST(TensorRtTables, InferenceIsServedInFullAndNearlyAllTheRest) {
       }
     }
     EXPECT_GE(served, 0.95 * others) << file;
+    EXPECT_LE(unconfirmed, 0.08 * others) << file;
     ++releases;
   }
-  EXPECT_GE(releases, 22);
+  EXPECT_GE(releases, 26);
 }
 
 constexpr std::string_view kSmallTable = R"(format 1
