@@ -96,7 +96,7 @@ def play(plain, inside, hidden, tmp_path):
 def assert_same_plans(ours, direct):
     assert all("plan" in one and one["candidates"] for one in direct.value["convolutions"])
     assert ours.value["convolutions"] == direct.value["convolutions"]
-    # Its kernels are compiled for the driver's device, so with the CPU device it gets no further.
+    # With the CPU device as its driver, cuDNN fails to compile those candidates, directly too.
     assert all(one["candidates"] and "support" in one for one in direct.value["attentions"])
     assert ours.value["attentions"] == direct.value["attentions"]
     assert ours.stderr == ""
