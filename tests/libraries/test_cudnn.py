@@ -10,7 +10,8 @@ from support.tree import TOP, Listener, run
 
 from . import cudnn_plans
 
-pytestmark = pytest.mark.xdist_group("cudnn")  # they share one store of 1.2 GB
+# They share one store of 1.2 GB, and a sanitizer cannot follow NVIDIA's libraries.
+pytestmark = [pytest.mark.xdist_group("cudnn"), pytest.mark.plain_only]
 
 FRONTENDS = ["1.18", "1.25"]
 CONVOLUTIONS = [
