@@ -118,17 +118,15 @@ void add_missing_tables(const Source& source, const std::set<Release>& releases)
 }
 
 void add_table(const fs::path& path) {
-  if (std::error_code error; fs::is_regular_file(path, error)) {
-    const StoreWriter store(store_folder());
-    return write_table(kFromBindings, path);
-  }
   const Source source = Source::open(path, store_folder());
-  if (source.header_folders.empty()) {
+  const bool is_wheel = source.header_folders.empty() && fs::is_regular_file(path);
+  if (source.header_folders.empty() && !is_wheel) {
     throw std::runtime_error(
         text(path.string(), " holds no NvInferImpl.h. Name TensorRT's include ",
              "folder, the root of an image that has one, or the wheel of its Python bindings"));
   }
   const StoreWriter store(store_folder());
+  if (is_wheel) write_table(kFromBindings, path);
   for (const fs::path& headers : source.header_folders) write_table(kFromHeaders, headers);
 }
 

@@ -435,6 +435,12 @@ def test_an_images_headers_become_a_table(tree, libraries, listed, python, tmp_p
     assert libraries("add", root, env=python("exit 1")).stderr == ""
 
 
+def test_add_table_takes_the_header_itself(libraries, python, tmp_path):
+    header = unpack(tmp_path / "root", HEADERS) / "usr/include/x/NvInferImpl.h"
+    table = libraries("add-table", header, env=python(WRITE_TABLE)).stdout.split()[-1]
+    assert Path(table).read_text().endswith(f"write_table.py {header.parent}\n")
+
+
 def test_an_images_headers_replace_a_table_from_bindings(libraries, listed, python, tmp_path):
     root = unpack(tmp_path / "root", IMAGE)
     libraries("add", root, env=python(WRITE_TABLE))

@@ -103,7 +103,7 @@ def test_a_table_from_headers_is_not_replaced(add_table, tmp_path):
 @pytest.mark.parametrize(
     ("files", "complaint"),
     [
-        (None, "is damaged or is no wheel"),
+        (None, "is not a wheel"),
         ({"tensorrt_libs/libnvinfer.so.11": ""}, "pip download --no-deps tensorrt-cu13-bindings"),
         (
             {
