@@ -5,7 +5,7 @@ import socket
 import struct
 
 CONTROL, COMMANDS, SIDE = 1, 2, 3
-GOODBYE, CONTROL_FRAME, COMMANDS_FRAME, REPLY, DELIVERY = 0, 1, 2, 3, 4
+GOODBYE, CONTROL_FRAME, COMMANDS_FRAME, REPLY, DELIVERY, HOST_CALL = range(6)
 NAMING = 16
 PING, PONG, LATE_BYTES, HOST_DONE = 7, 8, 12, 13
 FRAME = struct.Struct("<HHIIIQQ")
@@ -79,7 +79,9 @@ class Client:
                 return struct.unpack_from("<i", body, 4)[0], body[12:], delivered
             if kind == GOODBYE:
                 raise Refused(body.decode())
-            assert kind in (DELIVERY, NAMING)
+            assert kind in (DELIVERY, NAMING, HOST_CALL)
+            if kind == HOST_CALL:  # a notification that the client has registered for
+                self.side.send(HOST_DONE, body[:8])
             delivered += data
 
     def open_context(self):
