@@ -7,6 +7,7 @@
 #include <chrono>
 #include <cstdint>
 
+#include "proto/mapping.hpp"
 #include "server/cpu_device/limits.hpp"
 
 namespace rgpu::cpu {
@@ -36,7 +37,7 @@ struct DeviceUsage {
 
 // The file is an array of these. A record is in use while its process holds a lock on it, so it is
 // given up however that process ends.
-struct alignas(65536) ProcessUsage {
+struct alignas(kPageBytes) ProcessUsage {
   std::atomic<std::uint32_t> pid;
   std::array<DeviceUsage, kMaxDevices> boards;
 };
