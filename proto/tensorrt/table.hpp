@@ -1,5 +1,6 @@
 // The facts of one TensorRT release, as write_table.py takes them from its headers, or
-// probe_table.py from its Python bindings. Both ends read the same text, so a class or method is named on the wire by its place in it.
+// probe_table.py from its Python bindings. Both ends read the same text, so a class or method is
+// named on the wire by its place in it.
 //
 // Format 1 is lines of words:
 //
