@@ -2,6 +2,7 @@
 
 import json
 import re
+from itertools import groupby
 
 import numpy as np
 import onnx
@@ -23,7 +24,10 @@ def messages(report):
     """Without the times, sizes and addresses that differ from run to run."""
     # The worker names even a model in memory, so that the parser looks for no file elsewhere.
     lines = [line for line in report["log"] if line != ["INFO", "Input filename:   model.onnx"]]
-    return [(severity, re.sub(r"0x\w+|[-+\d.e]*\d", "0", words)) for severity, words in lines]
+    lines = [(severity, re.sub(r"0x\w+|[-+\d.e]*\d", "0", words)) for severity, words in lines]
+    # It lists a pattern's layers in an order that depends on malloc, also when it runs directly.
+    runs = groupby(lines, lambda line: " to be part of " in line[1])
+    return [line for listed, group in runs for line in (sorted(group) if listed else group)]
 
 
 @pytest.fixture
