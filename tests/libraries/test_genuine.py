@@ -1,7 +1,6 @@
 """What NVIDIA's libraries answer without a GPU: directly, and as a server's through rgpu."""
 
 import ctypes
-from pathlib import Path
 
 import pytest
 from support.tree import run
@@ -203,9 +202,8 @@ def test_each_function_that_both_have_has_the_same_symbol_version(plain, genuine
 
 def test_cudnn_takes_overridden_shapes_as_it_does_directly(plain, genuine, mode, tmp_path):
     folder, program = genuine("libcudnn.so.9"), tmp_path / "program"
-    includes = [f"-I{path}" for path in (api.BUILD / "library-headers/13", folder / "../include")]
-    source = Path(__file__).with_name("override_shapes.cpp")
-    run(["c++", "-o", program, source, *includes, folder / "libcudnn.so.9"], check=True)
+    parts = [plain.program("liboverride_shapes.a"), folder / "libcudnn.so.9"]
+    run(["c++", "-o", program, *parts], check=True)
     env = {"LD_LIBRARY_PATH": str(folder)}
     native = run([program], env, check=True).stdout
     with plain.serve("--device", "cpu", "--library-path", folder, env=env) as server:
