@@ -12,7 +12,7 @@ bool is_unserved_provider(const char* path, const struct link_map* driver) {
     return false;
   }
   const Elf64_Addr entry = ((const Elf64_Ehdr*)driver->l_addr)->e_entry;
-  __typeof__(rgpu_is_unserved)* is_unserved = (void*)(driver->l_addr + entry);
+  __typeof__(&rgpu_is_unserved) is_unserved = (void*)(driver->l_addr + entry);
   bool found = false;
   char soname[64];
   for (unsigned index = 0; !found && read_needed(&elf, index, soname, sizeof soname); ++index) {

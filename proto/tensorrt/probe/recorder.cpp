@@ -10,8 +10,10 @@ extern "C" {
 
 void* recorder_next_object;
 
+// NOLINTBEGIN(bugprone-macro-parentheses): it is a definition
 #define ENTRY_POINT(name) \
   void* name() { return recorder_next_object; }
+// NOLINTEND(bugprone-macro-parentheses)
 ENTRY_POINT(createInferBuilder_INTERNAL)
 ENTRY_POINT(createInferRefitter_INTERNAL)
 ENTRY_POINT(createInferRuntime_INTERNAL)
