@@ -35,7 +35,7 @@ const char* words_for(Why why) {
                               "the first time with these arguments",
                               "only the driver can check its arguments",
                               "a stream is being captured",
-                              "a kernel has faulted",
+                              "a kernel has faulted, or a deferred call failed",
                               "RGPU_SYNC is set, or CUDA_LAUNCH_BLOCKING",
                               "no round trip: it sent bytes, or the queue was full",
                               "the link was broken"};

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "proto/settings.hpp"
+
 namespace rgpu::client {
 namespace {
 
@@ -23,7 +25,10 @@ constexpr std::array kKnownFiles{
            "rgpu replaces it in cuda-bindings 12.9 to 13.5, if rgpu's folder stays first on "
            "PYTHONPATH and Python starts without -E, -I or -S. Otherwise use an older release (pip "
            "install 'cuda-python<12.9'), or only its driver module"},
-    Remedy{"/cupy", "Use CuPy 12 (pip install 'cupy-cuda12x<13')"},
+    Remedy{"/cupy_backends/", "Use CuPy 14.3 or later"},
+    Remedy{"/cupy/",
+           "CuPy sorts with it, and draws a Generator's numbers. Sort with NumPy, and use "
+           "cupy.random.RandomState"},
 };
 
 // NVIDIA's own files, which their users cannot rebuild, by the starts of their names. The first
@@ -40,6 +45,12 @@ constexpr std::array kForwardedFiles{"libcublas", "libcudnn",    "libcufft",
                                      "libcurand", "libcusolver", "libcusparse"};
 constexpr std::array kOtherFiles{"libcutensor", "libnpp", "libnvjpeg"};
 
+// NVIDIA's do nothing without a handle or an object, which they cannot make. cuda-python returns
+// each status to its caller. XGBoost and CTranslate2 ask for devices, and then take the CPU.
+constexpr std::array kHeedfulFiles{"/libcutensor",    "/libnvjpeg",  "/libnvinfer",
+                                   "/libtensorrt_rtx", "/cuda/bindings/", "/libxgboost",
+                                   "/libctranslate2"};
+
 std::string_view name_in(std::string_view path) { return path.substr(path.rfind('/') + 1); }
 
 }  // namespace
@@ -49,6 +60,17 @@ std::string_view remedy_for_unserved(std::string_view path) {
     if (name_in(path).starts_with(library.part_of_path)) return library.words;
   }
   return {};
+}
+
+bool is_exempt(std::string_view path) {
+  auto is_start = [&](const char* start) { return name_in(path).starts_with(start); };
+  auto is_part = [&](std::string_view part) {
+    part = trimmed(part);
+    return !part.empty() && path.find(part) != path.npos;
+  };
+  return !remedy_for_unserved(path).empty() || std::ranges::any_of(kForwardedFiles, is_start) ||
+         std::ranges::any_of(kHeedfulFiles, is_part) ||
+         std::ranges::any_of(split(setting(kExemptVariable), ','), is_part);
 }
 
 std::string_view remedy_for_embedded(std::string_view path) {

@@ -13,6 +13,12 @@ inline constexpr const char* kWorkingVersions = "Use CUDA 12 or 13, or 11.1 or o
 
 std::string_view remedy_for_embedded(std::string_view path);
 
+// Names the files whose runtime may be refused without harm, by parts of their paths.
+inline constexpr const char* kExemptVariable = "RGPU_EXEMPT_RUNTIMES";
+
+// Whether the file is known to heed its runtime's status or hand it on, or the user has said so.
+bool is_exempt(std::string_view path);
+
 // Empty unless the file is a library of NVIDIA's that is not served in any release.
 std::string_view remedy_for_unserved(std::string_view path);
 

@@ -36,6 +36,8 @@ class HostWork {
   // of any stream's unfinished work.
   Ticket keep_function(Function function);
 
+  // For something else that can hold a stream, to give it a place among the functions.
+  Ticket new_ticket() { return ++last_; }
   Ticket last_ticket() const { return last_; }
 
   // Once this returns, the ticket's memory is not touched again.

@@ -1,5 +1,7 @@
 #include "client/mirrors.hpp"
 
+#include "proto/snapshot.hpp"
+
 namespace rgpu::client {
 namespace {
 
@@ -60,24 +62,51 @@ void Mirrors::remove(Mirror& mirror) {
   }
 }
 
-void Mirrors::compare(const Mirror& mirror, Bytes part, Buffer& body) {
-  if (mirror.reader == Mirror::Reader::kShared || !is_there(mirror)) return;
-  twin_.compare(reinterpret_cast<std::uint64_t>(part.data()), part, body, [this](Buffer& full) {
-    unsent_.push_back(std::move(full));
-    ++frames_;
-  });
+void Mirrors::keep_unsent(Buffer& body) {
+  unsent_.push_back(std::move(body));
+  ++frames_;
 }
 
-// All comparing is done before the lock is released, after which the memory may be gone.
-void Mirrors::send(Lock& lock, Mirror::Reader up_to) {
+void Mirrors::compare(const Mirror& mirror, Bytes part, Buffer& body) {
+  if (mirror.reader == Mirror::Reader::kShared || !is_there(mirror)) return;
+  twin_.compare(reinterpret_cast<std::uint64_t>(part.data()), part, body,
+                [this](Buffer& full) { keep_unsent(full); });
+}
+
+// All comparing is done before the lock is released, after which the memory may be gone. Mapped
+// memory is read first and sent last, as a flag there may announce the rest.
+void Mirrors::send(Lock& lock, Mirror::Reader up_to, bool polled) {
+  std::vector<Snapshot::Part> mapped;
+  auto is_mapped_one = [](const Mirror& mirror) {
+    return mirror.is_exposed && mirror.reader == Mirror::Reader::kKernels;
+  };
+  for (const auto& [address, mirror] : own_) {
+    if (is_mapped_one(*mirror) && is_there(*mirror)) mapped.push_back({address, mirror->memory});
+  }
+  const Snapshot snapshot(twin_, mapped);
+  if (polled && snapshot.empty()) return;
+
   Buffer body;
   for (const auto& [address, mirror] : own_) {
-    if (mirror->reader <= up_to) compare(*mirror, mirror->memory, body);
+    if (mirror->reader <= up_to && !is_mapped_one(*mirror)) compare(*mirror, mirror->memory, body);
   }
   for (const Mirror* mirror : borrowed_) {
     if (mirror->reader <= up_to) compare(*mirror, mirror->memory, body);
   }
+  snapshot.put(body, [this](Buffer& full) { keep_unsent(full); });
   drain(lock, body);
+}
+
+void Mirrors::poll(Lock& lock) {
+  send(lock, Mirror::Reader::kGraphs, true);
+  connection_.send_side(lock, {FrameType::kPoll});
+}
+
+void Mirrors::add_flag(Lock& lock, std::uint64_t address) {
+  if (!twin_.add_flag(address)) return;
+  Buffer sign;
+  sign.put(Change{address, 0});
+  drain(lock, sign);
 }
 
 void Mirrors::send(Lock& lock, const Mirror& mirror, Bytes part) {
@@ -87,10 +116,7 @@ void Mirrors::send(Lock& lock, const Mirror& mirror, Bytes part) {
 }
 
 void Mirrors::drain(Lock& lock, Buffer& last) {
-  if (!last.empty()) {
-    unsent_.push_back(std::move(last));
-    ++frames_;
-  }
+  if (!last.empty()) keep_unsent(last);
   for (const std::uint64_t wanted = frames_; sent_ < wanted;) {
     if (std::exchange(sending_, true)) {
       connection_.changed().wait(lock);
@@ -121,13 +147,12 @@ void Mirrors::receive(Reader body) {
   count(connection_.counters(), &Counters::bytes_copied_by_cpu, body.rest().size());
   const Mirror* seen = nullptr;
   bool writable = false;
-  while (!body.done()) {
-    const auto [change, difference] = Twin::read(body);
+  twin_.receive(body, [&](const Change& change, Bytes difference) {
     const Mirror* mirror = around(change);
     if (std::exchange(seen, mirror) != mirror) writable = mirror != nullptr && is_there(*mirror);
     twin_.apply(change, difference,
                 writable ? reinterpret_cast<std::byte*>(change.address) : nullptr);
-  }
+  });
 }
 
 }  // namespace rgpu::client

@@ -30,6 +30,7 @@ struct Mirror {
   bool is_programs = false;  // the program may have unmapped it
   bool is_borrowed = false;
   bool is_managed = false;  // its pages are closed when it ends
+  bool is_exposed = false;  // the host's own memory, whose address kernels may have
 
   std::uint64_t address() const { return reinterpret_cast<std::uint64_t>(memory.data()); }
 };
@@ -54,8 +55,14 @@ class Mirrors {
   }
 
   // Each returns once all changes found so far, by any thread, have left.
-  void send(Lock& lock, Mirror::Reader up_to);
+  void send(Lock& lock, Mirror::Reader up_to) { send(lock, up_to, false); }
   void send(Lock& lock, const Mirror& mirror, Bytes part);
+
+  // Exchanges the changes of mapped memory, for a thread or a kernel that may be waiting for one.
+  void poll(Lock& lock);
+
+  // Streams wait for the word at this address, or write it.
+  void add_flag(Lock& lock, std::uint64_t address);
 
   // The number of Changes frames so far.
   std::uint64_t frames() const { return frames_; }
@@ -68,6 +75,8 @@ class Mirrors {
   void remove(Mirror& mirror);
   const Mirror* around(const Change& change) const;
   void compare(const Mirror& mirror, Bytes part, Buffer& body);
+  void keep_unsent(Buffer& body);
+  void send(Lock& lock, Mirror::Reader up_to, bool polled);
   void drain(Lock& lock, Buffer& last);
 
   Connection& connection_;

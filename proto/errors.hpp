@@ -20,6 +20,9 @@ inline std::string error_name(CUresult code) {
   return name != nullptr ? name : text("error ", code);
 }
 
+// What waits return once a deferred call has failed. It is sticky, so no program tries again.
+inline constexpr CUresult kDeferredError = CUDA_ERROR_LAUNCH_FAILED;
+
 // Whether cuda.h says of this error that every later call in the context returns it too.
 inline bool is_sticky(CUresult code) {
   switch (code) {

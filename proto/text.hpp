@@ -1,6 +1,7 @@
 // Builds messages without iostreams, which are too heavy for a preloaded library.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 #include <cstdint>
@@ -37,6 +38,12 @@ inline std::vector<std::string_view> split(std::string_view words, char separato
     parts.push_back(words.substr(0, end));
   }
   return parts;
+}
+
+inline std::string_view trimmed(std::string_view words) {
+  constexpr std::string_view kSpace = " \t\r\n";
+  words.remove_prefix(std::min(words.find_first_not_of(kSpace), words.size()));
+  return words.substr(0, words.find_last_not_of(kSpace) + 1);
 }
 
 inline std::string hex(std::uint64_t value) {

@@ -1,5 +1,7 @@
 #include "proto/twin.hpp"
 
+#include <algorithm>
+
 // The program's threads and kernels use the bytes beside those that are agreed on, and padding.
 #define RGPU_UNWATCHED __attribute__((no_sanitize("address", "thread"), noinline))
 
@@ -37,23 +39,58 @@ RGPU_UNWATCHED void take_difference(const std::byte* memory, std::byte* twin, st
   }
 }
 
-RGPU_UNWATCHED void give_difference(const std::byte* difference, std::byte* twin, std::size_t size,
-                                    std::byte* memory) {
-  for (std::size_t i = 0; i < size;) {
-    const std::size_t end = std::min(size, i + sizeof(Wide));
-    if (memory != nullptr && end - i == sizeof(Wide)) {
-      const Wide kept = Wide(*reinterpret_cast<const WideBytes*>(difference + i) == 0);
-      if ((kept[0] | kept[1]) == 0) {
-        *reinterpret_cast<Wide*>(twin + i) ^= *reinterpret_cast<const Wide*>(difference + i);
-        *reinterpret_cast<Wide*>(memory + i) = *reinterpret_cast<Wide*>(twin + i);
-        i = end;
+// In one step, so that a thread or a kernel that polls the word never sees half of a change.
+RGPU_UNWATCHED void store(const Twin::Store& change) {
+  std::uint64_t old = __atomic_load_n(change.word, __ATOMIC_RELAXED);
+  while (!__atomic_compare_exchange_n(change.word, &old,
+                                      (old & ~change.mask) | (change.value & change.mask), true,
+                                      __ATOMIC_RELEASE, __ATOMIC_RELAXED)) {
+  }
+}
+
+// Gives the twin as much of the difference as falls into the word at `memory`, and drops that.
+Twin::Store take_word(Bytes& difference, std::byte*& twin, std::byte*& memory) {
+  const std::size_t offset = reinterpret_cast<std::uintptr_t>(memory) % Twin::kWord;
+  const std::size_t size = std::min(Twin::kWord - offset, difference.size());
+  Twin::Store change{reinterpret_cast<std::uint64_t*>(memory - offset), 0, 0};
+  for (std::size_t i = 0; i < size; ++i) {
+    twin[i] ^= difference[i];
+    change.value |= std::to_integer<std::uint64_t>(twin[i]) << 8 * (offset + i);
+    change.mask |= std::uint64_t{difference[i] != std::byte{} ? 0xFFU : 0U} << 8 * (offset + i);
+  }
+  difference = difference.subspan(size);
+  twin += size;
+  memory += size;
+  return change;
+}
+
+RGPU_UNWATCHED void give_difference(Bytes difference, std::byte* twin, std::byte* memory) {
+  while (!difference.empty()) {
+    if (difference.size() < sizeof(Wide) ||
+        reinterpret_cast<std::uintptr_t>(memory) % sizeof(Wide) != 0) {
+      if (const Twin::Store change = take_word(difference, twin, memory); change.mask != 0)
+        store(change);
+      continue;
+    }
+    const Wide mask = Wide(*reinterpret_cast<const WideBytes*>(difference.data()) != 0);
+    const Wide value = *reinterpret_cast<Wide*>(twin) ^=
+        *reinterpret_cast<const Wide*>(difference.data());
+    auto* words = reinterpret_cast<std::uint64_t*>(memory);
+    for (int i = 0; i < 2; ++i) {
+      if (mask[i] == UINT64_MAX) {
+        __atomic_store_n(words + i, value[i], __ATOMIC_RELEASE);
+      } else if (mask[i] != 0) {
+        store({words + i, mask[i], value[i]});
       }
     }
-    for (; i < end; ++i) {
-      twin[i] ^= difference[i];
-      if (memory != nullptr && difference[i] != std::byte{}) memory[i] = twin[i];
-    }
+    difference = difference.subspan(sizeof(Wide));
+    twin += sizeof(Wide);
+    memory += sizeof(Wide);
   }
+}
+
+void add_difference(Bytes difference, std::byte* sum) {
+  std::ranges::transform(difference, std::span(sum, difference.size()), sum, std::bit_xor());
 }
 
 template <class Visit>
@@ -73,40 +110,79 @@ std::byte* Twin::at(std::uint64_t address) {
   return page->data() + address % kPageBytes;
 }
 
-void Twin::compare(std::uint64_t address, Bytes memory, Buffer& body, const Send& send_full) {
+template <class Visit>
+void Twin::for_each_difference(std::uint64_t address, Bytes memory, Visit visit) {
   for_each_page(address, memory.size(), [&](std::uint64_t start, std::size_t size) {
     const std::byte* now = memory.data() + (start - address);
     const auto page = pages_.find(page_floor(start));
     const std::byte* twin = page != pages_.end() ? page->second->data() : kZeros.data();
     if (!differs(now, twin + start % kPageBytes, size)) return;
-
     Page difference;
     take_difference(now, at(start), size, difference.data());
-    std::size_t first = 0;
-    while (size != 0 && difference[size - 1] == std::byte{}) --size;
-    while (first != size && difference[first] == std::byte{}) ++first;
-    if (body.size() + sizeof(Change) + kPageBytes > kMaxBody) {
-      send_full(body);
-      body = {};
-    }
-    body.put(Change{start + first, size - first});
-    body.append(bytes_at(difference.data() + first, size - first));
+    visit(start, Bytes(difference).first(size));
   });
 }
 
-std::pair<Change, Bytes> Twin::read(Reader& body) {
-  const auto change = body.get<Change>();
-  if (change.size > kPageBytes - change.address % kPageBytes) {
-    throw ProtocolError("a change to mirrored memory crosses a page");
+void Twin::compare(std::uint64_t address, Bytes memory, Buffer& body, const Send& send_full) {
+  for_each_difference(address, memory, [&](std::uint64_t start, Bytes difference) {
+    put(start, difference, body, send_full);
+  });
+}
+
+bool Twin::collect(std::uint64_t address, Bytes memory, Differences& found) {
+  bool any = false;
+  for_each_difference(address, memory, [&](std::uint64_t start, Bytes difference) {
+    add_difference(difference, found[page_floor(start)].data() + start % kPageBytes);
+    any = true;
+  });
+  return any;
+}
+
+void Twin::put(std::uint64_t address, Bytes difference, Buffer& body, const Send& send_full) {
+  std::size_t first = 0;
+  std::size_t end = difference.size();
+  while (end != 0 && difference[end - 1] == std::byte{}) --end;
+  while (first != end && difference[first] == std::byte{}) ++first;
+  if (first == end) return;
+  if (body.size() + sizeof(Change) + kPageBytes > kMaxBody) {
+    send_full(body);
+    body = {};
   }
-  return {change, body.take(change.size)};
+  body.put(Change{address + first, end - first});
+  body.append(difference.subspan(first, end - first));
+}
+
+void Twin::receive(Reader body, const std::function<void(const Change&, Bytes)>& take) {
+  together_.clear();
+  is_gathering_ = false;
+  while (!body.done()) {
+    const auto change = body.get<Change>();
+    if (change.size > kPageBytes - change.address % kPageBytes) {
+      throw ProtocolError("a change to mirrored memory crosses a page");
+    }
+    if (change.size != 0) {
+      take(change, body.take(change.size));
+    } else if (change.address != 0) {
+      add_flag(change.address);
+    } else {
+      is_gathering_ = true;
+    }
+  }
+  is_gathering_ = false;
+  // Stores of nothing come first, so that no page fault or cache miss parts the real ones.
+  for (const Store& change : together_) store({change.word, 0, 0});
+  for (const Store& change : together_) store(change);
 }
 
 void Twin::apply(const Change& change, Bytes difference, std::byte* memory) {
-  give_difference(difference.data(), at(change.address), difference.size(), memory);
+  std::byte* twin = at(change.address);
+  if (memory == nullptr) return add_difference(difference, twin);
+  if (!is_gathering_) return give_difference(difference, twin, memory);
+  while (!difference.empty()) together_.push_back(take_word(difference, twin, memory));
 }
 
 void Twin::clear(std::uint64_t address, std::uint64_t size) {
+  flags_.erase(flags_.lower_bound(address), flags_.lower_bound(address + size));
   if (pages_.empty()) return;
   for_each_page(address, size, [&](std::uint64_t start, std::size_t bytes) {
     const auto page = pages_.find(page_floor(start));

@@ -129,6 +129,8 @@ enum class FrameType : std::uint16_t {
   kTiming = 23,  // on the command channel, before the reply to a command that is timed: Timing
   kNotice = 24,  // on a control connection: a Notice of control/control.proto
   kErrors = 25,  // on the command channel: what the driver or a library has printed on stderr
+  kFailed = 26,  // on the command channel: FailedCommand
+  kPoll = 27,    // to the worker, on the side channel: send the changes to mapped memory now
 };
 
 struct FrameHeader {
@@ -148,13 +150,11 @@ inline constexpr std::uint8_t kGroupMemory = 2;
 inline constexpr std::uint8_t kGroupLegacyStream = 4;
 inline constexpr std::uint8_t kGroupBlockingStreams = 8;
 
-// As CommandHeader::waits: like 1, but an earlier deferred failure is left for a later call.
-inline constexpr std::uint8_t kWaitsLeavingFailures = 2;
-
 // Bits of CommandHeader::hints.
 inline constexpr std::uint8_t kIsTimed = 1;
 inline constexpr std::uint8_t kFreesFollow =
     2;  // the program has made them, and they are kept back
+inline constexpr std::uint8_t kNeedsResults = 4;  // it is not run after a failure in its context
 
 // Commands have serial numbers from 1, in the order sent. Those of one lane (a client thread) run
 // in that order. A command also runs after each earlier deferred command of another lane that has
@@ -167,7 +167,7 @@ struct CommandHeader {
   std::uint8_t waits = 0;  // 1: the caller is blocked until a Reply; 0: deferred
   std::uint8_t joins = kGroupAll;
   std::uint8_t awaits = 0;
-  std::uint8_t hints = 0;               // older workers pay no heed
+  std::uint8_t hints = 0;
   std::array<std::uint32_t, 2> keys{};  // 0 is none
   std::uint64_t context = 0;            // the handle of the caller's current context
 };
@@ -176,11 +176,17 @@ static_assert(sizeof(CommandHeader) == 32);
 struct Reply {
   std::uint32_t lane = 0;
   std::int32_t result = 0;
-  std::uint16_t origin = 0;  // of the deferred command that failed
-  std::uint8_t skipped = 0;  // 1: the call did not run; `result` is an earlier deferred failure
-  std::uint8_t reserved = 0;
 };
-static_assert(sizeof(Reply) == 12);
+static_assert(sizeof(Reply) == 8);
+
+// A deferred command that failed. It comes before the reply to any command that follows it.
+struct FailedCommand {
+  std::uint64_t context = 0;
+  std::uint64_t serial = 0;
+  std::uint32_t origin = 0;
+  std::int32_t result = 0;  // a CUresult, but see libraries/wire.hpp
+};
+static_assert(sizeof(FailedCommand) == 24);
 
 // For how long the worker had been busy, and not with the link, when it replied.
 struct Timing {

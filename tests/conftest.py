@@ -71,6 +71,13 @@ def server(serve):
     return serve("--device", "cpu")
 
 
+@pytest.fixture
+def failing_server(tree, serve, monkeypatch):
+    """Its driver fails the calls of programs/doomed.h."""
+    monkeypatch.setenv("SPY", "fail-doomed")
+    return serve("--driver", tree.program("libspy_driver.so"))
+
+
 @pytest.fixture(params=["0", pytest.param("1", marks=pytest.mark.plain_only)], ids=["fast", "sync"])
 def mode(request):
     return {"RGPU_SYNC": request.param}

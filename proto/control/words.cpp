@@ -16,12 +16,6 @@ constexpr std::uint64_t kLongest = std::uint64_t{100} * 366 * 86400;
 
 }  // namespace
 
-std::string_view trimmed(std::string_view words) {
-  constexpr std::string_view kSpace = " \t\r\n";
-  words.remove_prefix(std::min(words.find_first_not_of(kSpace), words.size()));
-  return words.substr(0, words.find_last_not_of(kSpace) + 1);
-}
-
 std::string lower_case(std::string_view words) {
   std::string lower(words);
   for (char& letter : lower)

@@ -25,6 +25,8 @@ NOTES = (
     "after",
     "frees",
     "settles",
+    "works",
+    "resets",
     "captured",
     "declines",
     "relaxed",

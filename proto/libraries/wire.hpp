@@ -43,7 +43,7 @@ enum class Outcome : std::uint8_t { kDone = 0, kRefused = 1, kLong = 2 };
 // The most that the host arrays of one call may hold together.
 inline constexpr std::size_t kMaxHostBytes = 1 << 30;
 
-// A deferred call that fails has this plus the library's status as its result.
+// A deferred call that fails has this plus the library's status as its FailedCommand::result.
 inline constexpr std::int32_t kDeferredFailure = 1 << 16;
 
 }  // namespace rgpu::lib

@@ -31,10 +31,18 @@
 namespace rgpu::worker {
 namespace {
 
+[[noreturn]] void answer_polls(Worker& worker) {
+  for (;;) {
+    worker.mirrors.await_poll();
+    worker.settle(Audience::kNobody, true);
+  }
+}
+
 // Never calls CUDA, so the client is answered however long a kernel runs, and the worker ends as
 // soon as the client does.
 [[noreturn]] void read_side_channel(Worker& worker, Scheduler& scheduler, BackDoor& back_door) {
   Channel& channel = worker.link.side();
+  bool was_polled = false;
   for (Buffer buffer;;) {
     const FrameHeader header = channel.receive(buffer);
     Reader body(buffer.bytes());
@@ -53,6 +61,11 @@ namespace {
       case FrameType::kChanges:
         worker.mirrors.receive(body);
         if (buffer.size() > kMaxBody / 2) worker.link.send_side({FrameType::kPong});
+        break;
+      case FrameType::kPoll:
+        if (!std::exchange(was_polled, true))
+          worker.link.start_thread("rgpu-poll", [&worker] { answer_polls(worker); });
+        worker.mirrors.note_poll();
         break;
       case FrameType::kHostDone:
         worker.host_calls.finish(body.get<std::uint64_t>());

@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <sys/resource.h>
 
+#include "proto/snapshot.hpp"
+
 namespace rgpu::worker {
 namespace {
 
@@ -62,6 +64,7 @@ void Mirrors::add(Entry entry) {
 }
 
 std::optional<Mirrors::Entry> Mirrors::take(std::uint64_t address) {
+  const std::lock_guard none_on_their_way(sending_);
   const std::lock_guard lock(mutex_);
   auto taken = entries_.extract(address);
   if (taken.empty()) return std::nullopt;
@@ -139,8 +142,7 @@ void Mirrors::while_ending(const Matches& matches, const std::function<bool()>& 
 
 // A change may have been on its way when its memory was freed.
 void Mirrors::apply(Reader body) {
-  while (!body.done()) {
-    const auto [change, difference] = Twin::read(body);
+  twin_.receive(body, [this](const Change& change, Bytes difference) {
     const auto above = entries_.upper_bound(change.address);
     const Entry* entry = above != entries_.begin() ? &std::prev(above)->second : nullptr;
     const std::uint64_t offset = entry != nullptr ? change.address - entry->extent.address : 0;
@@ -156,7 +158,7 @@ void Mirrors::apply(Reader body) {
                unit != window_units_.end()) {
       twin_.apply(change, difference, unit->second + change.address % kWindowUnit);
     }
-  }
+  });
 }
 
 void Mirrors::receive(Reader body) {
@@ -172,22 +174,48 @@ void Mirrors::await_frames(std::uint64_t count) {
   applied_.wait(lock, [&] { return frames_ >= count && held_.empty(); });
 }
 
-void Mirrors::send_changes(Audience audience) {
-  if (!is_used_) return;
+// Mapped memory is read first and sent last. The rest leaves without mutex_, as a download may need
+// the side channel's reader.
+void Mirrors::send_changes(Audience audience, bool polled, const std::function<void()>& ahead) {
+  if (!is_used_) return ahead();
   const Twin::Send send = [&](Buffer& body) {
     link_.copies() += body.size();
     link_.send({FrameType::kChanges, body.bytes()}, audience);
   };
-  const std::lock_guard lock(mutex_);
+  const std::lock_guard one_sender(sending_);
+  std::unique_lock lock(mutex_);
+  std::vector<Snapshot::Part> mapped;
+  for (const auto& [address, entry] : entries_) {
+    if (entry.mapping && !entry.is_shared)
+      mapped.push_back({address, bytes_at(entry.memory, entry.extent.size)});
+  }
+  const Snapshot snapshot(twin_, mapped);
+  if (polled && snapshot.empty()) return;
+  lock.unlock();
+  ahead();
+  lock.lock();
+
   Buffer body;
   auto compare = [&](const Entry& entry) {
-    if (entry.is_shared || entry.is_ending) return;
+    if (entry.mapping || entry.is_ending) return;
     twin_.compare(entry.extent.address, bytes_at(entry.memory, entry.extent.size), body, send);
   };
   for (const auto& [address, entry] : entries_) compare(entry);
   for (const std::vector<Entry>& entries : watched_)
     std::for_each(entries.begin(), entries.end(), compare);
+  snapshot.put(body, send);
   if (!body.empty()) send(body);
+}
+
+void Mirrors::note_poll() {
+  const std::lock_guard lock(mutex_);
+  is_polled_ = true;
+  polled_.notify_one();
+}
+
+void Mirrors::await_poll() {
+  std::unique_lock lock(mutex_);
+  polled_.wait(lock, [this] { return std::exchange(is_polled_, false); });
 }
 
 }  // namespace rgpu::worker

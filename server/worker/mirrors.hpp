@@ -1,6 +1,7 @@
 // The worker's copies of client memory that the device addresses, and managed memory, of which the
 // client has the copy. What the device has changed leaves before each reply or host call from which
-// the program could learn that work is done. Only the calls that say so use the driver.
+// the program could learn that work is done, and when the client polls. Only the calls that say so
+// use the driver.
 #pragma once
 
 #include <condition_variable>
@@ -61,7 +62,13 @@ class Mirrors {
   void receive(Reader body);
 
   void await_frames(std::uint64_t count);
-  void send_changes(Audience audience);
+
+  // `ahead` sends what else a flag among the changes may announce. When `polled`, nothing is sent
+  // unless mapped memory has changed.
+  void send_changes(Audience audience, bool polled, const std::function<void()>& ahead);
+
+  void note_poll();
+  void await_poll();
 
  private:
   // These need mutex_.
@@ -71,7 +78,10 @@ class Mirrors {
 
   Link& link_;
   std::atomic<bool> is_used_ = false;
+  std::mutex sending_;  // held from finding changes to sending them, and taken before mutex_
   mutable std::mutex mutex_;
+  std::condition_variable polled_;
+  bool is_polled_ = false;
   std::condition_variable applied_;
   std::uint64_t frames_ = 0;
   Buffer held_;  // changes to entries that are ending

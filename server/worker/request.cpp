@@ -17,17 +17,22 @@ CUresult run(Worker& worker, LaneState& lane, Command& command) {
   return result == CUDA_SUCCESS ? result : request.failed(result);
 }
 
-// A kernel's fault is not this call's failure: the driver goes on reporting it by itself, at the
-// calls where it would locally.
-void note_failure(Worker& worker, const CommandHeader& header, CUresult result) {
-  if (is_sticky(result) && worker.driver->cuStreamQuery(nullptr) == result) return;
-  DeferredFailure none;
-  worker.failure.compare_exchange_strong(none, {result, header.origin});
+// The driver itself goes on reporting a kernel's fault, and a capture that is spoilt says so at its
+// end. Any other failure is the client's to keep.
+void note_failure(Worker& worker, LaneState& lane, const Command& command, CUresult result) {
+  const CommandHeader& header = command.header;
+  if (lane.has_failed_in(header.context) || result == CUDA_ERROR_STREAM_CAPTURE_INVALIDATED ||
+      is_sticky(worker.driver->cuStreamQuery(nullptr))) {
+    return;
+  }
+  lane.failed_context = header.context;
+  const FailedCommand failed{header.context, command.serial, header.origin, result};
+  worker.link.send({FrameType::kFailed, bytes_of(failed)}, Audience::kNobody);
 }
 
 void run_deferred(Worker& worker, LaneState& lane, Command& command) {
   if (const CUresult result = run(worker, lane, command))
-    note_failure(worker, command.header, result);
+    note_failure(worker, lane, command, result);
   if (lane.bytes_run - lane.bytes_credited >= kLaneWindow / 8) {
     lane.bytes_credited = lane.bytes_run;
     worker.link.send_side(
@@ -35,20 +40,13 @@ void run_deferred(Worker& worker, LaneState& lane, Command& command) {
   }
 }
 
-// A call that returns an earlier call's error is not run, so that an error always means "not done".
 void run_and_reply(Worker& worker, LaneState& lane, Command& command) {
-  const DeferredFailure failure = command.header.waits == kWaitsLeavingFailures
-                                      ? DeferredFailure()
-                                      : worker.failure.exchange({});
-  Reply reply{.lane = command.header.lane,
-              .result = failure.result,
-              .origin = static_cast<std::uint16_t>(failure.origin),
-              .skipped = failure.result != CUDA_SUCCESS};
+  Reply reply{.lane = command.header.lane};
   const bool is_timed = (command.header.hints & kIsTimed) != 0;
   Stopwatch& stopwatch = worker.link.stopwatch();
   const Stopwatch::Start start = is_timed ? stopwatch.start() : Stopwatch::Start{};
   lane.reply.extend(sizeof reply);
-  if (reply.skipped == 0) reply.result = run(worker, lane, command);
+  reply.result = run(worker, lane, command);
   std::memcpy(lane.reply.data(), &reply, sizeof reply);
   lane.bytes_credited = lane.bytes_run;
   lane.staged_since_reply = 0;
@@ -134,6 +132,10 @@ CUresult Request::decoded() {
   if (!in_.done()) throw ProtocolError("a command is longer than its arguments");
   if (stale_ != CUDA_SUCCESS) return stale_;
   const std::uint64_t changes = worker_.context_changes;
+  if (changes != lane_.context_changes) lane_.failed_context = 0;
+  // It would work on missing results, or wait for ever for what the failed call was to do.
+  if ((header().hints & kNeedsResults) != 0 && lane_.has_failed_in(header().context))
+    return kDeferredError;
   if (header().context == lane_.context && changes == lane_.context_changes) return CUDA_SUCCESS;
 
   auto* context = static_cast<CUcontext>(worker_.handles.find(header().context, Kind::kContext));

@@ -21,11 +21,6 @@
 
 namespace rgpu::worker {
 
-struct alignas(8) DeferredFailure {
-  std::int32_t result = CUDA_SUCCESS;
-  std::uint32_t origin = 0;
-};
-
 struct Worker {
   explicit Worker(Accepted accepted)
       : link(std::move(accepted.channels), briefing().grace_seconds != 0) {
@@ -37,10 +32,11 @@ struct Worker {
   }
 
   // Sends all that finished work has produced. Makes no CUDA call.
-  void settle(Audience audience) {
-    mirrors.send_changes(audience);
-    output.send(audience);
-    downloads.deliver_finished(audience);
+  void settle(Audience audience, bool polled = false) {
+    mirrors.send_changes(audience, polled, [this, audience] {
+      output.send(audience);
+      downloads.deliver_finished(audience);
+    });
   }
 
   Link link;
@@ -61,16 +57,16 @@ struct Worker {
 
   // Counts the times that a context has come or gone, after which a lane sets its own again.
   std::atomic<std::uint64_t> context_changes = 0;
-
-  // The first since the last waiting call of any lane.
-  std::atomic<DeferredFailure> failure;
 };
 
 // What a lane keeps between commands. Only its thread uses it.
 struct LaneState {
+  bool has_failed_in(Name name) const { return name != 0 && name == failed_context; }
+
   Name context = 0;
   bool context_is_gone = false;
   std::uint64_t context_changes = 0;
+  Name failed_context = 0;  // of a deferred command since the last of those changes
   Buffer reply;
   Buffer outputs;  // behind the rgpuBytes that a hand-written call returns
   Buffer image;    // a module's, as it arrives

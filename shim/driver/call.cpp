@@ -21,6 +21,34 @@ StreamView Call::stream(CUstream handle) const {
   return {current, &timeline, Role::kBlocking};
 }
 
+client::Ticket Call::hold(const StreamView& stream, Holds::Cause cause) {
+  if (!stream || std::ranges::count(session().captures, stream.timeline->get(), &Capture::origin) != 0)
+    return 0;
+  holds_ = true;
+  return session().holds.add(stream, cause, this);
+}
+
+void Call::note_finished(CUstream handle, std::uint64_t before) const {
+  if (const StreamView view = stream(handle)) {
+    Timeline& timeline = **view.timeline;
+    timeline.finished = std::max(timeline.finished, before);
+  }
+}
+
+bool Call::follows_failure() const {
+  const Session& own = session();
+  return !own.errors.empty() &&
+         std::ranges::any_of(std::array{context_, others_[0], others_[1]},
+                             [&](Name name) { return own.errors.has_failed(own.home_of(name)); });
+}
+
+void Call::note_fault() const {
+  session().errors.note_fault(session().home_of(context_));
+  for (const Name other : others_) {
+    if (other != 0) session().errors.note_fault(session().home_of(other));
+  }
+}
+
 // Each asks the driver something harmless that needs the same thing.
 CUresult Call::check_context() {
   if (shortcuts() && context() != nullptr) return CUDA_SUCCESS;

@@ -17,6 +17,10 @@ class Call {
         origin_(origin),
         default_stream_(default_stream),
         context_(thread.contexts.empty() ? 0 : thread.contexts.back()) {}
+  Call(const Call&) = delete;
+  ~Call() {
+    if (holds_) session().holds.end_call(this);
+  }
 
   Session& session() const { return *thread_.session; }
   Thread& thread() const { return thread_; }
@@ -34,7 +38,20 @@ class Call {
   CUstream default_stream() const { return default_stream_; }
 
   // Whether a call may be deferred, or answered from what the client knows.
-  bool shortcuts() const { return !session().always_wait && !session().faulted; }
+  // Without a server, that is all that can be answered.
+  bool shortcuts() const { return (!session().always_wait && session().errors.empty()) || is_lost(); }
+  bool is_lost() const { return session().client.connection().failed(); }
+
+  // The call uses an object or memory of this context, which need not be the current one.
+  void touch(Name context) {
+    if (context != 0 && context != context_ && context != others_[0]) others_ = {context, others_[0]};
+  }
+
+  // Whether a deferred call has failed in any context that this one uses.
+  bool follows_failure() const;
+
+  // The driver has reported a kernel's fault to this call.
+  void note_fault() const;
 
   // The context that remote calls run in: the thread's current one, unless act_in() changed it.
   Name context_name() const { return context_; }
@@ -47,6 +64,13 @@ class Call {
   }
 
   StreamView stream(CUstream handle) const;
+
+  // The work that the call is about to add to the stream may wait for the host. Returns the hold's
+  // ticket, or 0 if the stream is none, or its work goes into a graph.
+  client::Ticket hold(const StreamView& stream, Holds::Cause cause);
+
+  // All that was in the stream when the client's serial was `before` is done.
+  void note_finished(CUstream stream, std::uint64_t before) const;
 
   // Success if the context or stream can be used; otherwise the driver's own error.
   CUresult check_context();
@@ -101,16 +125,18 @@ class Call {
   std::uint16_t origin_;
   CUstream default_stream_;
   Name context_;
+  std::array<Name, 2> others_{};
   client::Submission next_;
   Bytes pledged_;
   std::optional<client::Why> why_;
+  bool holds_ = false;
   bool doubted_ = false;
   bool vouched_ = false;
   bool quiet_ = false;
   bool reached_host_memory_ = false;
 };
 
-// What every call returns once the link is lost.
+// What every call that needs the server returns once the link is lost.
 inline constexpr CUresult kLinkLost = CUDA_ERROR_DEVICE_UNAVAILABLE;
 
 // Stores an answer through a pointer that the driver requires.

@@ -25,28 +25,41 @@ CUresult await_changes(Call& call) {
   return result;
 }
 
-// A download from before the memory had a mirror lands in the client. A host function after it
-// makes the client send it on, in stream order.
+// Work that is held may read whatever has a mirror, once it is let go.
+void send_all(Call& call, Mirror::Reader reader) {
+  const Uncancellable uncancellable;
+  call.mirrors().send(call.lock(), call.session().holds.any() ? Mirror::Reader::kGraphs : reader);
+}
+
+// A download from before the memory had a mirror lands in the client, which must send it on.
 CUresult finish_sending(Call& call, CUstream stream) {
   const client::HostWork& work = call.host_work();
   auto awaits_download = [&](const Mirror& mirror) {
     return mirror.reader != Mirror::Reader::kShared && work.will_write(mirror.memory);
   };
-  if (!work.idle() && call.mirrors().any(awaits_download) && !is_capturing(call, stream)) {
-    if (const CUresult result = by_hand::cuLaunchHostFunc(
-            call, stream, [](void*) {}, nullptr))
-      return result;
+  if (!work.idle() && call.mirrors().any(awaits_download)) {
+    if (const CUresult result = publish_in_order(call, stream)) return result;
   }
   return await_changes(call);
 }
 
+// The part may have a flag that held work is waiting for, and then its data must go too.
 CUresult send_part(Call& call, const Range& range, Bytes part, CUstream stream) {
-  {
+  const std::shared_ptr<Mirror> mirror = range.mirror;
+  if (range.memory == Memory::kAlias) part = mirror->memory;
+  if (mirror->is_exposed && call.session().holds.any()) {
+    send_all(call, Mirror::Reader::kGraphs);
+  } else {
     const Uncancellable uncancellable;
-    call.mirrors().send(call.lock(), *range.mirror,
-                        range.memory == Memory::kAlias ? Bytes(range.mirror->memory) : part);
+    call.mirrors().send(call.lock(), *mirror, part);
   }
+  if (!mirror->is_managed) call.hold(call.stream(stream), Holds::Cause::kWrite);
   return finish_sending(call, stream);
+}
+
+// Pages that both ends have would show a flag before data that travels in frames.
+bool may_share_pages(const Call& call, const Range& range) {
+  return range.mapped != 0 && !call.session().has_unshared_memory;
 }
 
 // Threads take turns, so that a range gets one mirror.
@@ -60,10 +73,12 @@ CUresult mirror_host_range(Call& call, CUdeviceptr address) {
   range.mirror->is_programs = range.memory == Memory::kRegistered;
 
   // The driver's registration ends with the context that it is made in.
+  const bool shares_pages = may_share_pages(call, range);
   const Name caller = call.context_name();
   call.act_in(range.context);
   CUresult result = start_mirror(
-      call, range, range.mirror->is_programs ? RGPU_MIRROR_REGISTERED : RGPU_MIRROR_PINNED);
+      call, range, range.mirror->is_programs ? RGPU_MIRROR_REGISTERED : RGPU_MIRROR_PINNED,
+      shares_pages);
   const CUdeviceptr device = range.mirror->device;
   if (result == CUDA_SUCCESS && device == 0) {
     say(text(export_name(call.origin()), " cannot map the pinned memory at ", hex(range.base),
@@ -80,27 +95,54 @@ CUresult mirror_host_range(Call& call, CUdeviceptr address) {
   }
   call.act_in(caller);
   if (result != CUDA_SUCCESS) return result;
-  if (range.mapped == 0) range.mirror->reader = Mirror::Reader::kGraphs;
+  if (shares_pages) call.session().has_shared_pages = true;
+  if (!shares_pages) range.mirror->reader = Mirror::Reader::kGraphs;
   if (call.session().ranges.find(address) == nullptr) return CUDA_ERROR_INVALID_VALUE;
   call.session().ranges.add(range);
   return CUDA_SUCCESS;
 }
 
+// Gives mirrors of their own to blocks that share pages and may no longer. The driver waits for the
+// context to do that, so it is left for a time when no work can be waiting for this thread.
+CUresult stop_sharing_pages(Call& call) {
+  Session& session = call.session();
+  while (session.has_shared_pages && session.has_unshared_memory && !session.holds.any() && call.host_work().idle()) {
+    const Range* found = nullptr;
+    if (!call.mirrors().any([&](const Mirror& mirror) {
+          return mirror.device != 0 && mirror.reader == Mirror::Reader::kShared &&
+                 (found = session.ranges.find(mirror.address())) != nullptr && found->mapped != 0;
+        })) {
+      session.has_shared_pages = false;
+      break;
+    }
+    Range range = *found;
+    const bool was_exposed = range.mirror->is_exposed;
+    if (const CUresult result = end_mirror(call, range)) return result;
+    if (session.ranges.find(range.base) == nullptr) continue;
+    range.mirror = nullptr;
+    session.ranges.add(range);
+    if (const CUresult result = was_exposed ? expose(call, range.base) : mirror_host_range(call, range.base)) return result;
+  }
+  return CUDA_SUCCESS;
+}
+
 }  // namespace
 
-CUresult start_mirror(Call& call, const Range& range, rgpuMirrorKind kind) {
+CUresult start_mirror(Call& call, const Range& range, rgpuMirrorKind kind, bool shares_pages) {
   if (const CUresult result = await_changes(call)) return result;
   CUdeviceptr device = 0;
   const CUresult result = remote::rgpuMirror(call, &device, range.base, range.size, kind,
-                                             range.mapped != 0 ? whole_loan(range) : rgpuLoan{},
+                                             shares_pages ? whole_loan(range) : rgpuLoan{},
                                              range.context, range.owner);
   range.mirror->device = device;
   return result;
 }
 
 CUresult end_mirror(Call& call, const Range& range) {
-  if (range.mirror->device != range.base) call.session().ranges.erase(range.mirror->device);
+  const CUdeviceptr device = std::exchange(range.mirror->device, 0);
+  if (device != range.base) call.session().ranges.erase(device);
   range.mirror->reader = Mirror::Reader::kShared;
+  range.mirror->is_exposed = false;
   if (const CUresult result = await_changes(call)) return result;
   return remote::rgpuUnmirror(call, range.base);
 }
@@ -114,6 +156,7 @@ CUresult expose(Call& call, CUdeviceptr address, CUdeviceptr* device) {
   if (range == nullptr || !range->mirror) return CUDA_SUCCESS;
   Mirror& mirror = *range->mirror;
   if (mirror.reader == Mirror::Reader::kGraphs) mirror.reader = Mirror::Reader::kKernels;
+  mirror.is_exposed = !mirror.is_managed;
   if (device != nullptr) *device = mirror.device + (address - range->base);
   return CUDA_SUCCESS;
 }
@@ -127,17 +170,45 @@ void expose_parameters(Call& call, Bytes parameters) {
   }
 }
 
+CUresult expose_flag(Call& call, CUdeviceptr address) {
+  if (const CUresult result = expose(call, address)) return result;
+  const Range* range = call.session().ranges.find(address);
+  if (range != nullptr && range->mirror && range->mirror->reader == Mirror::Reader::kKernels) {
+    const Uncancellable uncancellable;
+    call.mirrors().add_flag(call.lock(), range->mirror->address() + (address - range->base));
+  }
+  return CUDA_SUCCESS;
+}
+
+// Any kernel may have the address of mapped memory, from device memory if not from its parameters.
 CUresult publish(Call& call, CUstream stream, Mirror::Reader reader) {
   if (call.mirrors().empty()) return CUDA_SUCCESS;
+  if (const CUresult result = stop_sharing_pages(call)) return result;
+  send_all(call, reader);
+  if (call.mirrors().any([](const Mirror& mirror) { return mirror.is_exposed; }))
   {
-    const Uncancellable uncancellable;
-    call.mirrors().send(call.lock(), reader);
+    call.hold(call.stream(stream), Holds::Cause::kKernel);
+  } else if (reader == Mirror::Reader::kGraphs) {
+    call.hold(call.stream(stream), Holds::Cause::kWrite);
   }
   return finish_sending(call, stream);
 }
 
+// The client sends its changes after each host function.
+CUresult publish_in_order(Call& call, CUstream stream) {
+  if (call.mirrors().empty() || is_capturing(call, stream)) return CUDA_SUCCESS;
+  return by_hand::cuLaunchHostFunc(call, stream, [](void*) {}, nullptr);
+}
+
 CUresult reach(Call& call, CUdeviceptr address, CUstream stream, std::size_t size) {
+  if (const CUresult result = stop_sharing_pages(call)) return result;
+  // This work may write the word that a stream is waiting for.
+  if (!call.mirrors().empty() && call.session().holds.any(Holds::Cause::kWait)) {
+    send_all(call, Mirror::Reader::kGraphs);
+    if (const CUresult result = await_changes(call)) return result;
+  }
   const Range* range = call.session().ranges.find(address);
+  if (range != nullptr && !range->on_host()) call.touch(range->context);
   if (range == nullptr || (!range->on_host() && !range->mirror)) return CUDA_SUCCESS;
   call.note_host_memory();
   if (const CUresult result = expose(call, address)) return result;
@@ -172,7 +243,7 @@ CUresult reach_operand(Call& call, Bytes memory, CUstream stream,
   if (range == nullptr || !range->mirror) {
     // A running graph's changes must arrive before those of a copy that waits anyway.
     return call.mirrors().borrows(memory) && call.stream(stream) &&
-                   call.host_work().has_function_up_to(call.stream(stream).after_function())
+                   call.host_work().has_function_up_to(call.stream(stream).after_hold())
                ? wait_for_stream(call, stream)
                : CUDA_SUCCESS;
   }
@@ -203,9 +274,7 @@ CUresult wait_for_stream(Call& call, CUstream stream) {
 
 void send_changes(Call& call) {
   call.explain(client::Why::kDevice);
-  if (call.mirrors().empty()) return;
-  const Uncancellable uncancellable;
-  call.mirrors().send(call.lock(), Mirror::Reader::kKernels);
+  if (!call.mirrors().empty()) send_all(call, Mirror::Reader::kKernels);
 }
 
 CUresult finish_blocking(Call& call, CUresult result) {

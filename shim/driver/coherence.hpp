@@ -10,7 +10,8 @@
 namespace rgpu::shim {
 
 // For a range whose mirror is new, or whose memory is about to be given up.
-CUresult start_mirror(Call& call, const client::Range& range, rgpuMirrorKind kind);
+CUresult start_mirror(Call& call, const client::Range& range, rgpuMirrorKind kind,
+                      bool shares_pages = false);
 CUresult end_mirror(Call& call, const client::Range& range);
 
 // If the address is in pinned memory, kernels can use all of that allocation from now on. `device`
@@ -18,11 +19,17 @@ CUresult end_mirror(Call& call, const client::Range& range);
 CUresult expose(Call& call, CUdeviceptr address, CUdeviceptr* device = nullptr);
 void expose_parameters(Call& call, Bytes parameters);
 
+// The same for a word that a stream waits for or writes.
+CUresult expose_flag(Call& call, CUdeviceptr address);
+
 // Before work in this stream that may read any such memory: it will see what the host has written.
 CUresult publish(Call& call, CUstream stream,
                  client::Mirror::Reader reader = client::Mirror::Reader::kKernels);
 
-// The same for work that touches only these bytes, or the rest of their allocation.
+// The same for all later work, with what the host writes until the stream gets here.
+CUresult publish_in_order(Call& call, CUstream stream);
+
+// As publish(), for work that touches only these bytes, or the rest of their allocation.
 CUresult reach(Call& call, CUdeviceptr address, CUstream stream, std::size_t size = SIZE_MAX);
 
 // The same for the host end of a copy, which must then be given to the worker as `device`. That

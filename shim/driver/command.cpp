@@ -1,7 +1,6 @@
 #include "shim/driver/command.hpp"
 
 #include "proto/errors.hpp"
-#include "proto/libraries/wire.hpp"
 #include "proto/say.hpp"
 #include "shim/driver/entry.hpp"
 
@@ -42,6 +41,7 @@ void Command::put_handle(Name name, Kind kind) {
                      ? name == header_.context
                      : !facts_of(kind).in_context ||
                            call_.session().are_kin(object->context, header_.context)));
+  if (object != nullptr) call_.touch(kind == Kind::kContext ? name : object->context);
   // Another process may act on the event as soon as this call has returned.
   if (kind == Kind::kEvent && object != nullptr) {
     defer_only_if(!static_cast<const Event*>(object)->is_shared);
@@ -67,6 +67,7 @@ void Command::adds_work_to(CUstream stream) {
   defer_only_if(view && view.context->active &&
                 call_.session().are_kin(view.context->name, header_.context));
   if (!view) return;
+  call_.touch(view.context->name);
   view.add_work();
   if (view.role == StreamView::Role::kLegacy) {
     header_.joins |= kGroupLegacyStream;
@@ -122,7 +123,7 @@ void Command::explain(client::Why otherwise) {
   const Session& session = call_.session();
   if (why_ && *why_ != Why::kFirstTime) return;
   why_ = session.always_wait         ? Why::kSyncMode
-         : session.faulted           ? Why::kFault
+         : !session.errors.empty()   ? Why::kFault
          : !session.captures.empty() ? why_.value_or(Why::kCapture)
                                      : why_.value_or(otherwise);
 }
@@ -152,9 +153,15 @@ CUresult Command::repeat() {
   return call_.session().memo.find(question()) != nullptr ? submit(false) : remember();
 }
 
+bool Command::is_stopped() const {
+  return (header_.hints & kNeedsResults) != 0 && call_.follows_failure();
+}
+
 CUresult Command::submit(bool waits) {
+  if (call_.is_lost()) return kLinkLost;
   // "A host function must not make any CUDA API calls": cuLaunchHostFunc in cuda.h.
   if (client::HostWork::in_function()) return CUDA_ERROR_NOT_PERMITTED;
+  if (is_stopped()) return kDeferredError;
   if (too_long_ || out_.size() > kMaxCommand) {
     say_once(rgpu::text(export_name(call_.origin()), " was given too much at once: the limit is ",
                         kMaxArrayBytes >> 10, " KiB for an array, and ", kMaxCommand >> 10,
@@ -168,10 +175,10 @@ CUresult Command::submit(bool waits) {
   header.size = out_.size();
   header.origin = call_.origin();
   header.lane = lane.id;
-  header.waits = waits ? waiting_ : 0;
+  header.waits = waits ? 1 : 0;
   client::Client& client = call_.session().client;
   client::Costs* costs = client.connection().costs();
-  if (waits && costs != nullptr && client.connection().lease().is_recent) header.hints = kIsTimed;
+  if (waits && costs != nullptr && client.connection().lease().is_recent) header.hints |= kIsTimed;
   std::memcpy(out_.data(), &header, sizeof header);
 
   const Uncancellable uncancellable;
@@ -199,19 +206,12 @@ bool Command::submit_timed(client::Costs& costs, client::Lane& lane) {
 
 CUresult Command::read_reply() {
   outputs_ = Reader(call_.thread().lane.reply.bytes());
-  const auto reply = outputs_.get<Reply>();
-  const auto result = static_cast<CUresult>(reply.result);
-  if (is_sticky(result)) call_.session().faulted = true;
+  const auto result = static_cast<CUresult>(outputs_.get<Reply>().result);
   if (result != CUDA_SUCCESS) call_.session().capture_failed = true;
-  if (reply.result >= lib::kDeferredFailure) {
-    report_library_failure(call_, reply.origin, reply.result - lib::kDeferredFailure);
-    return CUDA_ERROR_UNKNOWN;
-  }
-  if (reply.skipped != 0) {
-    say(rgpu::text(export_name(reply.origin), " failed on the server with ", error_name(result),
-                   " after it had returned, so ", export_name(call_.origin()),
-                   " returns that error. With RGPU_SYNC=1 each call returns its own"));
-  } else if (result == CUDA_ERROR_NOT_SUPPORTED && !declines_) {
+  // The failure may have become known only while this call waited, and may be why it failed.
+  if (result == CUDA_SUCCESS ? is_stopped() : call_.follows_failure()) return kDeferredError;
+  if (is_sticky(result)) call_.note_fault();
+  if (result == CUDA_ERROR_NOT_SUPPORTED && !declines_) {
     call_.refuse("the server or its driver does not have it, with these arguments");
   }
   return result;

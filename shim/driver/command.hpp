@@ -17,13 +17,13 @@ class Command {
   void frees() { header_.joins |= kGroupMemory; }
   void declines() { declines_ = true; }
   void captured() { captured_ = true; }
+  void needs_results() { header_.hints |= kNeedsResults; }
   void defer_only_if(bool condition) { certain_ = certain_ && condition; }
   bool can_defer() const;
 
   // For a library's call, whose handles are inside its own message and whose result is no CUresult.
   void key(std::uint32_t key) { header_.keys[header_.keys[0] == 0 ? 0 : 1] = key; }
   void adds_work_to(CUstream stream);
-  void leaves_failures() { waiting_ = kWaitsLeavingFailures; }
 
   template <class T>
   void value(const T& value) {
@@ -109,6 +109,7 @@ class Command {
   void put_new_handle(bool wanted, Kind kind);
   void add_key(Name name);
   Bytes question();
+  bool is_stopped() const;
   CUresult submit(bool waits);
   bool submit_timed(client::Costs& costs, client::Lane& lane);
   CUresult read_reply();
@@ -117,7 +118,6 @@ class Command {
   Buffer& out_;
   CommandHeader header_;
   bool certain_;  // so far, nothing that the driver could reject
-  std::uint8_t waiting_ = 1;
   bool captured_ = false;
   bool declines_ = false;
   bool too_long_ = false;

@@ -90,6 +90,19 @@ CUresult by_hand::cuDevicePrimaryCtxReset_v2(Call& call, CUdevice dev) {
   return release_primary(call, dev, true);
 }
 
+// Destructors ask for this, and throw if it fails, so it is answered without a server too.
+CUresult by_hand::cuDevicePrimaryCtxGetState(Call& call, CUdevice dev, unsigned int* flags,
+                                             int* active) {
+  const CUresult result = remote::cuDevicePrimaryCtxGetState(call, dev, flags, active);
+  Device* device = call.session().device(dev);
+  if (device == nullptr || flags == nullptr) return result;
+  if (result == CUDA_SUCCESS) device->primary_flags = *flags;
+  if (result == CUDA_SUCCESS || !call.is_lost()) return result;
+  const auto* context = call.session().find<Context>(device->primary);
+  *flags = device->primary_flags;
+  return answer(active, context != nullptr && context->active ? 1 : 0);
+}
+
 CUresult by_hand::cuCtxCreate_v2(Call& call, CUcontext* pctx, unsigned int flags, CUdevice dev) {
   return after_create(call, pctx, dev, remote::cuCtxCreate_v2(call, pctx, flags, dev));
 }

@@ -74,11 +74,15 @@ CUresult cross(Call& call, CUdeviceptr device, const void* host, rgpuDirection d
   if (const CUresult result = check_host_range(call, host, copy.size, pinned)) return result;
   if (const CUresult result = reach(call, device, copy.stream, copy.size)) return result;
   if (const CUresult result = reach_operand(call, bytes, copy.stream, mirror)) return result;
-  if (mirror)
-    return copy_there(call, uploads ? device : *mirror, uploads ? *mirror : device, direction,
-                      copy);
+  const std::uint64_t before = call.session().client.serial();
   const Transfer transfer{bytes, device, copy.stream, copy.returns, pinned};
-  return uploads ? upload(call, transfer) : download(call, transfer);
+  const CUresult result = mirror ? copy_there(call, uploads ? device : *mirror,
+                                              uploads ? *mirror : device, direction, copy)
+                          : uploads ? upload(call, transfer)
+                                    : download(call, transfer);
+  if (result == CUDA_SUCCESS && copy.returns == Returns::kWhenDone)
+    call.note_finished(copy.stream, before);
+  return result;
 }
 
 CUresult upload(Call& call, CUdeviceptr destination, const void* host, const Copy& copy) {

@@ -179,7 +179,7 @@ CUresult by_hand::cuInit(unsigned int Flags) {
   }
   return enter(kInitOrigin, nullptr, [](Call& call) {
     follow_log(call);
-    return CUDA_SUCCESS;
+    return call.is_lost() ? kLinkLost : CUDA_SUCCESS;
   });
 }
 

@@ -29,8 +29,8 @@ CUresult report(std::uint16_t origin, const std::exception& error) noexcept;
 const char* library_call_name(std::uint16_t origin);
 const char* tensorrt_call_name(std::uint16_t origin);
 
-// Says that a library's deferred call has failed with this status, and makes calls wait again.
-void report_library_failure(Call& call, std::uint16_t origin, int status);
+// The name of the FailedCommand::result of a call with this origin.
+std::string status_name(std::uint16_t origin, int result);
 
 // After cuInit and after a failure: runs the program's log callbacks for the driver's messages.
 void follow_log(Call& call);
@@ -50,7 +50,6 @@ CUresult enter(std::uint16_t origin, CUstream default_stream, Body body) {
     Thread* thread = calling_thread();
     if (thread == nullptr) return CUDA_ERROR_NOT_INITIALIZED;
     Call call(*thread, origin, default_stream);
-    if (call.session().client.connection().failed()) return kLinkLost;
     const CUresult result = body(call);
     if (result != CUDA_SUCCESS && result != CUDA_ERROR_NOT_READY) follow_log(call);
     return result;

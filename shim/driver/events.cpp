@@ -21,7 +21,7 @@ CUresult record(Call& call, CUevent handle, CUstream stream, Send send) {
     event->timeline = *view.timeline;
     event->latest = call.session().client.serial();
     event->proves = event->latest == earliest ? earliest : earliest - 1;
-    event->after_function = view.after_function();
+    event->after_hold = view.after_hold();
     if (captured) {
       event->latest = Event::kCaptured;
       event->proves = 0;
@@ -55,8 +55,8 @@ void lose_track(Call& call, CUevent event) {
   if (auto* found = call.session().find<Event>(event)) found->is_untracked = true;
 }
 
-client::Ticket function_before(Call& call, const Event& event) {
-  return event.is_untracked ? call.host_work().last_ticket() : event.after_function;
+client::Ticket hold_before(Call& call, const Event& event) {
+  return event.is_untracked ? call.host_work().last_ticket() : event.after_hold;
 }
 
 CUresult by_hand::cuEventRecord(Call& call, CUevent hEvent, CUstream hStream) {

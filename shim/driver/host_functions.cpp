@@ -1,15 +1,34 @@
 // Host functions run in the client, while the worker holds their stream.
 
 #include "generated/graphs/shim_calls.hpp"
+#include "proto/errors.hpp"
 #include "shim/driver/coherence.hpp"
 #include "shim/driver/graphs/nodes.hpp"
 
 namespace rgpu::shim {
 namespace {
 
+// A function is not to see the results of a deferred call that has failed.
+client::HostWork::Function heeding_failures(Call& call, CUstream stream,
+                                            client::HostWork::Function function) {
+  Session& session = call.session();
+  const StreamView view = call.stream(stream);
+  return [&session, context = view ? session.home_of(view.context->name) : 0,
+          serial = session.client.serial() + 1,
+          function = std::move(function)](std::optional<int> status) {
+    client::Lock lock(session.client.connection().mutex());
+    if (status && session.errors.has_failed_before(context, serial)) status = kDeferredError;
+    lock.unlock();
+    function(status);
+  };
+}
+
 CUresult enqueue(Call& call, CUstream stream, rgpuHostCallKind kind,
                  client::HostWork::Function function) {
-  const client::Ticket ticket = call.host_work().expect_function(std::move(function));
+  if (const StreamView view = call.stream(stream)) call.touch(view.context->name);
+  if (call.follows_failure()) return kDeferredError;
+  const client::Ticket ticket =
+      call.host_work().expect_function(heeding_failures(call, stream, std::move(function)));
   if (const StreamView view = call.stream(stream)) view.add_work(ticket);
   const CUresult result = remote::rgpuHostCall(call, stream, ticket, kind);
   if (result != CUDA_SUCCESS) call.host_work().cancel(call.lock(), ticket);
@@ -24,7 +43,7 @@ CUresult by_hand::cuLaunchHostFunc(Call& call, CUstream hStream, CUhostFn fn, vo
   if (is_capturing(call, hStream))
     return remote::rgpuCaptureHostCall(call, hStream, keep_host_function(call, fn, userData));
   return enqueue(call, hStream, RGPU_HOST_FUNCTION, [fn, userData](std::optional<int> status) {
-    if (status) fn(userData);
+    if (status == CUDA_SUCCESS) fn(userData);
   });
 }
 

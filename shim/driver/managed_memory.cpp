@@ -53,6 +53,7 @@ CUresult get_attributes(Call& call, void** data, const size_t* sizes,
 CUresult record_managed(Call& call, Range range) {
   if (!claim_addresses(call, range.base, range.size)) return CUDA_ERROR_OUT_OF_MEMORY;
   range.memory = Memory::kManaged;
+  call.session().has_unshared_memory = true;
   range.mirror = call.mirrors().add(range.bytes());
   if (!open_pages(range.bytes())) return CUDA_ERROR_OUT_OF_MEMORY;
   range.mirror->is_managed = true;

@@ -22,9 +22,10 @@ CUresult check_captures(Call& call) {
 CUresult release(Call& call, const Range range) {
   client::HostWork& work = call.host_work();
   if (const CUresult result = check_captures(call)) return result;
-  if (!work.idle() || range.mirror || call.session().client.connection().has_pledges()) {
+  if (!work.idle() || range.mirror || call.session().shares_memory ||
+      call.session().client.connection().has_pledges()) {
     call.act_in(range.context);
-    if (const CUresult result = by_hand::cuCtxSynchronize(call)) return result;
+    if (const CUresult result = remote::rgpuWaitLikeFree(call)) return result;
   }
   if (range.mirror) {
     if (const CUresult result = end_mirror(call, range)) return result;
@@ -33,7 +34,7 @@ CUresult release(Call& call, const Range range) {
              work.find_use(bytes_at(reinterpret_cast<void*>(range.base), range.size))) {
     call.act_in(use->context);
     if (call.context() != nullptr) {
-      if (const CUresult result = by_hand::cuCtxSynchronize(call)) return result;
+      if (const CUresult result = remote::rgpuWaitLikeFree(call)) return result;
     }
     work.cancel(call.lock(), use->ticket);
   }
@@ -70,6 +71,7 @@ CUresult by_hand::cuMemHostAlloc(Call& call, void** pp, size_t bytesize, unsigne
   Range range{name_of(memory.data()), bytesize, Memory::kPinned,
               call.context_name(),    0,        Flags | CU_MEMHOSTALLOC_DEVICEMAP};
   if (const CUresult result = lend(call, range)) return result;
+  if (range.mapped == 0) call.session().has_unshared_memory = true;
   call.session().ranges.add(range);
   *pp = memory.release().data();
   if ((Flags & CU_MEMHOSTALLOC_DEVICEMAP) != 0) expose_early(call, range.base);
@@ -81,7 +83,7 @@ CUresult by_hand::cuMemAllocHost_v2(Call& call, void** pp, size_t bytesize) {
 }
 
 CUresult by_hand::cuMemFreeHost(Call& call, void* p) {
-  if (find_base(call, p, Memory::kPinned) == nullptr || call.session().faulted) {
+  if (find_base(call, p, Memory::kPinned) == nullptr || !call.session().errors.empty()) {
     if (const CUresult result = call.check_context()) return result;
   }
   const Range* range = find_base(call, p, Memory::kPinned);
@@ -133,6 +135,7 @@ CUresult by_hand::cuMemHostRegister_v2(Call& call, void* p, size_t bytesize, uns
               (Flags & kShared) | CU_MEMHOSTALLOC_DEVICEMAP};
   call.session().ranges.add(range);
   const CUresult result = lend(call, range);
+  if (range.mapped == 0) call.session().has_unshared_memory = true;
   if (find_base(call, p, Memory::kRegistered) != nullptr) call.session().ranges.add(range);
   if (result == CUDA_SUCCESS && (Flags & CU_MEMHOSTREGISTER_DEVICEMAP) != 0)
     expose_early(call, base);
@@ -140,12 +143,14 @@ CUresult by_hand::cuMemHostRegister_v2(Call& call, void* p, size_t bytesize, uns
 }
 
 CUresult by_hand::cuMemHostUnregister(Call& call, void* p) {
-  if (find_base(call, p, Memory::kRegistered) == nullptr || call.session().faulted) {
+  if (find_base(call, p, Memory::kRegistered) == nullptr || !call.session().errors.empty()) {
     if (const CUresult result = call.check_context()) return result;
   }
   if (p == nullptr) return CUDA_ERROR_INVALID_VALUE;
   const Range* range = find_base(call, p, Memory::kRegistered);
-  return range != nullptr ? release(call, *range) : CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED;
+  if (range != nullptr) return release(call, *range);
+  return call.session().ranges.find(name_of(p)) != nullptr ? CUDA_ERROR_INVALID_VALUE
+                                                           : CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED;
 }
 
 }  // namespace rgpu::shim

@@ -40,6 +40,11 @@ client::Object& Session::create(Kind kind) { return handles.add(make_object(kind
 bool Session::hear(client::Lock& lock, FrameType type, Reader body) {
   if (type == FrameType::kNaming) {
     adopt(body.get<Naming>());
+  } else if (type == FrameType::kFailed) {
+    // If the context has ended meanwhile, nothing is left that could lack the results.
+    const auto failed = body.get<FailedCommand>();
+    const auto* context = find<Context>(failed.context);
+    if (context != nullptr && context->active) errors.note_failure(home_of(context->name), failed);
   } else if (type == FrameType::kChanges) {
     client.mirrors().receive(body);
   } else if (type == FrameType::kOutput || type == FrameType::kErrors) {
@@ -86,7 +91,8 @@ void Session::forget(const client::Object& ended) {
   if (ended.kind != Kind::kContext) return;
   parts.forget(ended.name);
   memo.forget();
-  faulted = false;
+  errors.forget(ended.name);
+  holds.forget(ended.name);
 }
 
 }  // namespace rgpu::shim

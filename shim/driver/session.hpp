@@ -6,6 +6,8 @@
 #include "client/memo.hpp"
 #include "client/ranges.hpp"
 #include "proto/parts.hpp"
+#include "shim/driver/deferred_errors.hpp"
+#include "shim/driver/holds.hpp"
 #include "shim/driver/objects.hpp"
 
 namespace rgpu::shim {
@@ -13,6 +15,7 @@ namespace rgpu::shim {
 struct Device {
   std::vector<rgpuAttribute> attributes;
   Name primary = 0;
+  unsigned primary_flags = 0;  // as the driver last gave them
 };
 
 // A stream in which a capture was begun.
@@ -58,6 +61,8 @@ struct Session {
   client::AddressSpace addresses;
   client::Ranges ranges;
   client::Memo memo;
+  DeferredErrors errors;
+  Holds holds{client};
   Parts parts;
   std::vector<Device> devices;
   std::mutex primary_contexts;  // held across a retain or release; see Call::take_turn
@@ -66,8 +71,10 @@ struct Session {
 
   bool always_wait = false;     // RGPU_SYNC or CUDA_LAUNCH_BLOCKING
   bool capture_failed = false;  // a call has failed since the captures began
-  bool faulted = false;         // a kernel has failed, so only the driver knows what a call returns
   bool tells_blocks_apart = false;  // the program has asked for more of one than its place
+  bool shares_memory = false;  // with another process, which can see when its work is done
+  bool has_shared_pages = false;  // a mirror's, on shared memory
+  bool has_unshared_memory = false;  // that the device uses, and whose bytes travel in frames
 
  private:
   bool hear(client::Lock& lock, FrameType type, Reader body);

@@ -1,6 +1,7 @@
 // Streams.
 
 #include "generated/shim_calls.hpp"
+#include "shim/driver/coherence.hpp"
 #include "shim/driver/events.hpp"
 
 namespace rgpu::shim {
@@ -18,10 +19,7 @@ CUresult after_create(Call& call, const CUstream* handle, unsigned flags, CUresu
 CUresult learn_progress(Call& call, CUstream stream, CUresult (*ask)(Call&, CUstream)) {
   const std::uint64_t before = call.session().client.serial();
   if (const CUresult result = ask(call, stream)) return result;
-  if (const StreamView view = call.stream(stream)) {
-    Timeline& timeline = **view.timeline;
-    timeline.finished = std::max(timeline.finished, before);
-  }
+  call.note_finished(stream, before);
   return CUDA_SUCCESS;
 }
 
@@ -50,8 +48,13 @@ CUresult by_hand::cuStreamWaitEvent(Call& call, CUstream hStream, CUevent hEvent
                                     unsigned int Flags) {
   const auto* event = call.session().find<Event>(hEvent);
   if (const StreamView view = call.stream(hStream); view && event != nullptr) {
-    view.add_work(function_before(call, *event));
+    view.add_work(hold_before(call, *event));
     if (event->latest == Event::kCaptured) call.doubt();
+    if (event->is_shared) {
+      call.hold(view, Holds::Cause::kWait);
+      const CUresult result = remote::cuStreamWaitEvent(call, hStream, hEvent, Flags);
+      return result == CUDA_SUCCESS ? publish_in_order(call, hStream) : result;
+    }
   }
   return remote::cuStreamWaitEvent(call, hStream, hEvent, Flags);
 }

@@ -27,10 +27,10 @@ CUresult copy_lent_rows(const Lent& lent, const Transfer& transfer, bool downloa
 
 bool may_still_change(const Call& call, const Transfer& transfer) {
   const client::HostWork& work = call.host_work();
-  if (work.idle()) return false;
   const StreamView view = call.stream(transfer.stream);
-  return (view && work.has_function_up_to(view.after_function())) ||
-         work.will_write(transfer.host.extent());
+  if (view && call.session().holds.any_up_to(view.after_hold())) return true;
+  return !work.idle() && ((view && work.has_function_up_to(view.after_hold())) ||
+                          work.will_write(transfer.host.extent()));
 }
 
 CUresult upload_late(Call& call, const Transfer& transfer) {

@@ -2,6 +2,8 @@
 
 #include "shim/driver/entry.hpp"
 
+#include "proto/errors.hpp"
+#include "proto/libraries/wire.hpp"
 #include "proto/say.hpp"
 #include "proto/text.hpp"
 #include "shim/libraries/forward.hpp"
@@ -33,7 +35,7 @@ std::uint64_t serve(const Request& request, std::uint16_t origin) {
   if (thread == nullptr) throw Failed{Failure::kMissing};
 
   Call call(*thread, origin, nullptr);
-  if (call.session().client.connection().failed()) throw Failed{Failure::kFailed};
+  if (call.is_lost()) throw Failed{Failure::kFailed};
   if (function.mode == Mode::kCopy) return copy(call, request);
   open_library(call, request);
   return forward(call, request);
@@ -86,14 +88,11 @@ const char* library_call_name(std::uint16_t origin) {
   return function != nullptr ? function->name : tensorrt_call_name(origin);
 }
 
-void report_library_failure(Call& call, std::uint16_t origin, int status) {
+std::string status_name(std::uint16_t origin, int result) {
   const lib::Function* function = libraries::function_of(origin);
-  if (function == nullptr) throw ProtocolError("a call of the driver has a library's status");
-  say(text(function->name, " failed on the server with ",
-           lib::libraries()[function->library].name_of(status), " after it had returned, so ",
-           export_name(call.origin()),
-           " fails. With RGPU_SYNC=1 each call returns its own status"));
-  call.session().parts.get<libraries::State>().forget(0);
+  if (function == nullptr || result < lib::kDeferredFailure)
+    return error_name(static_cast<CUresult>(result));
+  return lib::libraries()[function->library].name_of(result - lib::kDeferredFailure);
 }
 
 }  // namespace rgpu::shim

@@ -30,13 +30,10 @@ std::uint64_t take_result(Call& call, const lib::Function& function, Reader& ans
   return name_of(texts.emplace(as_text(answer.take_sized())).first->c_str());
 }
 
-// The program did not ask for these calls, so they leave an earlier call's failure to its next
-// wait.
 void fetch_long_reply(Call& call, Buffer& reply) {
   const auto size = Reader(reply.bytes().subspan(sizeof(Outcome))).get<std::uint64_t>();
   for (reply.clear(); reply.size() < size;) {
     Command command(call, kFetchCall, After::kNone);
-    command.leaves_failures();
     command.value(reply.size());
     check(command.wait());
     rgpuBytes piece{};
@@ -63,7 +60,7 @@ std::optional<Bytes> send(Call& call, const Request& request, Arguments& argumen
   Command command(call, kLibraryCall, follows_all ? After::kAll : After::kNone);
   command.declines();
   command.captured();
-  if (!function.works() || function.mode == Mode::kMake) command.leaves_failures();
+  if (function.works() && function.mode != Mode::kMake) command.needs_results();
   if (function.works() && arguments.stream()) command.adds_work_to(*arguments.stream());
   if (!function.works() && arguments.stream()) {
     command.defer_only_if(static_cast<bool>(call.stream(*arguments.stream())));

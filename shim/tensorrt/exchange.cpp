@@ -40,7 +40,6 @@ Exchange::Exchange(Call& call) : call_(call), state_(call.session().parts.get<St
 
 void Exchange::prepare(Command& command, Bytes question, const Order& order) {
   command.declines();
-  command.leaves_failures();
   // Above every generation of a handle that a process is likely to reach.
   if (order.object != 0) command.key(static_cast<std::uint32_t>(order.object) | 1U << 31);
   if (order.stream) {

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 import pytest
-from support.tree import Listener, cpu_seconds_in, eventually, run, without_device_lines
+from support.tree import Listener, cpu_seconds_in, eventually, run
 
 
 @pytest.fixture
@@ -26,8 +26,8 @@ def finish(process):
 
 
 @pytest.mark.parametrize("victim", ["worker", "rgpud"])
-def test_a_dead_server_is_one_line_and_errors(server, case, launch, victim, transport):
-    program = launch(case(server, "loses_the_server", flags=transport))
+def test_a_dead_server_is_one_line_and_errors(server, case, launch, victim, transport, mode):
+    program = launch(case(server, "loses_the_server", flags=transport), env=os.environ | mode)
     [worker] = server.workers()
     os.kill(worker if victim == "worker" else server.process.pid, signal.SIGKILL)
     assert eventually(lambda: worker not in server.workers(), 5)
@@ -117,14 +117,6 @@ def test_an_unserved_call_names_itself_once(server, case):
 def test_pinned_memory_that_was_never_mapped_faults_and_is_not_read_stale(server, case):
     result = run(case(server, "points_a_kernel_at_pinned_memory"))
     assert result.stdout == "passed\n"
-
-
-def test_a_deferred_failure_is_returned_and_named(tree, serve, case, mode):
-    server = serve("--driver", tree.null_driver)
-    result = run(case(server, "a_deferred_call_fails", mode["RGPU_SYNC"]), mode)
-    assert result.stdout == "passed\n", result.stderr
-    [line] = without_device_lines(result.stderr).splitlines()
-    assert line.startswith("rgpu: cuMemsetD16_v2 ")
 
 
 def test_an_old_driver_serves_what_it_has(tree, serve, case):

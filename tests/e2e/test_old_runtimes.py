@@ -61,7 +61,7 @@ def test_a_start_sends_no_code_for_other_devices_and_waits_for_no_function(tree,
         ("libmine.so", None, [], "linked in statically, which runs only on NVIDIA's own driver"),
         ("on/the/stack.so", None, [], "nvcc -cudart shared"),
         ("site-packages/cuda/bindings/_bindings/cyruntime.so", None, [], "'cuda-python<12.9'"),
-        ("site-packages/cupy_backends/cuda/api/runtime.so", None, [], "'cupy-cuda12x<13'"),
+        ("site-packages/cupy_backends/cuda/api/runtime.so", None, [], "Use CuPy 14.3"),
         ("trtexec", None, [], "Use Polygraphy"),
         ("libnvinfer.so.8", None, [], "TensorRT 10 and 11"),
         ("libcublas.so.11", None, [], "main libraries of CUDA 12 and 13"),
@@ -88,6 +88,35 @@ def test_the_driver_check_is_refused_and_explained(
     [line] = result.stderr.splitlines()
     assert result.stdout == "801 801\n"
     assert line.startswith(f"rgpu: {library} ") and words in line
+
+
+WAITS_AFTER_A_REFUSAL = """
+import ctypes, sys
+cu, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
+def start():
+    cu.cuInit(0), cu.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0), cu.cuCtxSetCurrent(context)
+if sys.argv[2] == "has a context":
+    start()
+ctypes.CDLL(sys.argv[1]).cudaMalloc()
+start()
+print(cu.cuCtxSynchronize(), cu.cuDevicePrimaryCtxReset_v2(0), start() or cu.cuCtxSynchronize())
+"""
+
+
+@pytest.mark.parametrize("when", ["has a context", "makes one later"])
+def test_a_refused_runtime_fails_the_next_wait_unless_it_is_exempt(plain, server, tmp_path, when):
+    def waits(name, env=None):
+        options = ["-shared", "-DID_IS_ON_THE_STACK=0", plain.shim]
+        library = compile_to(tmp_path / name, CHECKS_THE_DRIVER, *options)
+        script = [sys.executable, "-c", WAITS_AFTER_A_REFUSAL, library, when]
+        result = run([*plain.through(server), *script], env)
+        return result.stdout, result.stderr.splitlines()[1:]
+
+    codes, [line] = waits("libmine.so")
+    assert codes == "719 0 719\n" and line.endswith("set RGPU_EXEMPT_RUNTIMES=libmine.so")
+    assert waits("libmine.so", {"RGPU_EXEMPT_RUNTIMES": "libother.so,"})[0] == codes
+    assert waits("libmine.so", {"RGPU_EXEMPT_RUNTIMES": "libother.so, libmine.so"}) == ("0 0 0\n", [])
+    assert waits("libnccl.so.2") == ("0 0 0\n", [])
 
 
 def test_nvidias_static_runtime_gets_one_message_and_an_error(plain, server, tmp_path):

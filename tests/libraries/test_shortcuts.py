@@ -8,7 +8,7 @@ import pytest
 from . import api
 from .spy import Spy
 
-INVALID_VALUE, EXECUTION_FAILED, UNKNOWN = 7, 13, 999
+INVALID_VALUE, EXECUTION_FAILED, LAUNCH_FAILED = 7, 13, 719
 SYNC = "cuCtxSynchronize"
 
 
@@ -120,13 +120,12 @@ def fail_late():
     return [gemm(spy, handle), spy.driver.call(SYNC), gemm(spy, handle), spy.driver.call(SYNC)]
 
 
-def test_a_deferred_failure_names_its_call_and_the_next_one_waits(spied):
+def test_a_deferred_failure_names_its_call_and_sticks(spied):
     outcome = spied(fail_late)
-    assert outcome.value == [0, UNKNOWN, EXECUTION_FAILED, 0]
-    assert outcome.stderr == (
+    assert outcome.value == [0, LAUNCH_FAILED, EXECUTION_FAILED, LAUNCH_FAILED]
+    [line] = outcome.stderr.splitlines()
+    assert line.startswith(
         "rgpu: cublasSgemm_v2 failed on the server with CUBLAS_STATUS_EXECUTION_FAILED after it "
-        "had returned, so cuCtxSynchronize fails. With RGPU_SYNC=1 each call returns its own "
-        "status\n"
     )
     assert spied(fail_late, env={"RGPU_SYNC": "1"}).value == [EXECUTION_FAILED, 0] * 2
 

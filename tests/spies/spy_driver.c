@@ -7,6 +7,7 @@
  *   early-flags                  cuStreamWriteValue32 does not wait for its stream
  *   talk                         cuInit prints a variable on stderr
  *   give-up                      a launch aborts a worker
+ *   fail-doomed                  the calls of programs/doomed.h run out of memory
  *   hang                         cuMemsetD16 never returns
  *   damage, drop, swap, lose-return    what happens to blocks of `rgpu net-perf --verify`
  */
@@ -15,6 +16,7 @@
 #include <stdint.h>
 #include <sys/mman.h>
 
+#include "../programs/doomed.h"
 #include "spy.h"
 
 /* REAL with the versioned names of cuda.h. */
@@ -31,8 +33,19 @@ CUresult cuMemsetD16(CUdeviceptr address, unsigned short value, size_t count) {
   return NEXT(cuMemsetD16)(address, value, count);
 }
 
+CUresult cuMemsetD32Async(CUdeviceptr address, unsigned value, size_t count, CUstream stream) {
+  if (value == DOOMED_VALUE && told("fail-doomed")) return CUDA_ERROR_OUT_OF_MEMORY;
+  return NEXT(cuMemsetD32Async)(address, value, count, stream);
+}
+
+CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) {
+  if (size == DOOMED_SIZE && told("fail-doomed")) return CUDA_ERROR_OUT_OF_MEMORY;
+  return NEXT(cuMemcpyDtoDAsync)(to, from, size, stream);
+}
+
 CUresult cuStreamWriteValue32(CUstream stream, CUdeviceptr address, cuuint32_t value,
                               unsigned flags) {
+  if (value == DOOMED_VALUE && told("fail-doomed")) return CUDA_ERROR_OUT_OF_MEMORY;
   if (!told("early-flags")) return NEXT(cuStreamWriteValue32)(stream, address, value, flags);
   __atomic_store_n((cuuint32_t*)address, value, __ATOMIC_RELEASE);
   return CUDA_SUCCESS;
@@ -112,6 +125,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned gx, unsigned gy, unsigned 
                         unsigned by, unsigned bz, unsigned shared, CUstream stream,
                         void** parameters, void** extra) {
   trace("launch");
+  if (gz == DOOMED_GRID && told("fail-doomed")) return CUDA_ERROR_OUT_OF_MEMORY;
   if (told("give-up") && strcmp(program_invocation_short_name, "rgpu-worker") == 0) {
     fputs("the driver gives up\n", stderr);
     abort();
@@ -128,6 +142,7 @@ CUresult cuMemcpyHtoDAsync(CUdeviceptr destination, const void* source, size_t s
                            CUstream stream) {
   uint64_t header[3] = {0};
   trace("upload %zu", size);
+  if (size == DOOMED_SIZE && told("fail-doomed")) return CUDA_ERROR_OUT_OF_MEMORY;
   if (size >= sizeof header) memcpy(header, source, sizeof header);
   last_block = header[2] == size / 8 ? header[1] : 0;
   if (last_block == 2 && told("drop")) return CUDA_SUCCESS;
@@ -147,6 +162,7 @@ CUresult cuMemcpyHtoDAsync(CUdeviceptr destination, const void* source, size_t s
 
 CUresult cuMemcpyDtoHAsync(void* destination, CUdeviceptr source, size_t size, CUstream stream) {
   trace("download %zu", size);
+  if (size == DOOMED_SIZE && told("fail-doomed")) return CUDA_ERROR_OUT_OF_MEMORY;
   if (last_block == 2 && told("lose-return")) {
     memset(destination, 0, size);
     return CUDA_SUCCESS;

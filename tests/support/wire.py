@@ -76,7 +76,7 @@ class Client:
         while True:
             kind, body, data = self.commands.receive()
             if kind == REPLY:
-                return struct.unpack_from("<i", body, 4)[0], body[12:], delivered
+                return struct.unpack_from("<i", body, 4)[0], body[8:], delivered
             if kind == GOODBYE:
                 raise Refused(body.decode())
             assert kind in (DELIVERY, NAMING, HOST_CALL)

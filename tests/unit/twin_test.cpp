@@ -19,10 +19,9 @@ struct End {
     const Twin::Send send = [&](Buffer& body) {
       EXPECT_LE(body.size(), kMaxBody);
       sent += body.size();
-      for (Reader changes(body.bytes()); !changes.done();) {
-        const auto [change, difference] = Twin::read(changes);
+      other.twin.receive(Reader(body.bytes()), [&](const Change& change, Bytes difference) {
         other.twin.apply(change, difference, &other.memory.at(change.address - kAddress));
-      }
+      });
     };
     Buffer body;
     twin.compare(kAddress, memory, body, send);
@@ -64,8 +63,7 @@ TEST(Twin, AChangeMayNotCrossAPage) {
   Buffer body;
   body.put(Change{kPageBytes - 1, 2});
   body.put(std::uint16_t{1});
-  Reader changes(body.bytes());
-  EXPECT_THROW(Twin::read(changes), ProtocolError);
+  EXPECT_THROW(Twin().receive(Reader(body.bytes()), {}), ProtocolError);
 }
 
 }  // namespace

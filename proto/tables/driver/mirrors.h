@@ -32,6 +32,10 @@ CUresult rgpuMirror(CUdeviceptr* device, cuuint64_t address, size_t size, rgpuMi
                     rgpuLoan loan, cuuint64_t context, cuuint64_t owner);
 CUresult rgpuUnmirror(cuuint64_t address);
 
+/* Waits for the context's work as a free of pinned memory does. cuCtxSynchronize would also spoil
+ * every capture in the context. */
+CUresult rgpuWaitLikeFree();
+
 /* A copy of which the worker has both ends. */
 CUresult rgpuCopy(CUdeviceptr destination, CUdeviceptr source, size_t size, rgpuDirection direction,
                   CUstream stream, int synchronize);

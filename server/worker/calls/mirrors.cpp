@@ -136,6 +136,15 @@ CUresult by_hand::rgpuUnmirror(Request& request, cuuint64_t address) {
   return result;
 }
 
+CUresult by_hand::rgpuWaitLikeFree(Request& request) {
+  Mapping page = Mapping::anonymous(kPageBytes);
+  if (!page) return CUDA_ERROR_OUT_OF_MEMORY;
+  check(request.driver().cuMemHostRegister_v2(page.data(), kPageBytes, 0));
+  const CUresult result = request.driver().cuMemHostUnregister(page.data());
+  if (result != CUDA_SUCCESS) page.release();
+  return result;
+}
+
 CUresult by_hand::rgpuCopy(Request& request, CUdeviceptr destination, CUdeviceptr source,
                            size_t size, rgpuDirection direction, CUstream stream, int synchronize) {
   const Driver& driver = request.driver();

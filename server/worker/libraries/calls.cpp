@@ -128,8 +128,7 @@ CUresult by_hand::rgpuLibraryCall(Request& request, rgpuBytes question, rgpuByte
   *reply = {out.data(), out.size()};
   required(bound) = request.device_bound_by_library();
   if (status == 0 || request.header().waits != 0) return CUDA_SUCCESS;
-  const CUresult fault = request.driver().cuStreamQuery(nullptr);
-  return is_sticky(fault) ? fault : static_cast<CUresult>(kDeferredFailure + (status & 0xFFFF));
+  return static_cast<CUresult>(kDeferredFailure + (status & 0xFFFF));
 }
 
 }  // namespace rgpu::worker

@@ -217,9 +217,7 @@ CUresult by_hand::rgpuTensorRt(Request& request, rgpuBytes question, rgpuBytes* 
   }
   *reply = {out.data(), out.size()};
   required(bound) = request.device_bound_by_library();
-  if (succeeded) return CUDA_SUCCESS;
-  const CUresult fault = request.driver().cuStreamQuery(nullptr);
-  return is_sticky(fault) ? fault : CUDA_ERROR_INVALID_VALUE;
+  return succeeded ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
 }  // namespace rgpu::worker

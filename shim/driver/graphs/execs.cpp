@@ -121,6 +121,7 @@ CUresult by_hand::cuGraphLaunch(Call& call, CUgraphExec hGraph, CUstream hStream
   const std::vector<rgpuGraphOperand> operands = exec->operands;
   const client::Ticket follows = exec->facts.waits != 0 ? call.host_work().last_ticket() : 0;
   const client::Ticket end = expect_end(call, *exec);
+  if (exec->facts.waits != 0) call.hold(call.stream(hStream), Holds::Cause::kWait);
 
   CUresult result = publish(call, hStream, client::Mirror::Reader::kGraphs);
   if (result == CUDA_SUCCESS) {

@@ -201,7 +201,7 @@ CUresult by_hand::cuCtxRecordEvent(Call& call, CUcontext hCtx, CUevent hEvent) {
   if (auto* event = call.session().find<Event>(hEvent)) {
     event->timeline = std::make_shared<Timeline>();
     event->latest = event->proves = call.session().client.serial();
-    event->after_function = call.host_work().last_ticket();
+    event->after_hold = call.host_work().last_ticket();
   }
   return CUDA_SUCCESS;
 }
@@ -210,8 +210,12 @@ CUresult by_hand::cuCtxWaitEvent(Call& call, CUcontext hCtx, CUevent hEvent) {
   if (const auto* event = call.session().find<Event>(hEvent)) {
     for (Context* context :
          family_of(call, hCtx != nullptr ? name_of(hCtx) : call.context_name())) {
-      context->awaited_function =
-          std::max(context->awaited_function, function_before(call, *event));
+      context->awaited_hold =
+          std::max(context->awaited_hold, hold_before(call, *event));
+      if (event->is_shared) {
+        context->awaited_hold = std::max(context->awaited_hold,
+            call.hold({context, &context->legacy, StreamView::Role::kLegacy}, Holds::Cause::kWait));
+      }
     }
   }
   return remote::cuCtxWaitEvent(call, hCtx, hEvent);

@@ -38,7 +38,7 @@ CUresult by_hand::cuIpcOpenEventHandle(Call& call, CUevent* phEvent, CUipcEventH
 }
 
 CUresult by_hand::cuIpcGetMemHandle(Call& call, CUipcMemHandle* pHandle, CUdeviceptr dptr) {
-  call.session().tells_blocks_apart = true;
+  call.session().tells_blocks_apart = call.session().shares_memory = true;
   return remote::cuIpcGetMemHandle(call, pHandle, dptr);
 }
 
@@ -46,6 +46,7 @@ CUresult by_hand::cuIpcOpenMemHandle_v2(Call& call, CUdeviceptr* pdptr, CUipcMem
                                         unsigned int Flags) {
   CUresult result = remote::cuIpcOpenMemHandle_v2(call, pdptr, handle, Flags);
   if (result != CUDA_SUCCESS || pdptr == nullptr) return result;
+  call.session().shares_memory = true;
   std::size_t size = 0;
   if (!opened_at(call, *pdptr))
     result = remote::cuMemGetAddressRange_v2(call, nullptr, &size, *pdptr);

@@ -50,6 +50,7 @@ CUresult give_descriptor(Call& call, void* out, CUmemAllocationHandleType type, 
   Fd& kept = ends.first;
   Fd& given = ends.second;
   Note note;
+  call.session().shares_memory = true;
   if (const CUresult result = ask(&note.ticket)) return result;
   const bool sent = send(kept.get(), &note, sizeof note, MSG_NOSIGNAL) == sizeof note;
   call.session().parts.get<Exports>().all.emplace_back(std::move(kept), note.ticket);
@@ -66,6 +67,7 @@ CUresult take_descriptor(Call& call, void* descriptor, CUmemAllocationHandleType
       note.magic != Note::kMagic) {
     return CUDA_ERROR_UNKNOWN;  // the driver's answer to any file that is not its own
   }
+  call.session().shares_memory = true;
   const CUresult result = ask(note.ticket);
   if (result != CUDA_ERROR_NOT_FOUND) return result;
   say(text(export_name(call.origin()),

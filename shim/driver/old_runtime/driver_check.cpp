@@ -9,8 +9,10 @@
 #include <climits>
 
 #include "client/embedded_runtime.hpp"
+#include "proto/errors.hpp"
 #include "proto/say.hpp"
 #include "proto/text.hpp"
+#include "shim/driver/deferred_errors.hpp"
 
 namespace rgpu::shim::old_runtime {
 namespace {
@@ -81,9 +83,17 @@ std::string explanation(const link_map* file) {
 }  // namespace
 
 // The id is normally a constant in the runtime's own file, even if an interposer makes the call.
-void explain_driver_check(const void* id) {
+void note_driver_check(const void* id) {
   const link_map* file = file_at(id);
-  say_once(explanation(file != nullptr ? file : calling_file()));
+  if (file == nullptr) file = calling_file();
+  say_once(explanation(file));
+  const std::string path = path_of(file);
+  if (client::is_exempt(path)) return;
+  // The runtime asks only once, and fails every later call by itself. So no reset ends this.
+  DeferredErrors::fail_every_context(
+      text("launches and waits now give ", error_name(kDeferredError), ", because work of ", path,
+           " may be missing. If that file checks each status of its runtime, set ",
+           client::kExemptVariable, "=", path.substr(path.rfind('/') + 1)));
 }
 
 void explain_unknown_table(const void* id) {

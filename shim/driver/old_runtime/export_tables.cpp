@@ -133,7 +133,7 @@ CUresult by_hand::cuGetExportTable(const void** ppExportTable, const CUuuid* pEx
   }
   const std::string id = uuid_digits(pExportTableId->bytes);
   if (id == kDriverCheck || id == kBeforeDriverCheck) {
-    explain_driver_check(pExportTableId);
+    note_driver_check(pExportTableId);
     return CUDA_ERROR_NOT_SUPPORTED;
   }
   for (const Table& table : tables()) {

@@ -169,3 +169,36 @@ static void import_all(int partner) {
 }
 
 CASE(sharing_between_processes) { in_two_processes(export_all, import_all); }
+
+static void free_after_work(int partner) {
+  CUipcMemHandle handle;
+  const CUdeviceptr shared = device_zeros(4), scratch = device_zeros(4);
+  void* pinned = pinned_zeros(4);
+  CU(cuIpcGetMemHandle(&handle, shared));
+  tell(partner, &handle, sizeof handle);
+  for (int round = 0; round < 2; round++) {
+    meet(partner);
+    launch_linger(NULL, 200);
+    launch_add(NULL, shared, 1, 1);
+    CU(round == 0 ? cuMemFree(scratch) : cuMemFreeHost(pinned));
+    meet(partner);
+  }
+  meet(partner);
+}
+
+static void read_after_the_free(int partner) {
+  CUipcMemHandle handle;
+  CUdeviceptr shared = 0;
+  hear(partner, &handle, sizeof handle);
+  CU(cuIpcOpenMemHandle(&shared, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS));
+  for (unsigned round = 0; round < 2; round++) {
+    meet(partner);
+    meet(partner);
+    CHECK(read_word(shared) == round + 1);
+  }
+  meet(partner);
+}
+
+CASE(a_free_waits_for_work_that_another_process_can_see) {
+  in_two_processes(free_after_work, read_after_the_free);
+}

@@ -109,3 +109,43 @@ CASE(mapped_and_managed_memory_end_with_their_context) {
     start();
   }
 }
+
+static void free_pinned(void* memory) { CU(cuMemFreeHost(memory)); }
+
+static void unregister(void* memory) { CU(cuMemHostUnregister(memory)); }
+
+CASE(freeing_host_memory_leaves_another_threads_capture_alone) {
+  start();
+  const CUdeviceptr word = device_zeros(4);
+  unsigned *mapped = mapped_zeros(4), *pinned = pinned_zeros(4), *own = calloc(1, 4);
+  CUdeviceptr own_on_device = 0;
+  CU(cuMemHostRegister(own, 4, CU_MEMHOSTREGISTER_DEVICEMAP));
+  CU(cuMemHostGetDevicePointer(&own_on_device, own, 0));
+  CUstream captured = new_stream(CU_STREAM_NON_BLOCKING), busy = new_stream(CU_STREAM_NON_BLOCKING);
+  launch_fold(busy, word, 0);
+  launch_linger(busy, 30);
+  launch_fold(busy, own_on_device, 7);
+  CU(cuMemcpyDtoHAsync(pinned, word, 4, busy));
+
+  CU(cuStreamBeginCapture(captured, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
+  launch_fold(captured, word, 3);
+  join(in_thread(unregister, own));
+  CHECK(*own == 7);
+  join(in_thread(free_pinned, pinned));
+  join(in_thread(free_pinned, mapped));
+  run_graph(end_capture(captured));
+  CHECK(read_word(word) == 3);
+  free(own);
+}
+
+CASE(only_registered_memory_can_be_unregistered) {
+  start();
+  char *pinned = pinned_zeros(8), *own = calloc(1, 8);
+  INVALID(cuMemHostUnregister(pinned));
+  EXPECT(CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED, cuMemHostUnregister(own));
+  CU(cuMemHostRegister(own, 8, 0));
+  INVALID(cuMemHostUnregister(own + 4));
+  CU(cuMemHostUnregister(own));
+  CU(cuMemFreeHost(pinned));
+  free(own);
+}

@@ -4,6 +4,7 @@
  * streams, joining each to the last with an event, so that its work has one order. Where the work
  * forks, the branches touch different parts of the buffers. It waits only now and then. What is
  * printed depends on the final memory and on the code of every call that was meant to fail.
+ * A driver may also fail the doomed calls, and how many of those the caller heard of is printed.
  */
 
 #include "random.h"
@@ -26,6 +27,9 @@ struct player {
   struct memory memory;
   CUstream streams[STREAMS]; /* the last two are non-blocking */
   CUstream stream;
+  CUstream opener; /* it writes the word that holds another */
+  CUdeviceptr words[2]; /* in device memory, and in mapped memory */
+  unsigned holds, doomed_calls, failures;
   CUevent event;
   sem_t reached;
   bool pageable_is_settled;
@@ -135,6 +139,42 @@ static void work_beside_the_device(struct player* p) {
     operate(p, p->stream, halves[0]);
     scribble(p, MAPPED + roll(p, BUFFERS - MAPPED), halves[1]);
   }
+}
+
+/* Whether the call is sure to return, and to read its source, only in stream order. */
+static bool can_be_held(const struct operation* o) {
+  enum { LONG = 17000 }; /* NVIDIA's driver may read a shorter source at the call */
+  if (o->kind == COPY) {
+    return o->to != PAGEABLE && o->from != PAGEABLE && (o->to < MANAGED || o->from < MANAGED) &&
+           (o->from < MAPPED || o->count > LONG);
+  }
+  return o->kind != COPY_ROWS;
+}
+
+/* The host changes what held work is going to read, and then lets it go. */
+static void hold_on_a_value(struct player* p) {
+  struct operation* held[4];
+  const unsigned is_mapped = roll(p, 2), value = ++p->holds;
+  CUstream leader = roll(p, 2) ? p->stream : p->streams[roll(p, STREAMS)];
+  wait_somehow(p);
+  CU(cuStreamWaitValue32(leader, p->words[is_mapped], value, CU_STREAM_WAIT_VALUE_EQ));
+  if (leader != p->stream) link_streams(p, p->stream, leader);
+  for (size_t i = 0; i < COUNT(held); i++) {
+    struct operation o;
+    do {
+      o = draw_operation(&p->memory, WHOLE);
+    } while (!can_be_held(&o) || (i == 0 && (o.kind != COPY || o.from < MAPPED)));
+    submit(held[i] = keep(p, o), p->stream);
+  }
+  for (size_t i = 0; i < COUNT(held); i++) {
+    const struct operation* o = held[i];
+    if (o->from >= MAPPED)
+      p->memory.buffers[o->from][o->from_word] = p->memory.model[o->from][o->from_word] = value;
+  }
+  if (is_mapped) __atomic_store_n((unsigned*)p->words[1], value, __ATOMIC_RELEASE);
+  if (!is_mapped) CU(cuStreamWriteValue32(p->opener, p->words[0], value, 0));
+  for (size_t i = 0; i < COUNT(held); i++) apply(&p->memory, held[i]);
+  p->pageable_is_settled = false;
 }
 
 /* Other threads use the legacy stream and wait, so the capture is neither blocking nor global. */
@@ -261,7 +301,7 @@ static CUresult make_a_bad_call(struct player* p) {
 }
 
 static void take_step(struct player* p) {
-  const unsigned choice = roll(p, 20);
+  const unsigned choice = roll(p, 23);
   if (choice < 7) {
     for (int i = 0; i < 3; i++) operate(p, p->stream, WHOLE);
   } else if (choice < 13) {
@@ -272,6 +312,11 @@ static void take_step(struct player* p) {
     work_beside_the_device(p);
   } else if (choice < 18) {
     check(p);
+  } else if (choice < 20) {
+    hold_on_a_value(p);
+  } else if (choice < 21) {
+    p->doomed_calls++;
+    p->failures += doomed_call_fails(&p->memory);
   } else {
     const CUresult result = make_a_bad_call(p);
     CHECK(result != CUDA_SUCCESS);
@@ -311,6 +356,9 @@ static void prepare(struct player* p, uint64_t seed, CUfunction blend) {
   }
   p->streams[1] = CU_STREAM_PER_THREAD;
   for (int i = 2; i < STREAMS; i++) p->streams[i] = new_stream(i > 2 ? CU_STREAM_NON_BLOCKING : 0);
+  p->opener = new_stream(CU_STREAM_NON_BLOCKING);
+  p->words[0] = device_zeros(4);
+  p->words[1] = ADDRESS(mapped_zeros(4));
   p->event = new_event(CU_EVENT_DISABLE_TIMING);
   sem_init(&p->reached, 0, 0);
 }
@@ -323,6 +371,7 @@ static void finish(struct player* p) {
     for (int word = 0; word < WORDS; word++) digest(p, seen[word]);
   }
   OBSERVE(p->digest);
+  printf("%u of %u doomed calls failed\n", p->failures, p->doomed_calls);
   for (int i = 0; i < GRAPHS; i++) discard(&p->recipes[i]);
   CU(cuMemHostUnregister(p->memory.buffers[REGISTERED]));
   free(p->memory.buffers[REGISTERED]);

@@ -47,3 +47,6 @@ struct node_parameters {
   CUstreamBatchMemOpParams write;
 };
 CUgraphNodeParams* describe(struct operation* operation, struct node_parameters* storage);
+
+/* Makes a call of doomed.h among others, and says whether it or the thread's next wait failed. */
+bool doomed_call_fails(struct memory* memory);

@@ -33,8 +33,20 @@ CASE(loses_the_server) {
   join(waiters[1]);
   CHECK(sem_wait(&called) == 0);
   EXPECT(CUDA_ERROR_DEVICE_UNAVAILABLE, cuMemsetD8(device, 0, 4));
-  EXPECT(CUDA_ERROR_DEVICE_UNAVAILABLE, cuDeviceGetCount(&count));
+  EXPECT(CUDA_ERROR_DEVICE_UNAVAILABLE, cuMemFree(0));
   EXPECT(CUDA_ERROR_DEVICE_UNAVAILABLE, cuInit(0));
+
+  /* What a destructor asks before it makes a call that may fail. */
+  CUcontext current = NULL;
+  CUdevice ordinal = -1;
+  unsigned flags = 0;
+  int active = 0;
+  CU(cuDeviceGetCount(&count));
+  CU(cuDevicePrimaryCtxGetState(0, &flags, &active));
+  CU(cuCtxSetCurrent(context));
+  CU(cuCtxGetCurrent(&current));
+  CU(cuCtxGetDevice(&ordinal));
+  CHECK(count == 1 && active == 1 && current == context && ordinal == 0);
 }
 
 CASE(cannot_initialise) {
@@ -112,16 +124,6 @@ CASE(points_a_kernel_at_pinned_memory) {
   CU(cuLaunchKernel(kernel_in("indirect", "follow"), 1, 1, 1, 1, 1, 1, 0, NULL, (void*[]){&holder},
                     NULL));
   EXPECT(CUDA_ERROR_ILLEGAL_ADDRESS, cuCtxSynchronize());
-}
-
-/* For a driver that has no memsets. NUMBER is 1 under RGPU_SYNC. */
-CASE(a_deferred_call_fails) {
-  CUdeviceptr device = 0;
-  start();
-  CU(cuMemAlloc(&device, 4));
-  EXPECT(number ? CUDA_ERROR_NOT_SUPPORTED : CUDA_SUCCESS, cuMemsetD16(device, 0, 2));
-  EXPECT(number ? CUDA_SUCCESS : CUDA_ERROR_NOT_SUPPORTED, cuCtxSynchronize());
-  CU(cuCtxSynchronize());
 }
 
 /* For old_driver.c, which knows no parameter layouts and no stream memory operations. */
