@@ -133,7 +133,7 @@ void Snapshot::put_run(const Run& run, Buffer& body, const Twin::Send& send_full
 
 void Snapshot::put(Buffer& body, const Twin::Send& send_full) const {
   for (const Run& run : bulk_) put_run(run, body, send_full);
-  if (burst_.size() > 1) {
+  if (!burst_.empty()) {
     // The burst stays in one frame.
     constexpr std::size_t kRoom = 2 * kPageBytes + kLongestBurst * (kCacheLine + 2 * sizeof(Change));
     if (body.size() + kRoom > kMaxBody) {

@@ -39,20 +39,11 @@ RGPU_UNWATCHED void take_difference(const std::byte* memory, std::byte* twin, st
   }
 }
 
-// In one step, so that a thread or a kernel that polls the word never sees half of a change.
-RGPU_UNWATCHED void store(const Twin::Store& change) {
-  std::uint64_t old = __atomic_load_n(change.word, __ATOMIC_RELAXED);
-  while (!__atomic_compare_exchange_n(change.word, &old,
-                                      (old & ~change.mask) | (change.value & change.mask), true,
-                                      __ATOMIC_RELEASE, __ATOMIC_RELAXED)) {
-  }
-}
-
 // Gives the twin as much of the difference as falls into the word at `memory`, and drops that.
-Twin::Store take_word(Bytes& difference, std::byte*& twin, std::byte*& memory) {
+WordChange take_word(Bytes& difference, std::byte*& twin, std::byte*& memory) {
   const std::size_t offset = reinterpret_cast<std::uintptr_t>(memory) % Twin::kWord;
   const std::size_t size = std::min(Twin::kWord - offset, difference.size());
-  Twin::Store change{reinterpret_cast<std::uint64_t*>(memory - offset), 0, 0};
+  WordChange change{reinterpret_cast<std::uint64_t*>(memory - offset), 0, 0};
   for (std::size_t i = 0; i < size; ++i) {
     twin[i] ^= difference[i];
     change.value |= std::to_integer<std::uint64_t>(twin[i]) << 8 * (offset + i);
@@ -68,7 +59,7 @@ RGPU_UNWATCHED void give_difference(Bytes difference, std::byte* twin, std::byte
   while (!difference.empty()) {
     if (difference.size() < sizeof(Wide) ||
         reinterpret_cast<std::uintptr_t>(memory) % sizeof(Wide) != 0) {
-      if (const Twin::Store change = take_word(difference, twin, memory); change.mask != 0)
+      if (const WordChange change = take_word(difference, twin, memory); change.mask != 0)
         store(change);
       continue;
     }
@@ -169,16 +160,17 @@ void Twin::receive(Reader body, const std::function<void(const Change&, Bytes)>&
     }
   }
   is_gathering_ = false;
-  // Stores of nothing come first, so that no page fault or cache miss parts the real ones.
-  for (const Store& change : together_) store({change.word, 0, 0});
-  for (const Store& change : together_) store(change);
+  store_in_one_burst(together_);
 }
 
 void Twin::apply(const Change& change, Bytes difference, std::byte* memory) {
   std::byte* twin = at(change.address);
   if (memory == nullptr) return add_difference(difference, twin);
   if (!is_gathering_) return give_difference(difference, twin, memory);
-  while (!difference.empty()) together_.push_back(take_word(difference, twin, memory));
+  while (!difference.empty()) {
+    const WordChange word = take_word(difference, twin, memory);
+    if (word.mask != 0) together_.push_back(word);
+  }
 }
 
 void Twin::clear(std::uint64_t address, std::uint64_t size) {

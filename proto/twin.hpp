@@ -18,6 +18,7 @@
 
 #include "proto/codec.hpp"
 #include "proto/mapping.hpp"
+#include "proto/word_stores.hpp"
 
 namespace rgpu {
 
@@ -57,13 +58,6 @@ class Twin {
   bool add_flag(std::uint64_t address) { return flags_.insert(address / kWord * kWord).second; }
   const std::set<std::uint64_t>& flags() const { return flags_; }
 
-  // The changed bytes of one aligned word.
-  struct Store {
-    std::uint64_t* word;
-    std::uint64_t mask;
-    std::uint64_t value;
-  };
-
  private:
   std::byte* at(std::uint64_t address);
 
@@ -71,7 +65,7 @@ class Twin {
   void for_each_difference(std::uint64_t address, Bytes memory, Visit visit);
 
   std::set<std::uint64_t> flags_;
-  std::vector<Store> together_;
+  std::vector<WordChange> together_;
   bool is_gathering_ = false;
   std::unordered_map<std::uint64_t, std::unique_ptr<Page>> pages_;  // a missing one is zeros
 };

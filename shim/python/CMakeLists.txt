@@ -1,6 +1,6 @@
 # The folder that `rgpu run` puts on PYTHONPATH.
 set(folder ${PROJECT_BINARY_DIR}/${RGPU_LIB_DIR}/python)
-foreach(file sitecustomize.py _rgpu/__init__.py _rgpu/cuda_runtime.py)
+foreach(file sitecustomize.py _rgpu/__init__.py _rgpu/cuda_runtime.py _rgpu/cupy.py)
   configure_file(${file} ${folder}/${file} COPYONLY)
 endforeach()
 

@@ -7,19 +7,29 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
     from importlib.machinery import ModuleSpec
 
-# The module of cuda-bindings that embeds NVIDIA's runtime, under each name that it has had.
-EMBEDDERS = ("cuda.bindings._bindings.cyruntime", "cuda.bindings._internal.runtime")
+# Which of our modules has the loader for each extension module. cuda-bindings embeds NVIDIA's
+# runtime in one that has had two names.
+LOADERS = {
+    "cuda.bindings._bindings.cyruntime": "cuda_runtime",
+    "cuda.bindings._internal.runtime": "cuda_runtime",
+    "cupy._core._accelerator": "cupy",
+}
 
 
 class Finder:
     def find_spec(
         self, name: str, path: "Sequence[str] | None" = None, target: object = None
     ) -> "ModuleSpec | None":
-        if name not in EMBEDDERS:
+        if name not in LOADERS:
             return None
-        from . import cuda_runtime
+        from importlib import import_module
+        from importlib.machinery import ExtensionFileLoader, PathFinder
 
-        return cuda_runtime.find_spec(name, path)
+        spec = PathFinder.find_spec(name, path)
+        if spec is None or not isinstance(spec.loader, ExtensionFileLoader):
+            return None
+        spec.loader = import_module(f".{LOADERS[name]}", __name__).Loader(name, spec.loader.path)
+        return spec
 
 
 def install() -> None:

@@ -11,8 +11,7 @@ from __future__ import annotations
 import contextlib
 import importlib
 import os
-from collections.abc import Sequence
-from importlib.machinery import ExtensionFileLoader, ModuleSpec, PathFinder
+from importlib.machinery import ExtensionFileLoader
 from pathlib import Path
 from types import ModuleType
 
@@ -108,11 +107,3 @@ class Loader(ExtensionFileLoader):
         with contextlib.suppress(ImportError, LookupError, OSError, ValueError):
             names = vars(module)
             names["__pyx_capi__"] = table_like(names["__pyx_capi__"], major_version())
-
-
-def find_spec(name: str, path: Sequence[str] | None) -> ModuleSpec | None:
-    spec = PathFinder.find_spec(name, path)
-    if spec is None or not isinstance(spec.loader, ExtensionFileLoader):
-        return None
-    spec.loader = Loader(name, spec.loader.path)
-    return spec

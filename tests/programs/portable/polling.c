@@ -1,5 +1,6 @@
 /* Flags in mapped memory, which one side writes while the other reads them, with no call between. */
 
+#include <sched.h>
 #include <time.h>
 
 #include "graphs.h"
@@ -27,7 +28,9 @@ static void take_turns(unsigned* in, unsigned* out, unsigned* data, unsigned wor
     for (unsigned i = 0; i < words; i += step) data[i] = mark;
     __atomic_store_n(in, mark, __ATOMIC_RELEASE);
     await_word(out, mark);
-    stale += data[(words - 1) / step * step] != ~mark;
+    /* The bulk is read at once. Words that look like flags are stored within cycles of the flag. */
+    if (step == 1 && words > 4) stale += (data[words - 3] != ~mark) + (data[2] != ~mark);
+    sched_yield();
     for (unsigned i = 0; i < words; i += step) stale += data[i] != ~mark;
   }
   CU(cuCtxSynchronize());

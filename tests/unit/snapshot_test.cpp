@@ -1,0 +1,83 @@
+#include "proto/snapshot.hpp"
+
+#include <gtest/gtest.h>
+
+#include <atomic>
+#include <thread>
+
+namespace rgpu {
+namespace {
+
+class Snapshots : public testing::Test {
+ protected:
+  static constexpr std::uint64_t kBase = 16 * kPageBytes;
+  static constexpr std::size_t kWords = 400'000;  // more than a frame
+
+  // Returns the first word of each change, in the order that they are stored.
+  std::vector<std::size_t> exchange() {
+    std::vector<std::size_t> order;
+    const Twin::Send send = [&](Buffer& body) {
+      EXPECT_LE(body.size(), kMaxBody);
+      reader_twin.receive(Reader(body.bytes()), [&](const Change& change, Bytes difference) {
+        order.push_back((change.address - kBase) / 4);
+        reader_twin.apply(change, difference,
+                          reinterpret_cast<std::byte*>(read.data()) + (change.address - kBase));
+      });
+    };
+    const Snapshot::Part part{kBase, std::as_bytes(std::span(written))};
+    Buffer body;
+    Snapshot(writer_twin, {&part, 1}).put(body, send);
+    send(body);
+    return order;
+  }
+
+  // How many words were stored after this one.
+  static std::size_t after(const std::vector<std::size_t>& order, std::size_t word) {
+    return std::find(order.rbegin(), order.rend(), word) - order.rbegin();
+  }
+
+  std::vector<std::uint32_t> written = std::vector<std::uint32_t>(kWords);
+  std::vector<std::uint32_t> read = written;
+  Twin writer_twin;
+  Twin reader_twin;
+};
+
+TEST_F(Snapshots, AFlagIsInTheLastBurstWhereverItLies) {
+  constexpr std::size_t kFirst = 1000;
+  constexpr std::size_t kEnd = kWords - 1000;
+  std::uint32_t value = 0;
+  for (const std::size_t flag : {std::size_t{0}, kFirst - 2, kEnd, kWords - 2}) {
+    for (const std::size_t step : {1, 100}) {
+      value += 0x01010101;
+      for (std::size_t i = kFirst; i < kEnd; i += step) written[i] = value;
+      written[flag] = value;
+      EXPECT_LE(after(exchange(), flag), 2) << flag << " " << step;
+      EXPECT_EQ(read, written);
+    }
+  }
+}
+
+TEST_F(Snapshots, AKnownFlagIsLastEvenInsideItsData) {
+  writer_twin.add_flag(kBase + 20'000);
+  std::ranges::fill(written, 0x01010101);
+  EXPECT_EQ(after(exchange(), 5000), 0);
+  EXPECT_EQ(read, written);
+}
+
+// The counter lies above its data, so a single pass would find it ahead.
+TEST_F(Snapshots, ACounterNeverPassesTheDataOfAWriterThatDoesNotPause) {
+  constexpr std::uint32_t kItems = kWords - 100;
+  std::jthread writer([this] {
+    for (std::uint32_t i = 0; i < kItems; ++i) {
+      std::atomic_ref(written[i]).store(1, std::memory_order_relaxed);
+      std::atomic_ref(written.back()).store(i + 1);
+    }
+  });
+  while (read.back() != kItems) {
+    exchange();
+    ASSERT_EQ(std::count(read.begin(), read.begin() + read.back(), 0), 0);
+  }
+}
+
+}  // namespace
+}  // namespace rgpu
