@@ -62,7 +62,7 @@ void Connection::check_mapped(Bytes memory) const {
 void Connection::fail(Lock&, std::string_view cause) {
   if (std::exchange(failed_, true)) return;
   say(text("lost the server at ", lease_.server.str(), ": ", cause,
-           ". Every CUDA call that needs it now fails; see the server's log, and run again"));
+           ". Every launch, copy and wait now fails; see the server's log, and run again"));
   link_.commands->shut_down();
   link_.side->shut_down();
   sentry_ = Fd();

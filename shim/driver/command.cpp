@@ -158,7 +158,10 @@ bool Command::is_stopped() const {
 }
 
 CUresult Command::submit(bool waits) {
-  if (call_.is_lost()) return kLinkLost;
+  // Destructors make and record events, and throw if that fails. What such a call was to do shows
+  // only at a wait, which reports the loss.
+  const CUresult if_lost = waits || (header_.hints & kNeedsResults) != 0 ? kLinkLost : CUDA_SUCCESS;
+  if (call_.is_lost()) return if_lost;
   // "A host function must not make any CUDA API calls": cuLaunchHostFunc in cuda.h.
   if (client::HostWork::in_function()) return CUDA_ERROR_NOT_PERMITTED;
   if (is_stopped()) return kDeferredError;
@@ -185,7 +188,7 @@ CUresult Command::submit(bool waits) {
   submission_.waits = waits;
   if (!(costs != nullptr ? submit_timed(*costs, lane)
                          : client.submit(call_.lock(), lane, submission_)))
-    return kLinkLost;
+    return if_lost;
   return waits ? read_reply() : CUDA_SUCCESS;
 }
 

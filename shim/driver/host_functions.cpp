@@ -26,6 +26,7 @@ client::HostWork::Function heeding_failures(Call& call, CUstream stream,
 CUresult enqueue(Call& call, CUstream stream, rgpuHostCallKind kind,
                  client::HostWork::Function function) {
   if (const StreamView view = call.stream(stream)) call.touch(view.context->name);
+  if (call.is_lost()) return kLinkLost;
   if (call.follows_failure()) return kDeferredError;
   const client::Ticket ticket =
       call.host_work().expect_function(heeding_failures(call, stream, std::move(function)));

@@ -10,6 +10,10 @@ from place import FAILED, PASSED, ROOT, SKIPPED, Place, Results
 MARK = 100
 
 PROGRAMS = ROOT / "tests/outside/inside/pytorch_programs.py"
+OWN_TESTS = {
+    "test_pytorch_in_a_container": "tests/containers/with_pytorch.py",
+    "test_losing_the_server_is_an_exception": "tests/e2e/with_pytorch.py",
+}
 
 
 def verdict(holds: bool, figure: str) -> tuple[str, str]:
@@ -51,9 +55,9 @@ def run_package(place: Place, name: str, python: pathlib.Path, tests: str) -> Re
         if re.search(wanted, check.__name__):
             unmeasured = (SKIPPED, "there is no wire")
             results[check.__name__] = unmeasured if place.native else check(place, python)
-    if name == "conda" and re.search(wanted, "test_pytorch_in_a_container"):
-        test = ROOT / "tests/containers/with_pytorch.py"
-        results |= place.run_own_tests([test], RGPU_TEST_PYTORCH=str(python))
+    for test, file in OWN_TESTS.items() if name == "conda" else ():
+        if re.search(wanted, test):
+            results |= place.run_own_tests([ROOT / file], RGPU_TEST_PYTORCH=str(python))
     if re.search(wanted, "imports"):
         results["imports"] = place.imports_are_served(python.parents[1], "libtorch*.so")
     return {f"{name}::{test}": result for test, result in results.items()}

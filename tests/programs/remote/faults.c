@@ -47,6 +47,10 @@ CASE(loses_the_server) {
   CU(cuCtxGetCurrent(&current));
   CU(cuCtxGetDevice(&ordinal));
   CHECK(count == 1 && active == 1 && current == context && ordinal == 0);
+  CUevent event = new_event(0);
+  CU(cuEventRecord(event, stream));
+  EXPECT(CUDA_ERROR_DEVICE_UNAVAILABLE, cuEventQuery(event));
+  CU(cuEventDestroy(event));
 }
 
 CASE(cannot_initialise) {
