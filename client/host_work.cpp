@@ -71,6 +71,12 @@ bool HostWork::will_deliver(Bytes range) const {
   });
 }
 
+bool HostWork::will_deliver_any() const {
+  return std::any_of(transfers_.begin(), transfers_.end(), [](const auto& entry) {
+    return entry.second.download && !entry.second.region;
+  });
+}
+
 std::optional<HostWork::Use> HostWork::find_use(Bytes range) const {
   for (const auto* list : {&transfers_, &loans_}) {
     for (const auto& [ticket, transfer] : *list) {

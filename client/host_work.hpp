@@ -49,6 +49,7 @@ class HostWork {
 
   // As will_write, but only if the bytes come in frames.
   bool will_deliver(Bytes range) const;
+  bool will_deliver_any() const;
 
   struct Use {
     Ticket ticket;

@@ -83,6 +83,12 @@ void configure(Session& session) {
   Call call(thread_in(session), kInitOrigin, nullptr);
   if (call.shortcuts()) call.vouch();
   const std::string variables = forwarded_variables();
+  for (const char* name : kLogDestinations) {
+    if (!setting(name).empty() && !is_forwarded(text(name, "=", setting(name)))) {
+      say_once(text(name, " is not served with a file, which the server would write. Set it to ",
+                    "stderr or stdout"));
+    }
+  }
   remote::rgpuConfigure(call, getenv(kVisibleDevices), {variables.data(), variables.size()},
                         session.addresses.reserve_low_addresses());
 }

@@ -9,10 +9,28 @@ namespace {
 
 using client::kUploadPiece;
 
+// A longer download is no flag for the one before it.
+constexpr std::size_t kLongestFlag = 64;
+
+// Whether a loan would pass a download whose bytes come in frames: one to the same place, or one
+// that a short download may announce to a thread that polls it.
+bool would_pass_frames(const Call& call, Bytes memory, bool downloads) {
+  const client::HostWork& work = call.host_work();
+  if (!call.session().has_unshared_memory || work.idle()) return false;
+  return downloads && memory.size() <= kLongestFlag ? work.will_deliver_any()
+                                                    : work.will_deliver(memory);
+}
+
 // A card moves only contiguous bytes. The device itself can follow rows.
-Lent find_loan(Call& call, const Transfer& transfer) {
-  const Lent lent = Lent::find(call, transfer.in_stream_order ? transfer.host.extent() : Bytes());
-  return lent.in_stream_order() || transfer.host.is_contiguous() ? lent : Lent::find(call, {});
+Lent find_loan(Call& call, const Transfer& transfer, bool downloads) {
+  const Bytes memory = transfer.in_stream_order ? transfer.host.extent() : Bytes();
+  const Lent lent = Lent::find(call, memory);
+  // An upload that a card reads can be made late instead.
+  const bool keeps_order =
+      !lent || !(downloads || lent.in_stream_order()) || !would_pass_frames(call, memory, downloads);
+  return keeps_order && (lent.in_stream_order() || transfer.host.is_contiguous())
+             ? lent
+             : Lent::find(call, {});
 }
 
 CUresult copy_lent_rows(const Lent& lent, const Transfer& transfer, bool downloads,
@@ -97,7 +115,7 @@ CUresult check_host_range(const Call& call, const void* pointer, std::size_t siz
 
 CUresult upload(Call& call, const Transfer& transfer) {
   const bool waits = transfer.returns == Returns::kWhenDone;
-  const Lent lent = find_loan(call, transfer);
+  const Lent lent = find_loan(call, transfer, false);
   rgpuUploadKind kind = waits ? RGPU_UPLOAD_SYNC : RGPU_UPLOAD_ASYNC;
   if (!lent.in_stream_order() && may_still_change(call, transfer)) {
     if (waits) {
@@ -115,9 +133,7 @@ CUresult upload(Call& call, const Transfer& transfer) {
 // A download to pageable memory is done when it returns, whichever function was called.
 CUresult download(Call& call, const Transfer& transfer) {
   const bool synchronize = transfer.returns == Returns::kWhenDone || !transfer.in_stream_order;
-  // The worker could write a loan before this process has taken an earlier download from its frame.
-  if (const Lent lent = find_loan(call, transfer);
-      lent && (lent.in_stream_order() || !call.host_work().will_deliver(transfer.host.extent()))) {
+  if (const Lent lent = find_loan(call, transfer, true)) {
     if (!transfer.host.is_contiguous()) return copy_lent_rows(lent, transfer, true, synchronize);
     return lent.download(transfer.device, transfer.stream, synchronize);
   }

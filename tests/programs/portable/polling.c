@@ -82,3 +82,21 @@ CASE(polled_flags_follow_a_download) {
   CU(cuMemHostUnregister(own));
   free(own);
 }
+
+/* No memory is mapped: the flag is a download too, and the data lies in another kind of memory. */
+CASE(polled_flags_that_are_downloaded_follow_their_data) {
+  start();
+  unsigned *flag = pinned_zeros(4), *own = calloc(1, 4);
+  CU(cuMemHostRegister(own, 4, 0));
+  const CUdeviceptr device = device_zeros(8);
+  for (unsigned round = 1; round <= 4; round++) {
+    CU(cuMemsetD32Async(device, round, 1, NULL));
+    CU(cuMemcpyDtoHAsync(own, device, 4, NULL));
+    CU(cuMemcpyDtoHAsync(flag, device, 4, NULL));
+    CU(cuMemcpyHtoDAsync(device + 4, flag, 4, NULL));
+    await_word(flag, round);
+    CHECK(*own == round && read_word(device + 4) == round);
+  }
+  CU(cuMemHostUnregister(own));
+  free(own);
+}
