@@ -35,7 +35,7 @@ class Caller {
   struct Socket {
     Fd fd;
     Preamble preamble;
-    std::optional<Secret> tls_key{};
+    Secret key{};  // from its admission
   };
 
   Socket greet(Fd socket, Purpose purpose) {
@@ -58,7 +58,7 @@ class Caller {
     }
     exchange.send(bytes_of(admission.clients_proof));
     tcp::limit_read_time(socket.fd.get(), std::chrono::seconds(0));
-    if (!lease_.tls_module.empty()) socket.tls_key = admission.tls_key;
+    socket.key = admission.tls_key;
   }
 
   Socket open(const Address& address, Purpose purpose) {
@@ -70,8 +70,10 @@ class Caller {
   }
 
   std::unique_ptr<Channel> channel_on(Socket& socket) const {
-    if (socket.tls_key) tls::load(lease_.tls_module);
-    return tls::channel_on(std::move(socket.fd), tls::Role::kLinkClient, socket.tls_key);
+    const bool is_encrypted = lease_.encrypts(Transport::kTcp);
+    if (is_encrypted) tls::load(lease_.tls_module);
+    return tls::channel_on(std::move(socket.fd), tls::Role::kLinkClient,
+                           is_encrypted ? std::optional(socket.key) : std::nullopt);
   }
 
   const Clock::time_point deadline;
@@ -94,7 +96,7 @@ Channels dial_tcp(const Lease& lease, const Errand& errand) {
   caller.admit(side);
   const int side_socket = side.fd.get();
   Channels end{caller.channel_on(commands), caller.channel_on(side)};
-  if (lease.is_durable && !side.tls_key && errand.tie == Tie::kOnce) {
+  if (lease.is_durable && !lease.encrypts(Transport::kTcp) && errand.tie == Tie::kOnce) {
     Buffer pong;
     tcp::limit_read_time(side_socket, std::chrono::seconds(kLinkTimeoutSeconds));
     end.side->send({FrameType::kPing});
@@ -104,8 +106,11 @@ Channels dial_tcp(const Lease& lease, const Errand& errand) {
   return end;
 }
 
-std::function<Fd()> verbs_socket(const Lease& lease, const Errand& errand) {
-  return [&] { return Caller(lease, errand).open(lease.server, Purpose::kVerbs).fd; };
+std::function<verbs::Socket()> verbs_socket(const Lease& lease, const Errand& errand) {
+  return [&] {
+    Caller::Socket socket = Caller(lease, errand).open(lease.server, Purpose::kVerbs);
+    return verbs::Socket{std::move(socket.fd), socket.key};
+  };
 }
 
 ClientEnd dial_first(const Lease& lease, Transport transport, const Errand& errand, bool quiet) {

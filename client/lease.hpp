@@ -43,6 +43,8 @@ struct Lease {
   std::chrono::seconds grace{};  // 0 if connections do not last
   std::string sentry;            // a socket, if they do
 
+  bool encrypts(Transport link) const { return link == Transport::kTcp && !tls_module.empty(); }
+
   std::string str() const;
 
   // Empty outside `rgpu run`. With --lazy it waits for a lease, and throws NoLease if none comes.

@@ -43,7 +43,7 @@ add_library(rgpu_links STATIC
   link/verbs/loan_queue.cpp link/verbs/mover.cpp link/verbs/options.cpp link/verbs/port_choice.cpp link/verbs/ports.cpp
   link/verbs/queue_pair.cpp link/verbs/stream.cpp link/verbs/watched_memory.cpp)
 target_include_directories(rgpu_links SYSTEM PUBLIC ${RGPU_VERBS_INCLUDE})
-target_link_libraries(rgpu_links PUBLIC rgpu_proto ${CMAKE_DL_LIBS})
+target_link_libraries(rgpu_links PUBLIC rgpu_trust ${CMAKE_DL_LIBS})
 
 # What every library that stands in for libcuda exports.
 add_library(rgpu_common_exports OBJECT

@@ -99,7 +99,7 @@ control::Request Bidding::request(LeaseRequest::Manner manner) const {
   lease.set_manner(manner);
   *lease.mutable_want() = options_.want;
   lease.set_owner(own_name());
-  lease.set_insecure_data(options_.insecure_data);
+  *lease.mutable_consent() = options_.consent;
   return message;
 }
 
@@ -114,6 +114,7 @@ std::string Bidding::obstacle_of(const Contact& contact) const {
   if (response.has_lease() && response.lease().id().empty() && options_.want.ByteSizeLong() != 0) {
     return "its release has no shares and no filters. Upgrade rgpud";
   }
+  if (std::string words = why_no_link(contact, options_); !words.empty()) return words;
   if (response.has_lease() || response.has_place() || response.offer().verdict() != Offer::NEVER)
     return {};
   return response.offer().reason().empty() ? "its answer is not an offer"
@@ -153,9 +154,7 @@ void Bidding::advance() {
 
   const auto granted = std::ranges::find_if(
       ready, [](const Contact* contact) { return !contact->response->lease().id().empty(); });
-  Contact& best = granted != ready.end()
-                      ? **granted
-                      : best_of(ready, options_.transports, options_.want.count() != 0);
+  Contact& best = granted != ready.end() ? **granted : best_of(ready, options_);
   if (!best.response->has_lease()) {
     trying_ = &best;
     return ask(best, LeaseRequest::TRY);

@@ -29,9 +29,7 @@ Control Control::from(std::unique_ptr<Line> line, const control::Lease& granted)
     control.lease.grace = std::chrono::seconds(granted.grace_seconds());
   for (const std::string& name : granted.device_names())
     control.device_names.push_back(control::shown(name));
-  const control::Links& links = granted.links();
-  control.offer = {
-      granted.has_links(), links.boot_id(), {links.sockets().begin(), links.sockets().end()}};
+  control.offer = {granted.has_links(), granted.has_rdma(), granted.links()};
   return control;
 }
 

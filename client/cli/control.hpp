@@ -6,11 +6,10 @@
 
 namespace rgpu::cli {
 
-// control.proto's Links.
 struct LinkOffer {
   bool exists = false;
-  std::string boot_id;
-  std::vector<std::string> sockets;
+  bool has_rdma = false;
+  control::Links links;
 };
 
 struct Control {

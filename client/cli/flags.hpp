@@ -91,14 +91,21 @@ inline void add_pool_flags(CLI::App& command, Options& options) {
 inline void add_link_flags(CLI::App& command, Options& options) {
   control::add_flag_with_value(
       command, "--transport", "auto|LIST",
-      "The link: auto, or any of shm, rdma and tcp in the order to try",
-      [&](const std::string& words) { options.transports = client::parse_transports(words); });
+      "The link: auto, or any of shm, rdma and tcp in the order to try. To name rdma is to accept "
+      "that it is not encrypted",
+      [&](const std::string& words) {
+        options.transports = client::parse_transports(words);
+        options.consent.set_plain_rdma(
+            words != "auto" &&
+            std::ranges::count(options.transports, client::Transport::kRdma) != 0);
+      });
   command
       .add_option("--rdma-device", options.rdma_port,
                   "The RDMA port, or its network interface (default: by the route)")
       ->type_name("DEVICE[:PORT]");
-  command.add_flag("--insecure-data", options.insecure_data,
-                   "Leave TCP data unencrypted, if the server allows that");
+  command.add_flag_callback(
+      "--insecure-data", [&] { options.consent.set_plain_tcp(true); },
+      "Leave TCP data unencrypted, if the server allows that");
 }
 
 inline void add_command_flags(CLI::App& command, Options& options) {

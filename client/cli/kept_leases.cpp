@@ -158,7 +158,7 @@ Control join_lease(control::Loop& loop, const Options& options) {
   auto [id, line] = Search(loop, options).only_lease();
   control::Request join;
   join.mutable_join()->set_id(id);
-  join.mutable_join()->set_insecure_data(options.insecure_data);
+  *join.mutable_join()->mutable_consent() = options.consent;
   const control::Response response = line->call(join);
   return Control::from(std::move(line), response.lease());
 }

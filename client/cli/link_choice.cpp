@@ -1,6 +1,7 @@
 #include "client/cli/link_choice.hpp"
 
 #include "client/dial.hpp"
+#include "proto/control/link_speed.hpp"
 #include "proto/link/unix_socket.hpp"
 #include "proto/link/verbs/ports.hpp"
 #include "proto/system_file.hpp"
@@ -20,11 +21,11 @@ void find_socket(Lease& lease, const LinkOffer& offer) {
   lease.socket = lease.server.path;
   if (!lease.socket.empty()) return;
   if (!offer.exists) throw Absent(kTooOld);
-  if (offer.boot_id.empty() || offer.boot_id != boot_id()) {
+  if (offer.links.boot_id().empty() || offer.links.boot_id() != boot_id()) {
     throw Absent("the server is on another host. Use --transport rdma or tcp");
   }
   std::string cause = "it has no socket";
-  for (const std::string& path : offer.sockets) {
+  for (const std::string& path : offer.links.sockets()) {
     lease.socket = path;
     try {
       unix_socket::connect_to(path);
@@ -53,14 +54,35 @@ void prove_rdma(const Lease& lease, const LinkOffer& offer) {
   }
 }
 
+// The lack of consent is worth a line only where RDMA could otherwise have been used.
+void check_not_barred(Transport transport, const Control& control,
+                      const control::Consent& consent) {
+  const std::string words = why_barred(transport, control.offer.links, consent);
+  if (words.empty()) return;
+  if (transport == Transport::kRdma && control.offer.has_rdma && control::has_rdma())
+    throw LinkError(words);
+  throw Absent(words);
+}
+
 }  // namespace
 
-void choose_link(Control& control) {
+std::string why_barred(Transport transport, const control::Links& links,
+                       const control::Consent& consent) {
+  if (std::ranges::count(links.withheld(), std::string_view(name_of(transport))) != 0)
+    return "the server's --links leaves it out. Give another --transport";
+  if (transport != Transport::kRdma || !links.rdma_needs_consent() || consent.plain_rdma())
+    return {};
+  return "it is not encrypted. If you trust all who can reach its network, start rgpud with "
+         "--trusted-fabric, or give --transport rdma,tcp";
+}
+
+void choose_link(Control& control, const control::Consent& consent) {
   Lease& lease = control.lease;
   const bool has_tcp = lease.server.path.empty();
   Transport chosen{};
   try {
     chosen = client::first_that_works(lease.transports, [&](Transport transport) {
+      check_not_barred(transport, control, consent);
       if (transport == Transport::kShm) return find_socket(lease, control.offer);
       if (transport == Transport::kRdma) return prove_rdma(lease, control.offer);
       // The control connection is the proof.
@@ -81,6 +103,7 @@ void choose_link(Control& control) {
   left.erase(left.begin(), std::find(left.begin(), left.end(), chosen));
   std::erase_if(left, [&](Transport later) {
     if (later == chosen) return false;
+    if (!why_barred(later, control.offer.links, consent).empty()) return true;
     return later == Transport::kTcp   ? !has_tcp
            : later == Transport::kShm ? !finds_socket()
                                       : !control.offer.exists;

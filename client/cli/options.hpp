@@ -47,7 +47,6 @@ struct Options {
   bool is_local = false;
   bool names_device = false;  // among the server's flags
   bool is_lazy = false;
-  bool insecure_data = false;
   bool no_audit = false;
 
   std::optional<Address> server;
@@ -63,6 +62,7 @@ struct Options {
   std::string lease;  // empty unless one is named
 
   std::vector<client::Transport> transports = client::parse_transports("auto");
+  control::Consent consent;
   std::string rdma_port;
   std::string stats;
   std::string trace;

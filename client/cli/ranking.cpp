@@ -2,7 +2,9 @@
 
 #include <map>
 
+#include "client/cli/link_choice.hpp"
 #include "proto/control/link_speed.hpp"
+#include "proto/control/words.hpp"
 #include "proto/link/unix_socket.hpp"
 #include "proto/system_file.hpp"
 
@@ -55,23 +57,40 @@ auto narrow(std::vector<Contact*>& offers, Measure measure, IsWorse is_worse = {
   return least;
 }
 
-}  // namespace
-
-Transport likely_link(const Contact& contact, const std::vector<Transport>& allowed) {
-  for (const Transport transport : allowed) {
+std::optional<Transport> first_usable(const Contact& contact, const Options& options) {
+  const control::Status& status = status_of(contact);
+  for (const Transport transport : options.transports) {
+    if (!why_barred(transport, status.links(), options.consent).empty()) continue;
     if (transport == Transport::kTcp ||
         (transport == Transport::kShm ? shares_memory(contact)
-                                      : status_of(contact).has_rdma() && control::has_rdma())) {
+                                      : status.has_rdma() && control::has_rdma())) {
       return transport;
     }
   }
-  return Transport::kTcp;
+  return std::nullopt;
 }
 
-Contact& best_of(std::vector<Contact*> offers, const std::vector<Transport>& allowed,
-                 bool reserves) {
+}  // namespace
+
+Transport likely_link(const Contact& contact, const Options& options) {
+  return first_usable(contact, options).value_or(Transport::kTcp);
+}
+
+std::string why_no_link(const Contact& contact, const Options& options) {
+  std::vector<std::string> reasons;
+  for (const Transport transport : options.transports) {
+    const std::string words = why_barred(transport, status_of(contact).links(), options.consent);
+    if (words.empty() && transport == Transport::kTcp) return {};
+    if (!words.empty()) reasons.push_back(text(name_of(transport), ": ", words));
+  }
+  if (reasons.empty() || first_usable(contact, options)) return {};
+  return "no link by " + control::joined(reasons, "; nor ");
+}
+
+Contact& best_of(std::vector<Contact*> offers, const Options& options) {
+  const bool reserves = options.want.count() != 0;
   if (offers.size() == 1) return *offers.front();
-  if (narrow(offers, [&](const Contact& offer) { return likely_link(offer, allowed); }) !=
+  if (narrow(offers, [&](const Contact& offer) { return likely_link(offer, options); }) !=
       Transport::kShm) {
     narrow(
         offers, [](const Contact& offer) { return -std::int64_t{megabits_to(offer)}; },

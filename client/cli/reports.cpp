@@ -65,7 +65,7 @@ Json json_of(const Contact& server, const Options& options) {
        {"cuda_version", control::cuda_version_text(status.cuda_version())},
        {"driver_version", status.driver_version().empty() ? Json() : Json(status.driver_version())},
        {"has_rdma", status.has_rdma()},
-       {"link", name_of(likely_link(server, options.transports))},
+       {"link", name_of(likely_link(server, options))},
        {"answer_ms", std::chrono::duration<double, std::milli>(server.delay).count()},
        {"waiting", status.waiting()}});
   for (const control::Device& device : status.devices())
@@ -84,11 +84,10 @@ std::string list(const Servers& servers, const Options& options) {
   auto or_dash = [](const std::string& words) { return words.empty() ? "-" : shown(words); };
   for (const Contact* server : servers) {
     const Status& status = *server->status();
-    hosts.push_back({server->name(), shown(status.hostname()),
-                     name_of(likely_link(*server, options.transports)),
-                     control::cuda_version_text(status.cuda_version()),
-                     or_dash(status.driver_version()), text(status.waiting()),
-                     or_dash(libraries_of(status))});
+    hosts.push_back(
+        {server->name(), shown(status.hostname()), name_of(likely_link(*server, options)),
+         control::cuda_version_text(status.cuda_version()), or_dash(status.driver_version()),
+         text(status.waiting()), or_dash(libraries_of(status))});
     for (const control::Device& device : status.devices()) {
       devices.push_back({server->name(), text(device.index()), shown(device.name()),
                          mib(device.bytes()), mib(device.free_bytes()), state_of(device, status)});

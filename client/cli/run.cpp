@@ -74,10 +74,9 @@ class Run {
     }
     control.lease.transports = options_.transports;
     control.lease.rdma_port = options_.rdma_port;
-    choose_link(control);
+    choose_link(control, options_.consent);
     chosen_ = control.lease.transports.front();
-    if (options_.insecure_data && chosen_ == client::Transport::kTcp &&
-        !control.lease.tls_module.empty()) {
+    if (options_.consent.plain_tcp() && control.lease.encrypts(chosen_)) {
       say("the data is encrypted all the same, because the server was not started with "
           "--insecure-data");
     }

@@ -5,3 +5,6 @@ cache: /var/cache/rgpu
 listen: 0.0.0.0:56001
 metrics: 127.0.0.1:56002
 # idle-limit: 8h
+# RDMA is not encrypted. Turn this on if you trust all who can reach its network.
+# trusted-fabric: true
+# links: shm,rdma,tcp

@@ -24,7 +24,7 @@ struct Admission {
 
   Digest servers_proof;
   Digest clients_proof;
-  Secret tls_key;
+  Secret tls_key;  // a verbs link, which has no TLS, authenticates its set-up with it
 };
 
 // The name of a lasting connection. It may be shown, since the key cannot be had from it.

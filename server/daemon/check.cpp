@@ -135,7 +135,13 @@ class Checks {
   }
 
   void check_rdma() {
+    if (!options_.links.offers("rdma")) return pass("RDMA", "--links leaves it out");
     if (!control::has_rdma()) return warn("RDMA", "no port is up, so other hosts will use TCP");
+    if (has_tokens_ && !options_.links.trusts_fabric) {
+      warn("RDMA",
+           "it is not encrypted, so only clients that name it will use it. If you trust all who "
+           "can reach its network, give --trusted-fabric");
+    }
     rlimit limit{};
     getrlimit(RLIMIT_MEMLOCK, &limit);
     limit.rlim_cur == RLIM_INFINITY

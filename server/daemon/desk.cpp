@@ -110,7 +110,7 @@ void Desk::answer(Visit& visit, const Request& request) {
                       {"tenant", who.tenant},
                       {"token", who.has_token() ? state::token_name(who.token) : ""},
                       {"peer", visit.peer.name()}});
-    return give_hold(visit, lease, request.join().insecure_data());
+    return give_hold(visit, lease, request.join().consent());
   }
   if (request.has_release()) {
     leases_.end(own_lease(who, request.release().id()), "it was released");
@@ -131,9 +131,16 @@ Lease& Desk::own_lease(const Credentials& who, const std::string& id) const {
       text("tenant ", who.tenant, " has no lease '", control::shown(id), "' here. See rgpu smi"));
 }
 
+control::Links Desk::links_for(const Visit& visit) const {
+  control::Links links = policy.links;
+  for (const std::string& link : pool_.links.withheld) links.add_withheld(link);
+  links.set_rdma_needs_consent(visit.is_secure && !pool_.links.trusts_fabric);
+  return links;
+}
+
 control::Status Desk::status_for(Visit& visit) {
   control::Status status = pool::status_of(pool_, queue_);
-  *status.mutable_links() = policy.links;
+  *status.mutable_links() = links_for(visit);
   status.set_link_megabits(control::link_megabits(visit.peer.connection().socket()));
   return status;
 }
@@ -146,10 +153,10 @@ void Desk::answer_lease(Visit& visit, const LeaseRequest& request, const Credent
       wish.obstacle.empty() ? queue_.consider(wish) : pool::Queue::Prospect{};
   const LeaseRequest::Manner manner = request.manner();
   if (!prospect.shares.empty() && manner != LeaseRequest::SURVEY)
-    return grant(visit, wish, prospect.shares, request.insecure_data());
+    return grant(visit, wish, prospect.shares, request.consent());
   if (manner == LeaseRequest::NOW) throw std::runtime_error(wish.obstacle + prospect.reason);
   if (manner == LeaseRequest::WAIT && wish.obstacle.empty())
-    return wait(visit, std::move(wish), request.insecure_data());
+    return wait(visit, std::move(wish), request.consent());
   offer(visit, wish, prospect);
 }
 
@@ -165,13 +172,13 @@ void Desk::offer(Visit& visit, const pool::Wish& wish, const pool::Queue::Prospe
   reply(visit.peer, response);
 }
 
-void Desk::wait(Visit& visit, pool::Wish wish, bool insecure_data) {
+void Desk::wait(Visit& visit, pool::Wish wish, const control::Consent& consent) {
   visit.peer.cancel_deadline();
-  auto on_turn = [this, &visit, insecure_data](const pool::Wish& served,
-                                               const std::vector<pool::Share>& shares) {
+  auto on_turn = [this, &visit, consent](const pool::Wish& served,
+                                         const std::vector<pool::Share>& shares) {
     visit.ticket.reset();
     try {
-      grant(visit, served, shares, insecure_data);
+      grant(visit, served, shares, consent);
     } catch (const std::runtime_error& error) {
       visit.peer.refuse(error.what());
     }
@@ -191,7 +198,7 @@ void Desk::wait(Visit& visit, pool::Wish wish, bool insecure_data) {
 }
 
 void Desk::grant(Visit& visit, const pool::Wish& wish, const std::vector<pool::Share>& shares,
-                 bool insecure_data) {
+                 const control::Consent& consent) {
   // Either may have changed while it waited.
   wish.who.has_token() ? void(tokens_->check(visit.token)) : check_token_is_not_needed();
   if (wish.who.has_token() &&
@@ -200,13 +207,11 @@ void Desk::grant(Visit& visit, const pool::Wish& wish, const std::vector<pool::S
                                   kMaxLeasesOfTenant, " leases here. Release some"));
   }
   if (wish.count != 0) queue_.note_turn(wish.who.tenant);
-  give_hold(visit, leases_.grant(wish, shares, visit.peer.name()), insecure_data);
+  give_hold(visit, leases_.grant(wish, shares, visit.peer.name()), consent);
 }
 
-void Desk::give_hold(Visit& visit, Lease& lease, bool insecure_data) {
-  pool::Hold& hold =
-      leases_.add_hold(lease, visit.who.value().token,
-                       lease.who.has_token() && !(insecure_data && policy.insecure_data));
+void Desk::give_hold(Visit& visit, Lease& lease, const control::Consent& consent) {
+  pool::Hold& hold = leases_.add_hold(lease, visit.who.value().token, consent);
   attach(visit, hold);
   Response response;
   control::Lease& given = *response.mutable_lease();
@@ -215,13 +220,14 @@ void Desk::give_hold(Visit& visit, Lease& lease, bool insecure_data) {
   for (const pool::Share& share : lease.shares)
     given.add_device_names(control::shown(pool_.devices[share.device].name));
   given.set_server_release(RGPU_RELEASE);
-  *given.mutable_links() = policy.links;
+  *given.mutable_links() = links_for(visit);
   given.set_id(lease.id);
   if (hold.secret) given.set_secret(string_of(*hold.secret));
   given.set_encrypted(hold.is_encrypted);
   given.set_is_durable(pool_.folder != nullptr);
   given.set_grace_seconds(pool_.grace.count());
   given.set_reserves(lease.reserves());
+  given.set_has_rdma(pool_.links.has_rdma());
   reply(visit.peer, response);
 }
 

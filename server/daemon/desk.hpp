@@ -12,7 +12,6 @@ class Desk {
  public:
   struct Policy {
     bool is_private = false;
-    bool insecure_data = false;
     control::Links links{};
   };
 
@@ -48,10 +47,10 @@ class Desk {
   const pool::Credentials& identify(Visit& visit, const std::string& token);
   void answer_lease(Visit& visit, const control::LeaseRequest& request,
                     const pool::Credentials& who);
-  void wait(Visit& visit, pool::Wish wish, bool insecure_data);
+  void wait(Visit& visit, pool::Wish wish, const control::Consent& consent);
   void grant(Visit& visit, const pool::Wish& wish, const std::vector<pool::Share>& shares,
-             bool insecure_data);
-  void give_hold(Visit& visit, pool::Lease& lease, bool insecure_data);
+             const control::Consent& consent);
+  void give_hold(Visit& visit, pool::Lease& lease, const control::Consent& consent);
   void attach(Visit& visit, pool::Hold& hold);
   void take_notice(Visit& visit, Bytes message);
   void stay(Visit& visit);
@@ -60,6 +59,7 @@ class Desk {
   void keep(Visit& visit, const control::Keep& request);
   void resume(Visit& visit, const control::Resume& request);
   pool::Lease& own_lease(const pool::Credentials& who, const std::string& id) const;
+  control::Links links_for(const Visit& visit) const;
   control::Status status_for(Visit& visit);
   void obey(Visit& visit, const control::Order& order);
 

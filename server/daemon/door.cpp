@@ -60,6 +60,29 @@ void Door::pair_channel(const Admitted& socket) {
   start_worker("tcp", {is_side ? other : socket, is_side ? socket : other});
 }
 
+// Also for a link that returns, since rgpud may have restarted with other flags.
+void Door::check_link(std::string_view transport, const pool::Hold& hold) const {
+  if (!pool_.links.offers(transport)) {
+    throw std::runtime_error(
+        text("its --links leaves out ", transport, ". Give another --transport"));
+  }
+  if (transport == "rdma" && hold.secret && !hold.allows_plain_rdma && !pool_.links.trusts_fabric) {
+    throw std::runtime_error(
+        "RDMA is not encrypted. Start rgpud with --trusted-fabric, or name rdma in --transport");
+  }
+}
+
+void Door::audit(const Peer& peer, std::string_view transport, const pool::Lease& lease) {
+  const pool::Hold& hold = lease.holds.at(peer.preamble.lease);
+  pool_.audit.note(peer.preamble.greeting.tie == Tie::kReturning ? "link_resumed" : "link_opened",
+                   {{"lease", lease.id},
+                    {"tenant", lease.who.tenant},
+                    {"token", hold.token != 0 ? state::token_name(hold.token) : ""},
+                    {"peer", peer.name()},
+                    {"transport", std::string(transport == "monitor" ? "nvml" : transport)},
+                    {"encrypted", hold.encrypts(transport) ? "true" : "false"}});
+}
+
 void Door::start_worker(const char* transport, const std::vector<Admitted>& sockets) {
   const Peer& first = *sockets.front().peer;
   pool::Caller caller{.transport = transport,
@@ -73,8 +96,10 @@ void Door::start_worker(const char* transport, const std::vector<Admitted>& sock
   try {
     pool::Lease& lease = lease_of(first);
     const pool::Hold& hold = lease.holds.at(first.preamble.lease);
+    check_link(transport, hold);
     tie == Tie::kReturning ? pool::Workers::hand_back(lease, hold, caller)
                            : workers_.start(lease, hold, caller);
+    audit(first, transport, lease);
     for (const Admitted& socket : sockets) socket.peer->close();
   } catch (const std::runtime_error& error) {
     for (const Admitted& socket : sockets) socket.peer->refuse(error.what());

@@ -9,7 +9,8 @@ namespace rgpu::daemon {
 
 class Door {
  public:
-  Door(pool::Leases& leases, pool::Workers& workers) : leases_(leases), workers_(workers) {}
+  Door(pool::Pool& pool, pool::Leases& leases, pool::Workers& workers)
+      : pool_(pool), leases_(leases), workers_(workers) {}
 
   // Its preamble has been read. Throws the reason to refuse it.
   void admit(Peer& peer);
@@ -24,8 +25,11 @@ class Door {
   void challenge(Peer& peer, const Secret& secret);
   void let_in(const Admitted& socket);
   void pair_channel(const Admitted& socket);
+  void check_link(std::string_view transport, const pool::Hold& hold) const;
+  void audit(const Peer& peer, std::string_view transport, const pool::Lease& lease);
   void start_worker(const char* transport, const std::vector<Admitted>& sockets);
 
+  pool::Pool& pool_;
   pool::Leases& leases_;
   pool::Workers& workers_;
 

@@ -44,6 +44,20 @@ pool::UserRange parse_users(const std::string& words) {
       text("--tenant-uids takes a range such as 60600-61099, not '", words, "'"));
 }
 
+std::vector<std::string> links_left_out(const std::vector<std::string>& lists) {
+  const std::string list = control::joined(lists, ",");
+  std::vector<std::string> left_out(pool::kLinkNames.begin(), pool::kLinkNames.end());
+  for (const std::string_view entry : split(list, ',')) {
+    const std::string name = control::lower_case(control::trimmed(entry));
+    if (std::ranges::count(pool::kLinkNames, name) == 0) {
+      throw std::invalid_argument(
+          text("--links cannot be '", list, "'. Give any of shm, rdma and tcp, such as shm,tcp"));
+    }
+    std::erase(left_out, name);
+  }
+  return left_out;
+}
+
 void add_link_flags(CLI::App& app, Options& options) {
   control::add_flag_with_value(
       app, "--listen", "HOST:PORT",
@@ -52,8 +66,15 @@ void add_link_flags(CLI::App& app, Options& options) {
   app.add_flag("--insecure-listen", options.insecure_listen,
                "Without tokens, allow an address that is not loopback. Whoever can reach it can "
                "run code here");
-  app.add_flag("--insecure-data", options.insecure_data,
+  app.add_flag("--insecure-data", options.links.insecure_data,
                "Leave TCP data unencrypted for clients that ask for that too");
+  app.add_flag("--trusted-fabric", options.links.trusts_fabric,
+               "With tokens, let clients choose RDMA by themselves, though it is not encrypted");
+  app.add_option_function<std::vector<std::string>>(
+         "--links", [&](const auto& lists) { options.links.withheld = links_left_out(lists); },
+         "Offer only these of shm, rdma and tcp, with commas between them (default: all)")
+      ->type_name("LIST")
+      ->allow_extra_args(false);
   app.add_option(
          "--socket", options.socket,
          "Listen on this Unix socket, for containers of this host; alone, unless --listen is given")
@@ -160,6 +181,9 @@ Options Options::parse(int argc, char** argv) {
   places.apply();
   if (!options.listen && options.socket.empty())
     options.listen = Address{"127.0.0.1", kDefaultPort};
+  if (!options.listen && !options.links.offers("shm") && !options.links.offers("rdma"))
+    throw std::invalid_argument(
+        "--links has only tcp, which --socket does not carry. Add --listen");
   if (!options.socket.empty() && !options.socket.starts_with('@')) {
     options.socket = std::filesystem::absolute(options.socket);
   }

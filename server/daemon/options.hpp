@@ -20,7 +20,7 @@ struct Options {
   std::string socket;  // empty unless one is named
   std::optional<Address> metrics;
   bool insecure_listen = false;
-  bool insecure_data = false;
+  pool::LinkPolicy links;
   std::chrono::seconds grace{30};
   pool::BackendOptions backend;
   bool no_self_test = false;

@@ -82,13 +82,13 @@ Server::Server(const Options& options)
             .devices = backend_.devices(),
             .cuda_version = backend_.cuda_version(),
             .grace = options.grace,
+            .links = options.links,
             .changed = [this] { settling_.after({}, [this] { settle(); }); }},
       health_(pool_, backend_, options.runs_self_test()),
       isolation_(pool_, options.tenant_users),
       leases_(pool_, options.idle_limit),
       http_(loop_, [this](std::string_view path) { return page_at(path); }) {
   desk_.policy.is_private = options.is_private;
-  desk_.policy.insecure_data = options.insecure_data;
   watcher_.on_readings = [this] { health_.judge_readings(); };
   health_.test_user = [this] { return isolation_.sample_user(); };
   if (tokens_ && tokens_->are_needed()) {
@@ -118,7 +118,8 @@ void Server::listen() {
     announcement_ += text("listening on ", listener.address().str(), "\n");
   try {
     const std::uint64_t name = folder_ ? folder_->place() : random_value<std::uint64_t>();
-    if (endpoint_) listeners_.emplace_back(loop_, "@rgpud-" + hex(name), 0);
+    if (endpoint_ && pool_.links.offers("shm"))
+      listeners_.emplace_back(loop_, "@rgpud-" + hex(name), 0);
   } catch (const LinkError& error) {
     log::warn("cannot make an abstract socket (", error.what(),
               "), so shared memory needs --socket");

@@ -50,7 +50,7 @@ class Server {
   pool::Queue queue_{pool_};
   Peers peers_{loop_, audit_};
   Desk desk_{pool_, leases_, queue_, health_, tokens_.get()};
-  Door door_{leases_, workers_};
+  Door door_{pool_, leases_, workers_};
   Http http_;
 
   std::list<Listener> listeners_;  // for clients

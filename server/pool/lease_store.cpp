@@ -36,6 +36,7 @@ stored::Lease record_of(const Pool& pool, const Lease& lease) {
     entry.set_key(string_of(key));
     if (hold.secret) entry.set_secret(string_of(*hold.secret));
     entry.set_is_encrypted(hold.is_encrypted);
+    entry.set_allows_plain_rdma(hold.allows_plain_rdma);
     entry.set_token(hold.token);
   }
   for (const Worker& worker : lease.workers) {
@@ -53,6 +54,7 @@ void add_holds_and_workers(const stored::Lease& record, Lease& lease) {
   for (const stored::Lease::Hold& entry : record.holds()) {
     Hold hold{.key = value_in<Key>(entry.key()),
               .is_encrypted = entry.is_encrypted(),
+              .allows_plain_rdma = entry.allows_plain_rdma(),
               .token = entry.token()};
     if (lease.who.has_token()) hold.secret = value_in<Secret>(entry.secret());
     lease.holds[hold.key] = hold;

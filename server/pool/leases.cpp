@@ -74,8 +74,12 @@ Lease& Leases::grant(const Wish& wish, const std::vector<Share>& shares, const s
   return lease;
 }
 
-Hold& Leases::add_hold(Lease& lease, std::uint64_t token, bool is_encrypted) {
-  Hold hold{.key = random_value<Key>(), .is_encrypted = is_encrypted, .token = token};
+Hold& Leases::add_hold(Lease& lease, std::uint64_t token, const control::Consent& consent) {
+  const bool is_plain = consent.plain_tcp() && pool_.links.insecure_data;
+  Hold hold{.key = random_value<Key>(),
+            .is_encrypted = lease.who.has_token() && !is_plain,
+            .allows_plain_rdma = consent.plain_rdma(),
+            .token = token};
   if (lease.who.has_token()) hold.secret = random_value<Secret>();
   by_key_[hold.key] = &lease;
   lease.last_active = Clock::now();

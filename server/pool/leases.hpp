@@ -12,7 +12,7 @@ class Leases {
 
   // It must get a hold at once.
   Lease& grant(const Wish& wish, const std::vector<Share>& shares, const std::string& peer);
-  Hold& add_hold(Lease& lease, std::uint64_t token, bool is_encrypted);
+  Hold& add_hold(Lease& lease, std::uint64_t token, const control::Consent& consent);
   void keep(Lease& lease, std::chrono::seconds time);
 
   // Kills the hold's workers. There may be no such hold.

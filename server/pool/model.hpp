@@ -6,6 +6,7 @@
 
 #include "proto/control/connection.hpp"
 #include "proto/mapping.hpp"
+#include "server/pool/link_policy.hpp"
 #include "server/readings.hpp"
 #include "server/state/audit.hpp"
 #include "server/state/tokens.hpp"
@@ -48,10 +49,15 @@ struct Share {
 
 // One `rgpu run` or `rgpu client`, and through its key the processes under it.
 struct Hold {
+  bool encrypts(std::string_view transport) const {
+    return is_encrypted && (transport == "tcp" || transport == "monitor");
+  }
+
   Key key{};
   std::optional<Secret> secret{};  // with a token
-  bool is_encrypted = false;
-  std::uint64_t token = 0;  // which need not be the lease's
+  bool is_encrypted = false;       // on TCP
+  bool allows_plain_rdma = false;  // its client has consented
+  std::uint64_t token = 0;         // which need not be the lease's
 
   // Tells the client why. Null after a restart or a break, until the client has come back.
   std::function<void(const std::string&)> on_end{};
@@ -138,6 +144,7 @@ struct Pool {
   std::vector<Device> devices;
   int cuda_version = 0;
   std::chrono::seconds grace{};
+  LinkPolicy links{};
 
   std::string driver_version{};
   bool is_drained = false;

@@ -1,6 +1,5 @@
 #include "server/pool/status.hpp"
 
-#include "proto/control/link_speed.hpp"
 #include "proto/control/words.hpp"
 #include "proto/random.hpp"
 #include "server/pool/facts.hpp"
@@ -36,7 +35,7 @@ control::Status status_of(Pool& pool, const Queue& queue) {
   status.set_release(RGPU_RELEASE);
   status.set_cuda_version(pool.cuda_version);
   status.set_driver_version(pool.driver_version);
-  status.set_has_rdma(control::has_rdma());
+  status.set_has_rdma(pool.links.has_rdma());
   status.set_is_drained(pool.is_drained);
   status.set_waiting(queue.size());
   take_back_spare(pool);

@@ -1,6 +1,5 @@
 #include "server/pool/wish.hpp"
 
-#include "proto/control/link_speed.hpp"
 #include "proto/control/status_views.hpp"
 #include "proto/text.hpp"
 #include "server/pool/facts.hpp"
@@ -25,7 +24,8 @@ bool has_library(const Filter& filter) {
 bool server_passes(const Pool& pool, const Filter& filter) {
   if (filter.key.starts_with(control::kLibraryKey)) return has_library(filter);
   if (filter.key == "server.hostname") return filter.passes(hostname());
-  if (filter.key == "server.has-rdma") return filter.passes(control::has_rdma() ? "true" : "false");
+  if (filter.key == "server.has-rdma")
+    return filter.passes(pool.links.has_rdma() ? "true" : "false");
   if (filter.key == "server.driver-version") return filter.passes(pool.driver_version);
   if (filter.key == "server.cuda-version")
     return filter.passes(control::cuda_version_text(pool.cuda_version));

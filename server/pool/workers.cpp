@@ -74,8 +74,7 @@ Briefing Workers::briefing_for(const Lease& lease, const Hold& hold, const Calle
   Briefing briefing;
   lease.who.tenant.copy(briefing.tenant.data(), briefing.tenant.size() - 1);
   rendezvous().copy(briefing.rendezvous.data(), briefing.rendezvous.size() - 1);
-  briefing.is_encrypted =
-      hold.is_encrypted && (caller.transport == "tcp" || caller.transport == "monitor");
+  briefing.is_encrypted = hold.encrypts(caller.transport);
   briefing.tls_keys = caller.tls_keys;
   briefing.needs_tls = briefing.is_encrypted || (hold.is_encrypted && caller.mark);
   if (caller.mark) {

@@ -37,7 +37,8 @@ Accepted accept_link(std::string_view transport, const std::string& rdma_port) {
                   briefing().tls_keys);
   }
   if (transport != "shm")
-    return on_verbs(verbs::accept(std::move(socket), verbs_options(rdma_port)));
+    return on_verbs(
+        verbs::accept({std::move(socket), briefing().tls_keys[0]}, verbs_options(rdma_port)));
   shm::WorkerEnd end = shm::accept(std::move(socket));
   return {{std::move(end.commands), std::move(end.side)}, std::move(end.file)};
 }
@@ -45,7 +46,8 @@ Accepted accept_link(std::string_view transport, const std::string& rdma_port) {
 Accepted accept_again(const Return& how, std::vector<Fd> sockets, const std::string& rdma_port,
                       const std::shared_ptr<verbs::Device>& card) {
   if (how.is_verbs != 0)
-    return on_verbs(verbs::accept_again(std::move(sockets.at(0)), verbs_options(rdma_port), card));
+    return on_verbs(verbs::accept_again({std::move(sockets.at(0)), how.tls_keys[0]},
+                                        verbs_options(rdma_port), card));
   return on_tcp(std::move(sockets.at(0)), std::move(sockets.at(1)), how.is_encrypted != 0,
                 how.tls_keys);
 }

@@ -52,6 +52,11 @@ void download_from_host(std::span<std::byte> pinned) {
   });
 }
 
+bool is_encrypted() {
+  const auto& connection = shim::calling_thread()->session->client.connection();
+  return connection.lease().encrypts(connection.transport());
+}
+
 const char* transport_name() {
   return name_of(shim::calling_thread()->session->client.connection().transport());
 }

@@ -11,5 +11,6 @@ void upload_to_host(std::span<std::byte> pinned);
 void download_from_host(std::span<std::byte> pinned);
 
 const char* transport_name();
+bool is_encrypted();
 
 }  // namespace rgpu::net_perf

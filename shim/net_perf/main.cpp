@@ -50,6 +50,7 @@ void print_json(const Report& report) {
   std::printf(R"({"server": %s, "transport": "%s", "device": %s, )",
               json_string(report.server).c_str(), transport_name(),
               json_string(report.device).c_str());
+  std::printf(R"("encrypted": %s, )", is_encrypted() ? "true" : "false");
   std::printf(R"("latency_us": %.2f, "latency_p99_us": %.2f, "bandwidth": [)",
               report.latency.median_us, report.latency.p99_us);
   const char* separator = "";

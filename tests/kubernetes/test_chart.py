@@ -37,6 +37,7 @@ def test_defaults(cluster, needed, tree):
     assert spec["runtimeClassName"] == "nvidia" and spec["hostPID"] and "hostNetwork" not in spec
     assert {"name": "NVIDIA_VISIBLE_DEVICES", "value": "all"} in server["env"]
     assert daemons["spec"]["updateStrategy"]["type"] == "OnDelete"
+    assert "--trusted-fabric" not in server["args"]
     assert service["clusterIP"] == "None" and service["publishNotReadyAddresses"]
     assert selects(service["selector"], daemons["spec"]["template"])
     assert {port["name"]: port["port"] for port in service["ports"]} == {
@@ -62,6 +63,8 @@ def test_other_values(cluster, pool):
         "resources": {"limits": {"nvidia.com/gpu": 8, "rdma/hca": 1}},
         "listenAddress": "::",
         "port": 7001,
+        "trustedFabric": True,
+        "links": ["rdma", "tcp"],
         "hostPath": "/mnt/fast disk",
         "extraArgs": ["--cache-size", "1024"],
         "extraEnv": [{"name": "RGPU_GPUDIRECT", "value": "0"}],
@@ -82,6 +85,7 @@ def test_other_values(cluster, pool):
     assert volumes["host"]["hostPath"]["path"] == "/mnt/fast disk"
     assert server["image"] == "rgpud:7"
     assert "--listen=[::]:7001" in server["args"] and server["args"][-2:] == values["extraArgs"]
+    assert {"--trusted-fabric", "--links=rdma,tcp"} <= set(server["args"])
     names = [variable["name"] for variable in server["env"]]
     assert "RGPU_GPUDIRECT" in names and "NVIDIA_VISIBLE_DEVICES" not in names
     assert daemons["spec"]["updateStrategy"]["rollingUpdate"]["maxUnavailable"] == 2

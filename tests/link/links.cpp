@@ -76,10 +76,10 @@ struct VerbsEnds : Ends {
 template <bool kTwoSided>
 std::shared_ptr<Ends> verbs_ends() {
   auto sockets = connected_tcp_sockets();
-  auto accepted =
-      std::async(std::launch::async, verbs::accept, std::move(sockets.second), verbs::Options{});
+  auto accepted = std::async(std::launch::async, verbs::accept,
+                             verbs::Socket{std::move(sockets.second)}, verbs::Options{});
   auto ends = std::make_shared<VerbsEnds>();
-  ends->client = verbs::connect([&] { return std::move(sockets.first); },
+  ends->client = verbs::connect([&] { return verbs::Socket{std::move(sockets.first)}; },
                                 {.port = {}, .two_sided = kTwoSided, .warn = {}});
   verbs::WorkerEnd worker = accepted.get();
   EXPECT_TRUE(worker.description.ends_with(kTwoSided ? "two-sided" : "one-sided"));

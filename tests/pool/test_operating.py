@@ -107,6 +107,7 @@ def test_leases_are_listed_ended_and_audited(station, tenant):
         "started",
         "token_created",
         "lease_granted",
+        "link_opened",
         "lease_ended",
     ]
     assert {each["version"] for each in events} == {1}

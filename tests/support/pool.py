@@ -34,8 +34,8 @@ class Station:
         self._past_logs = ""
         self.start()
 
-    def start(self):
-        self.server = Listener([*self._words, "--listen", self.address], self._env)
+    def start(self, *flags):
+        self.server = Listener([*self._words, *flags, "--listen", self.address], self._env)
         self.address, self.port = self.server.address, self.server.port
         if "--metrics" in self._words:
             self.metrics_address = self.server.process.stdout.readline().split()[-1]

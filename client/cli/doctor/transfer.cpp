@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "client/cli/capture.hpp"
+#include "client/cli/link_choice.hpp"
 #include "proto/control/status_views.hpp"
 #include "proto/own_tree.hpp"
 #include "proto/text.hpp"
@@ -27,10 +28,13 @@ bool has_room(const Server& server) {
 struct Speed {
   std::string str() const {
     return text(std::llround(megabytes_per_second), " MB/s and a round trip of ",
-                std::llround(latency_us), " us by ", link);
+                std::llround(latency_us), " us by ", link,
+                is_encrypted ? ", encrypted" : ", not encrypted",
+                link == "shm" ? " but inside this host" : "");
   }
 
   std::string link;
+  bool is_encrypted = false;
   double latency_us = 0;
   double megabytes_per_second = 0;  // the best to or from the server's host memory
 };
@@ -42,13 +46,13 @@ Speed measure(const Options& options, const Server& server, const std::string& l
       server.address.str(),     "--transport", links};
   if (!options.rdma_port.empty())
     command.insert(command.end(), {"--rdma-device", options.rdma_port});
-  if (options.insecure_data) command.emplace_back("--insecure-data");
+  if (options.consent.plain_tcp()) command.emplace_back("--insecure-data");
   const Captured run = capture(command, 120, [&] {
     if (const auto token = options.token()) setenv("RGPU_TOKEN", token->str().c_str(), 1);
   });
   if (run.wait_status != 0) throw std::runtime_error(run.complaint());
   const Json report = Json::parse(run.output);
-  Speed speed{report.at("transport"), report.at("latency_us")};
+  Speed speed{report.at("transport"), report.at("encrypted"), report.at("latency_us")};
   for (const Json& copy : report.at("bandwidth")) {
     if (copy.at("memory") != "host") continue;
     speed.megabytes_per_second = std::max<double>(speed.megabytes_per_second, copy.at("mb_per_s"));
@@ -56,9 +60,13 @@ Speed measure(const Options& options, const Server& server, const std::string& l
   return speed;
 }
 
+std::string why_barred_at(const Server& server, Transport transport, const Options& options) {
+  return why_barred(transport, server.status.links(), options.consent);
+}
+
 void compare(const Options& options, const Server& server, Findings& findings) {
   const Speed rdma = measure(options, server, "rdma");
-  if (!server.address.path.empty())
+  if (!server.address.path.empty() || !why_barred_at(server, Transport::kTcp, options).empty())
     return findings.ok(kTransferCheck, text(server.name, ": ", rdma.str()));
   const Speed tcp = measure(options, server, "tcp");
   const std::string words = text(server.name, ": ", rdma.str(), "; ", tcp.str());
@@ -83,10 +91,13 @@ void check_transfer(const Options& options, const std::vector<Server>& servers, 
   }
   std::vector<Transport> others = options.transports;
   std::erase(others, Transport::kRdma);
-  if (has_rdma && (server->status.has_rdma() || others.empty()))
+  const std::string bar = why_barred_at(*server, Transport::kRdma, options);
+  if (has_rdma && ((server->status.has_rdma() && bar.empty()) || others.empty()))
     return compare(options, *server, findings);
   if (others.empty()) return findings.skip(kTransferCheck, "RDMA does not work here");
-  if (has_rdma) {
+  if (has_rdma && server->status.has_rdma()) {
+    findings.warn(kTransferCheck, text("RDMA to ", server->name, " is not used, because ", bar));
+  } else if (has_rdma && std::ranges::count(server->status.links().withheld(), "rdma") == 0) {
     findings.warn(kTransferCheck,
                   text(server->name, " has no RDMA port that is up, so RDMA is not used. ",
                        "Run rgpud check there"));

@@ -36,6 +36,10 @@ resources:
 
 # For RDMA, and for clients outside the cluster.
 hostNetwork: false
+# Lets clients choose RDMA by themselves, though it is not encrypted.
+trustedFabric: false
+# The links on offer, of shm, rdma and tcp. If empty, all.
+links: []
 # "::" where pods have IPv6 addresses.
 listenAddress: 0.0.0.0
 port: 56001

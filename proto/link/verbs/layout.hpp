@@ -6,6 +6,10 @@
 // proof loan, writes it to the second, and sends an empty SetUp frame on the command channel. The
 // socket carries nothing more, and the link ends with it. An end that is short of locked memory may
 // offer no loans.
+//
+// Each Offer is followed in its frame by a keyed hash, under the socket's key
+// (trust/admission.hpp), which is zero without a token. The client's is of its offer, and the
+// worker's of both.
 #pragma once
 
 #include <array>

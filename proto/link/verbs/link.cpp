@@ -94,6 +94,27 @@ Wish wish_for(const Options& options, std::initializer_list<std::optional<Gid>> 
   return wish;
 }
 
+// `answered` is the client's offer if this one is the worker's, and else empty.
+Digest tag_of(const Offer& offer, const Secret& key, Bytes answered) {
+  return derive(key, "queue pairs", {answered, bytes_of(offer)});
+}
+
+void send_offer(SetUp& set_up, const Offer& offer, const Secret& key, Bytes answered) {
+  Buffer body;
+  body.put(offer);
+  body.put(tag_of(offer, key, answered));
+  set_up.send(body.bytes());
+}
+
+// Whoever could change an offer could have the program's data sent to a queue pair of their own.
+Offer checked_offer(Reader body, const Secret& key, Bytes answered) {
+  const auto offer = body.get<Offer>();
+  if (same_secret(body.take(sizeof(Digest)), bytes_of(tag_of(offer, key, answered)))) return offer;
+  throw LinkError(
+      "the addresses of the queue pairs were changed on their way. Check what relays the TCP "
+      "connection, or use --transport tcp");
+}
+
 bool has_loans(const Offer& offer) { return offer.queue_pairs[2].number != 0; }
 
 // The worker reads the first half of the client's page, and writes it to the second.
@@ -119,11 +140,12 @@ void prove_in_time(Connection& connection, const Path& path, Proof proof) {
 }
 
 // With `own` the link is a first one, and its lender is put there.
-Channels connect_with(const std::function<Fd()>& dial, const Options& options, Lender* lender,
+Channels connect_with(const std::function<Socket()>& dial, const Options& options, Lender* lender,
                       std::unique_ptr<Lender>* own) {
   const std::vector<Port> ports = find_ports();
   choose_port(ports, {options.port});
-  const Fd socket = dial();
+  const Socket dialled = dial();
+  const Fd& socket = dialled.fd;
   Choice choice = choose_port(ports, wish_for(options, {local_address(socket.get())}));
   Parts parts = open_port(choice, socket, options, lender != nullptr ? lender->device() : nullptr);
   const std::shared_ptr<Device>& device = parts.connection->device;
@@ -147,8 +169,8 @@ Channels connect_with(const std::function<Fd()>& dial, const Options& options, L
   if (queue) parts.offer.proof = proof_region->loan(proof.bytes());
 
   SetUp set_up(socket);
-  set_up.send(bytes_of(parts.offer));
-  const auto answer = set_up.receive().get<Offer>();
+  send_offer(set_up, parts.offer, dialled.key, {});
+  const Offer answer = checked_offer(set_up.receive(), dialled.key, bytes_of(parts.offer));
   choice.gid = choice.gid_on(answer.fabrics);
   const Path path{choice, answer, answer.gid, answer.lid};
   if (!has_loans(answer)) queue.reset();
@@ -171,13 +193,17 @@ Channels connect_with(const std::function<Fd()>& dial, const Options& options, L
 }
 
 // `earlier` is null for a first link.
-WorkerEnd accept_with(Fd socket, const Options& options, const std::shared_ptr<Device>* earlier) {
+WorkerEnd accept_with(Socket accepted, const Options& options,
+                      const std::shared_ptr<Device>* earlier) {
+  const Fd& socket = accepted.fd;
   SetUp set_up(socket);
-  const auto client = set_up.receive().get<Offer>();
+  const Reader request = set_up.receive();
+  Offer client;
   Parts parts;
   Path path{};
   WorkerEnd end;
   set_up.or_refuse([&] {
+    client = checked_offer(request, accepted.key, {});
     Wish wish = wish_for(options, {route_to(client.gid), local_address(socket.get())});
     wish.fabrics = client.fabrics;
     wish.peer = client.gid;
@@ -194,7 +220,7 @@ WorkerEnd accept_with(Fd socket, const Options& options, const std::shared_ptr<D
     if (end.mover) end.mover->start(path, client.queue_pairs[2]);
     parts.start(end, path, client);
   });
-  set_up.send(bytes_of(parts.offer));
+  send_offer(set_up, parts.offer, accepted.key, bytes_of(client));
 
   // The client's limit is the shorter, as it alone can tell the user.
   parts.connection->deadline = Clock::now() + std::chrono::seconds(kLinkTimeoutSeconds);
@@ -211,23 +237,24 @@ WorkerEnd accept_with(Fd socket, const Options& options, const std::shared_ptr<D
 
 }  // namespace
 
-ClientEnd connect(const std::function<Fd()>& dial, const Options& options) {
+ClientEnd connect(const std::function<Socket()>& dial, const Options& options) {
   std::unique_ptr<Lender> lender;
   ClientEnd end{connect_with(dial, options, nullptr, &lender)};
   if (lender->has_link()) end.lender = std::move(lender);
   return end;
 }
 
-Channels connect_again(const std::function<Fd()>& dial, const Options& options,
+Channels connect_again(const std::function<Socket()>& dial, const Options& options,
                        rgpu::Lender* lender) {
   return connect_with(dial, options, dynamic_cast<Lender*>(lender), nullptr);
 }
 
-WorkerEnd accept(Fd socket, const Options& options) {
+WorkerEnd accept(Socket socket, const Options& options) {
   return accept_with(std::move(socket), options, nullptr);
 }
 
-WorkerEnd accept_again(Fd socket, const Options& options, const std::shared_ptr<Device>& device) {
+WorkerEnd accept_again(Socket socket, const Options& options,
+                       const std::shared_ptr<Device>& device) {
   return accept_with(std::move(socket), options, &device);
 }
 

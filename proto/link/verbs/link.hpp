@@ -4,8 +4,14 @@
 
 #include "proto/link/ends.hpp"
 #include "proto/link/verbs/mover.hpp"
+#include "proto/trust/secrets.hpp"
 
 namespace rgpu::verbs {
+
+struct Socket {
+  Fd fd;
+  Secret key{};  // which both ends have for this socket alone
+};
 
 struct WorkerEnd : Channels {
   std::unique_ptr<Mover> mover{};  // null without loans
@@ -13,13 +19,14 @@ struct WorkerEnd : Channels {
 };
 
 // `dial` is called only once this end is known to have a port.
-ClientEnd connect(const std::function<Fd()>& dial, const Options& options);
-WorkerEnd accept(Fd socket, const Options& options);
+ClientEnd connect(const std::function<Socket()>& dial, const Options& options);
+WorkerEnd accept(Socket socket, const Options& options);
 
 // For a connection that has had a link before. The new one has loans only if both ends still have
 // the device with which their memory is registered. Either argument may be null.
-Channels connect_again(const std::function<Fd()>& dial, const Options& options,
+Channels connect_again(const std::function<Socket()>& dial, const Options& options,
                        rgpu::Lender* lender);
-WorkerEnd accept_again(Fd socket, const Options& options, const std::shared_ptr<Device>& device);
+WorkerEnd accept_again(Socket socket, const Options& options,
+                       const std::shared_ptr<Device>& device);
 
 }  // namespace rgpu::verbs

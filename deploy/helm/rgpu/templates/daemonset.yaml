@@ -37,6 +37,12 @@ spec:
             - --cache=/var/lib/rgpu/cache
             - --listen={{ $host }}:{{ .Values.port }}
             - --metrics={{ $host }}:{{ .Values.metricsPort }}
+            {{- if .Values.trustedFabric }}
+            - --trusted-fabric
+            {{- end }}
+            {{- with .Values.links }}
+            - --links={{ join "," . }}
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
