@@ -11,9 +11,12 @@
 #include <ctime>
 #include <functional>
 
-namespace rgpu {
+#include "proto/redaction.hpp"
 
-void say(std::string_view message) noexcept {
+namespace rgpu {
+namespace {
+
+void write_line(std::string_view message) noexcept {
   auto part = [](std::string_view s) { return iovec{const_cast<char*>(s.data()), s.size()}; };
   const std::array line{part("rgpu: "), part(message), part("\n")};
 
@@ -30,6 +33,14 @@ void say(std::string_view message) noexcept {
   }
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
   pthread_setcancelstate(cancel_state, nullptr);
+}
+
+}  // namespace
+
+void say(std::string_view message) noexcept try {
+  has_token(message) ? write_line(without_tokens(message)) : write_line(message);
+} catch (const std::exception&) {
+  write_line("out of memory");
 }
 
 // The set of hashes takes no lock, so a fork cannot catch it locked.

@@ -5,7 +5,8 @@
 
 namespace rgpu {
 
-// Writes "rgpu: MESSAGE" in one system call. A closed pipe raises no SIGPIPE.
+// Writes "rgpu: MESSAGE" in one system call. A closed pipe raises no SIGPIPE. A token in the
+// message is left out.
 void say(std::string_view message) noexcept;
 
 // As say(), but only the first time that this process gives this message.

@@ -6,6 +6,8 @@
 
 #include <csignal>
 
+#include "proto/redaction.hpp"
+
 namespace rgpu::log {
 
 namespace {
@@ -25,8 +27,10 @@ void start(const std::string& name, const std::string& level, std::FILE* file) {
   spdlog::set_level(spdlog::level::from_str(level));
 }
 
-void write_info(const std::string& line) { spdlog::log(spdlog::level::info, line); }
+void write_info(const std::string& line) { spdlog::log(spdlog::level::info, without_tokens(line)); }
 
-void write_warning(const std::string& line) { spdlog::log(spdlog::level::warn, line); }
+void write_warning(const std::string& line) {
+  spdlog::log(spdlog::level::warn, without_tokens(line));
+}
 
 }  // namespace rgpu::log

@@ -28,6 +28,7 @@ def pytest_generate_tests(metafunc):
 def servers_keep_out_of_home(tmp_path_factory):
     for name in ("RGPU_LIBRARY_PATH", "RGPU_CACHE_SIZE", "RGPU_SERVERS", "RGPU_TOKEN"):
         os.environ.pop(name, None)
+    os.environ.pop("RGPU_TOKEN_FILE", None)
     os.environ["RGPU_STORE"] = str(tmp_path_factory.mktemp("store"))
     os.environ["RGPU_CACHE"] = str(tmp_path_factory.mktemp("cache"))
 

@@ -2,7 +2,7 @@
 
 #include <pwd.h>
 
-#include "client/cli/servers.hpp"
+#include "client/cli/token_source.hpp"
 #include "proto/control/status_views.hpp"
 #include "proto/say.hpp"
 #include "proto/text.hpp"

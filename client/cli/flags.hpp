@@ -84,7 +84,8 @@ inline void add_pool_flags(CLI::App& command, Options& options) {
   add_flag_with_value(command, "--config", "FILE", "Ask the servers of this servers.conf",
                       [&](const std::string& path) { options.config = path; });
   add_flag_with_value(command, "--token-file", "FILE",
-                      "The file that has your token (default: the token in RGPU_TOKEN)",
+                      "The file that has your token (default: the token in RGPU_TOKEN, or the file "
+                      "in RGPU_TOKEN_FILE)",
                       [&](const std::string& path) { options.token_file = path; });
 }
 

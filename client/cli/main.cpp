@@ -24,6 +24,7 @@ void print_file(const std::string& report) {
 // Returns the exit status.
 int act(const Options& options, std::span<char*> own_arguments) {
   fill_closed_streams();
+  const Fd hidden_token = options.hide_token();
   control::Loop loop;
   switch (options.action) {
     case Action::kCoverage:

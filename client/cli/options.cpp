@@ -171,6 +171,9 @@ Options Options::parse(int argc, char** argv) {
 
   char** const end = argv + argc;
   char** const separator = find_separator(argv, end);
+  control::refuse_tokens(
+      {argv, separator},
+      "Put it in RGPU_TOKEN, or in a file, and give --token-file that file's name");
   auto takes_command = [&] {
     return options.action == Action::kRun || options.action == Action::kClient ||
            (options.action == Action::kContainer && options.recipe == Recipe::kNone);
@@ -191,6 +194,7 @@ Options Options::parse(int argc, char** argv) {
                                     options.want.fraction() != 0 || options.want.mib() != 0)) {
     options.want.set_count(1);
   }
+  options.token_source_ = TokenSource(options.token_file);
   if (options.is_local) finish_server_flags(command, options);
   check_image_name(command, options);
   if (!options.image.empty()) pass_flags_on(command, options);
@@ -230,8 +234,13 @@ std::vector<Address> Options::servers() const {
 }
 
 std::optional<Token> Options::token() const {
-  if (!is_local && !token_) token_ = find_token(token_file);
-  return token_;
+  return is_local ? std::nullopt : token_source_.token();
+}
+
+// A command's own rgpu goes by the environment, whatever flags this one has.
+Fd Options::hide_token() const {
+  const TokenSource usual(std::nullopt);
+  return (token_file && (is_local || usual.exists()) ? usual : token_source_).hide();
 }
 
 }  // namespace rgpu::cli

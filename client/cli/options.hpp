@@ -4,11 +4,11 @@
 #include <chrono>
 
 #include "client/cli/container/engine.hpp"
+#include "client/cli/token_source.hpp"
 #include "client/transport.hpp"
 #include "generated/control.pb.h"
 #include "proto/address.hpp"
 #include "proto/control/filter.hpp"
-#include "proto/trust/token.hpp"
 
 namespace rgpu::cli {
 
@@ -41,6 +41,9 @@ struct Options {
   // These two read files, and throw std::invalid_argument. With --local there is no token.
   std::vector<Address> servers() const;
   std::optional<Token> token() const;
+
+  const TokenSource& token_source() const { return token_source_; }
+  Fd hide_token() const;  // see TokenSource::hide()
 
   Action action{};
   bool as_json = false;
@@ -81,7 +84,7 @@ struct Options {
   std::vector<std::string> command;
 
  private:
-  mutable std::optional<Token> token_;  // its file may be a pipe, which can be read only once
+  TokenSource token_source_{std::nullopt};
 };
 
 }  // namespace rgpu::cli

@@ -3,12 +3,14 @@
 #include <arpa/inet.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <span>
+
 #include "proto/control/small_file.hpp"
 #include "proto/control/words.hpp"
 #include "proto/control/yaml_file.hpp"
-#include "proto/install_tree.hpp"
 #include "proto/settings.hpp"
-#include "proto/trust/tls.hpp"
+#include "proto/wire.hpp"
 
 namespace rgpu::cli {
 namespace {
@@ -132,26 +134,6 @@ std::vector<Address> usual_servers() {
     if (access(path.c_str(), F_OK) == 0) return read_server_file(path);
   }
   return {};
-}
-
-std::string tls_module_path() { return installed(text("lib/rgpu/", tls::kModuleFile).c_str()); }
-
-std::optional<Token> find_token(const std::optional<std::string>& file) {
-  constexpr const char* kVariable = "RGPU_TOKEN";
-  if (!file && setting(kVariable).empty()) return std::nullopt;
-  if (file && file->starts_with("rgpu1_") && access(file->c_str(), F_OK) != 0) {
-    throw std::invalid_argument(
-        "--token-file takes a file's name, not the token. Put that in a file, or in RGPU_TOKEN");
-  }
-  const std::string content =
-      file ? control::read_text_file(*file) : std::string(setting(kVariable));
-  tls::load(tls_module_path());
-  try {
-    return Token::parse(trimmed(content));
-  } catch (const std::invalid_argument& error) {
-    throw std::invalid_argument(text("the token in ", file.value_or(kVariable), " is not valid: ",
-                                     error.what(), ". Copy all that `rgpud token create` printed"));
-  }
 }
 
 }  // namespace rgpu::cli

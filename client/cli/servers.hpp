@@ -1,10 +1,9 @@
-// Where the pool is, and the token that opens it. Mistakes throw std::invalid_argument.
+// Where the pool is. Mistakes throw std::invalid_argument.
 #pragma once
 
 #include <vector>
 
 #include "proto/address.hpp"
-#include "proto/trust/token.hpp"
 
 namespace rgpu::cli {
 
@@ -17,10 +16,5 @@ std::vector<Address> read_server_file(const std::string& path);
 // From RGPU_SERVERS, the user's servers.conf or the system's, whichever is there first. May be
 // empty.
 std::vector<Address> usual_servers();
-
-// From the file if one is named, or else RGPU_TOKEN. Loads the TLS module if there is one.
-std::optional<Token> find_token(const std::optional<std::string>& file);
-
-std::string tls_module_path();
 
 }  // namespace rgpu::cli

@@ -5,6 +5,8 @@
 
 #include "proto/control/manual.hpp"
 #include "proto/control/words.hpp"
+#include "proto/redaction.hpp"
+#include "proto/text.hpp"
 
 namespace rgpu::control {
 
@@ -42,6 +44,16 @@ inline CommandHelp described(const CLI::App& command) {
   for (const CLI::App* inner : command.get_subcommands({}))
     help.commands.push_back(described(*inner));
   return help;
+}
+
+// A token that is typed in place of a file, a server or an id would be shown, sent or stored as
+// one. Throws std::invalid_argument.
+inline void refuse_tokens(std::span<char*> arguments, std::string_view remedy) {
+  const auto found = std::ranges::find_if(arguments, has_token);
+  if (found == arguments.end()) return;
+  throw std::invalid_argument(text("argument ", found - arguments.begin(),
+                                   " has a token, which others can see on a command line. ",
+                                   remedy));
 }
 
 // Exits if the build asks for the manual page, or a shell for completions.

@@ -5,6 +5,7 @@
 #include <ctime>
 #include <stdexcept>
 
+#include "proto/redaction.hpp"
 #include "proto/text.hpp"
 
 namespace rgpu::control {
@@ -122,7 +123,9 @@ std::string aligned(const Table& table) {
   return lines;
 }
 
-void print(const std::string& words) {
+void print(const std::string& words) { print_secret(without_tokens(words)); }
+
+void print_secret(const std::string& words) {
   if (std::fputs(words.c_str(), stdout) < 0 || std::fflush(stdout) != 0) {
     throw std::runtime_error("cannot write to stdout: " + errno_text(errno));
   }

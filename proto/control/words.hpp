@@ -43,7 +43,8 @@ std::string counted(std::uint64_t count, std::string_view noun);
 using Table = std::vector<std::vector<std::string>>;
 std::string aligned(const Table& table);
 
-// To stdout. Throws std::runtime_error.
+// To stdout; the first leaves tokens out. They throw std::runtime_error.
 void print(const std::string& words);
+void print_secret(const std::string& words);
 
 }  // namespace rgpu::control

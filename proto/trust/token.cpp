@@ -1,13 +1,9 @@
 #include "proto/trust/token.hpp"
 
+#include "proto/redaction.hpp"
 #include "proto/text.hpp"
 
 namespace rgpu {
-namespace {
-
-constexpr std::string_view kPrefix = "rgpu1_";
-
-}  // namespace
 
 Buffer Token::claims() const {
   Buffer all;
@@ -20,13 +16,13 @@ Buffer Token::claims() const {
 }
 
 std::string Token::str() const {
-  return text(kPrefix, to_hex(claims().bytes()), to_hex(bytes_of(signature)));
+  return text(kTokenPrefix, to_hex(claims().bytes()), to_hex(bytes_of(signature)));
 }
 
 Token Token::parse(std::string_view words) {
-  if (!words.starts_with(kPrefix))
-    throw std::invalid_argument(text("it lacks ", kPrefix, " at its start"));
-  const std::string bytes = from_hex(words.substr(kPrefix.size())).value_or("");
+  if (!words.starts_with(kTokenPrefix))
+    throw std::invalid_argument(text("it lacks ", kTokenPrefix, " at its start"));
+  const std::string bytes = from_hex(words.substr(kTokenPrefix.size())).value_or("");
   try {
     Reader in(bytes_in(bytes));
     Token token{in.get<std::uint64_t>(), in.get<std::int64_t>(),

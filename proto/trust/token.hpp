@@ -7,6 +7,9 @@
 
 namespace rgpu {
 
+inline constexpr const char* kTokenVariable = "RGPU_TOKEN";
+inline constexpr const char* kTokenFileVariable = "RGPU_TOKEN_FILE";
+
 struct Token {
   std::uint64_t id = 0;
   std::int64_t expires = 0;     // in seconds since 1970; 0 is never

@@ -9,6 +9,7 @@
 #include "proto/link/verbs/options.hpp"
 #include "proto/link/verbs/ports.hpp"
 #include "proto/process.hpp"
+#include "proto/redaction.hpp"
 #include "server/daemon/server.hpp"
 #include "server/log.hpp"
 #include "server/settings.hpp"
@@ -18,6 +19,9 @@ namespace {
 void prepare_process() {
   rgpu::fill_closed_streams();
   rgpu::leave_shim_environment();
+  // Every tenant's workers would inherit them.
+  unsetenv(rgpu::kTokenVariable);
+  unsetenv(rgpu::kTokenFileVariable);
   std::signal(SIGCHLD, SIG_DFL);
   // Root needs no such limit, but its workers do once they are their tenants'.
   const rlimit unlimited{RLIM_INFINITY, RLIM_INFINITY};
@@ -66,7 +70,7 @@ int main(int argc, char** argv) {
     }
     return rgpu::kExitNoDevice;
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "rgpud: %s\n", error.what());
+    std::fprintf(stderr, "rgpud: %s\n", rgpu::without_tokens(error.what()).c_str());
     return 1;
   }
 }

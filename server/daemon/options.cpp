@@ -169,6 +169,8 @@ Options Options::parse(int argc, char** argv) {
   add_subcommands(app, options);
   app.add_flag("--private", options.is_private)->group("");
   control::answer_tools(app, 8, {argv, argv + argc});
+  control::refuse_tokens({argv, argv + argc},
+                         "rgpud takes only its id, which rgpud token list shows");
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

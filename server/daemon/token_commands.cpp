@@ -1,5 +1,7 @@
 #include "server/daemon/token_commands.hpp"
 
+#include <sys/stat.h>
+
 #include <nlohmann/json.hpp>
 
 #include "proto/control/status_views.hpp"
@@ -30,6 +32,13 @@ Json describe(const std::string& id, const stored::Token& record, bool is_revoke
           {"quota_mib", record.quota_mib() != 0 ? Json(record.quota_mib()) : Json()}};
 }
 
+// A shell makes the file of `> vision.token` readable by all, tenants' workers included.
+void close_output_to_others() {
+  struct stat file {};
+  if (fstat(STDOUT_FILENO, &file) == 0 && S_ISREG(file.st_mode) && file.st_size == 0)
+    fchmod(STDOUT_FILENO, file.st_mode & S_IRWXU);
+}
+
 }  // namespace
 
 void create_token(const Options& options, const NewToken& wanted) {
@@ -45,7 +54,8 @@ void create_token(const Options& options, const NewToken& wanted) {
   audit.note(
       "token_created",
       {{"token", state::token_name(token.id)}, {"tenant", token.tenant}, {"user", text(getuid())}});
-  control::print(token.str() + "\n");
+  close_output_to_others();
+  control::print_secret(token.str() + "\n");
 }
 
 void list_tokens(const Options& options, bool as_json) {

@@ -5,6 +5,7 @@
 #include "proto/control/small_file.hpp"
 #include "proto/control/status_views.hpp"
 #include "proto/fd.hpp"
+#include "proto/redaction.hpp"
 #include "server/log.hpp"
 
 namespace rgpu::state {
@@ -33,7 +34,7 @@ void Audit::note(const char* event, const Fields& fields) {
                       {"time", control::time_text(control::seconds_since_1970())},
                       {"event", event}};
   for (const auto& [name, value] : fields) {
-    if (!value.empty()) entry[name] = value;
+    if (!value.empty()) entry[name] = without_tokens(value);
   }
   const std::string line = control::json_text(entry);
   const Fd file = open_log(path_);

@@ -80,6 +80,16 @@ def test_the_token_and_the_share_reach_a_clean_environment(as_user, plain, roots
     assert result.stdout == BANNER + "100 MiB\n", result.stderr
 
 
+def test_the_token_is_a_file_there_and_a_nested_rgpu_finds_it(as_user, plain, roots, home):
+    station = Station(plain, home.with_suffix(".state"), "--device", "cpu")
+    with station.server:
+        token = station.token("vision")
+        script = f"env && rgpu smi -l {station.address}"
+        words = ["container", "-l", station.address, roots / "ofed", "--", "sh", "-c", script]
+        result = as_user(*words, env={"RGPU_TOKEN": token})
+    assert " vision " in result.stdout and token not in result.stdout, result.stderr
+
+
 def test_a_private_server(as_user, roots, plain, engines, home):
     words = ["container", "--local", "--device", "cpu:2", "--stats", "stats.json", roots / "old"]
     path = {"PATH": f"{plain.rgpud.parent}:{engines['PATH']}", "RGPU_STORE": "", "RGPU_CACHE": ""}

@@ -7,11 +7,12 @@ import shlex
 import socketserver
 import threading
 from http.server import BaseHTTPRequestHandler
+from pathlib import Path
 
 import pytest
 from support.containers import AS_NOBODY
 from support.pool import create_token
-from support.tree import run
+from support.tree import eventually, run
 
 IMAGE = "registry.example/nvidia/tensorrt:19.09-py3"
 ENTER = ["/opt/rgpu/lib/rgpu/rgpu-enter", "/opt/rgpu/bin/rgpu", "run"]
@@ -27,6 +28,7 @@ class Daemon(BaseHTTPRequestHandler):
         status, reply = 200, {"Id": "a" * 64, "Architecture": self.server.architecture}
         if "/containers/create" in self.path:
             self.server.created.append(json.loads(body))
+            self.server.on_create(body.decode())
             status, reply = 500, {"message": "recorded", "cause": "recorded", "response": 500}
         elif "/images/pull" in self.path:
             reply = {"images": [reply["Id"]], "id": reply["Id"]}
@@ -52,6 +54,7 @@ def daemon(tmp_path, engines):
     with socketserver.ThreadingUnixStreamServer(str(socket), Daemon) as server:
         server.daemon_threads = True
         server.created, server.architecture = [], "amd64"
+        server.on_create = lambda body: None
         server.env = engines | dict.fromkeys(("DOCKER_HOST", "CONTAINER_HOST"), f"unix://{socket}")
         server.env |= {"HOME": str(tmp_path), "DOCKER_CONFIG": str(tmp_path), "DOCKER_CONTEXT": ""}
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
@@ -78,6 +81,14 @@ def token(tree, tmp_path):
     return create_token(tree, tmp_path / "state", "vision")
 
 
+def copy_in(words):
+    return Path(re.search(r"[^\"=]*/rgpu-token-\w+/token", words)[0])
+
+
+def describe(copy):
+    return copy.read_text(), copy.stat().st_mode & 0o777, copy.parent.stat().st_mode & 0o777
+
+
 @pytest.fixture
 def created(tree, daemon, with_nodes, token):
     def ask(engine):
@@ -93,42 +104,60 @@ def created(tree, daemon, with_nodes, token):
         ]
         flags += ["--engine-arg", "--env", "--engine-arg", "NOTE=two words; $(id)"]
         command = [*with_nodes, tree.rgpu, "container", *flags, IMAGE, "--", "python", "a b.py"]
+        seen = []
+        daemon.on_create = lambda body: seen.append((body, describe(copy_in(body))))
         result = run(command, daemon.env | {"RGPU_TOKEN": token})
         assert "recorded" in result.stderr and result.returncode != 0
-        [request] = daemon.created
+        [request], [(body, copy)] = daemon.created, seen
+        assert token not in body and copy == (token + "\n", 0o444, 0o700)
+        assert not copy_in(body).parent.exists()
         return request
 
     return ask
 
 
-COMMAND = [*ENTER, "-p", "0.5", "--filter", "device.name=A B", "--contained", "--"]
+INSIDE = "/run/rgpu-token"
+COMMAND = [
+    *ENTER,
+    "--token-file",
+    INSIDE,
+    "-p",
+    "0.5",
+    "--filter",
+    "device.name=A B",
+    "--contained",
+    "--",
+]
 COMMAND += ["python", "a b.py"]
 VARIABLES = {"RGPU_SERVERS": "gpu-a:56001,gpu-b:7", "NOTE": "two words; $(id)"}
+VARIABLES["RGPU_TOKEN_FILE"] = INSIDE
 NODES = ["/dev/infiniband/rdma_cm", "/dev/infiniband/uverbs0"]
 
 
-def test_docker(tree, created, token):
+def test_docker(tree, created):
     request = created("docker")
     host = request["HostConfig"]
     assert (request["Image"], request["Entrypoint"], request["Cmd"]) == (IMAGE, None, COMMAND)
-    assert dict(line.split("=", 1) for line in request["Env"]) == VARIABLES | {"RGPU_TOKEN": token}
+    assert dict(line.split("=", 1) for line in request["Env"]) == VARIABLES
     assert (host["NetworkMode"], host["AutoRemove"], host["Privileged"]) == ("host", True, False)
     assert host["Ulimits"] == [{"Name": "memlock", "Hard": -1, "Soft": -1}]
     assert sorted(device["PathOnHost"] for device in host["Devices"]) == NODES
     mount = {"Type": "bind", "Source": str(tree.root), "Target": "/opt/rgpu", "ReadOnly": True}
-    assert host["Mounts"] == [mount]
+    own, secret = host["Mounts"]
+    assert own == mount and (secret["Target"], secret["ReadOnly"]) == (INSIDE, True)
     assert (request["OpenStdin"], request["Tty"]) == (True, False)
 
 
-def test_podman(tree, created, token):
+def test_podman(tree, created):
     request = created("podman")
     assert (request["raw_image_name"], request["command"]) == (IMAGE, COMMAND)
     assert "entrypoint" not in request and not request.get("privileged")
-    assert request["env"] == VARIABLES | {"RGPU_TOKEN": token}
+    assert request["env"] == VARIABLES
     assert (request["netns"], request["remove"]) == ({"nsmode": "host"}, True)
     assert request["r_limits"] == [{"type": "memlock", "hard": 2**64 - 1, "soft": 2**64 - 1}]
     assert sorted(device["path"] for device in request["devices"]) == NODES
-    [mount] = request["mounts"]
+    secret, mount = sorted(request["mounts"], key=lambda each: each["destination"] != INSIDE)
+    assert secret["destination"] == INSIDE and "ro" in secret["options"]
     assert (mount["source"], mount["destination"]) == (str(tree.root), "/opt/rgpu")
     assert "ro" in mount["options"]
 
@@ -142,6 +171,29 @@ def test_each_flag_is_in_the_engines_help_and_the_token_in_none(tree, daemon, to
     documented = re.findall(r"--[\w-]+", run([*words[:2], "--help"], daemon.env).stdout)
     assert words[:2] == [engine, "run"] and flags <= set(documented) and "--mount" in flags
     assert token not in line and not daemon.created
+
+
+def test_a_dry_run_mounts_the_users_own_file(tree, token, tmp_path):
+    (tmp_path / "mine").write_text(token)
+    command = [tree.rgpu, "container", "--dry-run", "--engine", "docker", "-l", "gpu-a", IMAGE]
+    result = run([*command, "--token-file", "mine"], cwd=tmp_path)
+    assert f"source={tmp_path}/mine,destination={INSIDE},readonly" in result.stdout
+    assert "or give --token-file" in run(command, {"RGPU_TOKEN": token}).stderr
+
+
+def test_the_engine_has_no_token_and_its_file_does_not_outlast_a_kill(
+    tree, token, launch, tmp_path
+):
+    engine = tmp_path / "apptainer"
+    engine.write_text('#!/bin/sh\necho "$@" $(env | grep rgpu1_); exec sleep 100\n')
+    engine.chmod(0o755)
+    env = os.environ | {"RGPU_TOKEN": token, "PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    words = [tree.rgpu, "container", "--engine", "apptainer", "-l", "gpu-a", IMAGE]
+    rgpu = launch(words, ready=False, env=env)
+    line = rgpu.stdout.readline()
+    assert token not in line and copy_in(line).exists()
+    rgpu.kill()
+    assert eventually(lambda: not copy_in(line).parent.exists(), 30)
 
 
 def test_a_dry_run_is_a_line_for_a_shell(tree):

@@ -138,7 +138,7 @@ def test_the_service_monitor_comes_with_its_kind(cluster, needed, request):
         ({"tokens": {"vision": "rgpu pool identity 1\nhush"}}, "tokens.vision is not a token"),
         ({"metricsPort": 56001}, "port and metricsPort are the same"),
         ({"extraArgs": ["--listen=0.0.0.0:1"]}, "extraArgs has --listen, which the chart sets"),
-        ({"revokedTokens": ["abc"]}, "revokedTokens"),
+        ({"revokedTokens": ["rgpu1_hush"]}, "revokedTokens"),
         ({"hostPath": "rgpu"}, "hostPath"),
         ({"hostnetwork": True}, "hostnetwork"),
     ],

@@ -7,6 +7,7 @@
 #include "client/cli/child.hpp"
 #include "client/cli/container/host.hpp"
 #include "client/cli/container/recipes.hpp"
+#include "client/cli/container/token_copy.hpp"
 #include "client/cli/local_server.hpp"
 #include "client/cli/report_file.hpp"
 #include "proto/control/words.hpp"
@@ -65,6 +66,28 @@ void add_devices(Launch& launch, const Options& options, Engine engine) {
   }
 }
 
+// A printed command may be run after this process has gone, so it cannot have a copy.
+std::string file_for_printed_command(const Options& options) {
+  if (std::string file = options.token_source().lasting_file(); !file.empty()) return file;
+  std::string file = text(setting("HOME"), "/.config/rgpu/token");
+  say(text("that command mounts the token from ", file, ". Save it there, or give --token-file"));
+  return file;
+}
+
+// Whoever may inspect a container can read its environment. The variable is for the entrypoint and
+// for `docker exec`, and the flag for the images in which Apptainer sets none.
+void add_token(Launch& launch, const Options& options) {
+  constexpr const char* kInside = "/run/rgpu-token";
+  unsetenv(kTokenFileVariable);
+  const std::optional<Token> token = options.token();
+  if (!token) return;
+  if (!options.only_prints) launch.token = std::make_shared<TokenCopy>(*token);
+  launch.mounts.push_back(
+      {launch.token ? launch.token->path().string() : file_for_printed_command(options), kInside});
+  launch.variables.push_back(text(kTokenFileVariable, "=", kInside));
+  launch.command.insert(launch.command.end(), {"--token-file", kInside});
+}
+
 void add_report(Launch& launch, const Options& options, const char* flag, const std::string& path) {
   if (path.empty()) return;
   std::string inside = path;
@@ -113,12 +136,7 @@ Launch plan_launch(const Options& options, Engine engine, const char* subcommand
     if (!setting(name).empty()) launch.variables.push_back(text(name, "=", setting(name)));
   }
   unsetenv("RGPU_VERBS_LIBRARY");
-  if (const std::optional<Token> token = options.token()) {
-    launch.has_token = true;
-    hand_token_to(engine, token->str());
-  } else {
-    unsetenv("RGPU_TOKEN");
-  }
+  add_token(launch, options);
   raise_locked_memory();
   launch.engine_arguments = options.engine_arguments;
   std::ranges::copy(options.passed_flags, std::back_inserter(launch.command));
@@ -137,7 +155,6 @@ int run_container(const Options& options, std::span<char*> own_arguments) {
     if (options.is_local) say("--local would start a server, and give its address in RGPU_SERVERS");
     const auto servers = options.is_local ? std::vector<Address>() : options.servers();
     control::print(quoted(command_line(engine, plan_run(options, engine, servers))) + "\n");
-    if (options.token_file) say("that command takes the token from RGPU_TOKEN");
     return 0;
   }
   find_engine(engine);

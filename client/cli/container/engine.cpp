@@ -57,7 +57,6 @@ Words flags_of_docker(Engine engine, const Launch& launch) {
   // SELinux would keep the container from the mounts and devices, short of labelling them anew.
   if (engine == Engine::kPodman) add(words, {"--security-opt", "label=disable"});
   for (const std::string& device : launch.devices) add(words, {"--device", device});
-  if (launch.has_token) add(words, {"--env", "RGPU_TOKEN"});
   if (launch.skips_entrypoint) add(words, {"--entrypoint", launch.command.front()});
   return words;
 }
@@ -87,12 +86,6 @@ std::vector<std::string> command_line(Engine engine, const Launch& launch) {
   const int given = launch.skips_entrypoint && !is_apptainer ? 1 : 0;
   add(words, {launch.command.begin() + given, launch.command.end()});
   return words;
-}
-
-// The prefix makes Apptainer pass it on under --cleanenv too.
-void hand_token_to(Engine engine, const std::string& token) {
-  setenv("RGPU_TOKEN", token.c_str(), 1);
-  if (engine == Engine::kApptainer) setenv("APPTAINERENV_RGPU_TOKEN", token.c_str(), 1);
 }
 
 std::string quoted(const std::vector<std::string>& words) {

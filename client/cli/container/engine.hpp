@@ -1,11 +1,14 @@
 // The command lines of Docker, Podman and Apptainer.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 namespace rgpu::cli {
+
+class TokenCopy;
 
 enum class Engine { kDocker, kPodman, kApptainer };
 
@@ -25,7 +28,7 @@ struct Launch {
   std::vector<Mount> mounts;
   std::vector<std::string> devices;
   std::vector<std::string> variables;  // NAME=VALUE
-  bool has_token = false;              // which is in the engine's own environment
+  std::shared_ptr<TokenCopy> token;    // which one of the mounts needs
   bool has_terminal = false;
   bool skips_entrypoint = false;
   std::vector<std::string> engine_arguments;
@@ -35,9 +38,6 @@ struct Launch {
 
 // Its first word is the engine's name.
 std::vector<std::string> command_line(Engine engine, const Launch& launch);
-
-// Puts the token where the engine will find it.
-void hand_token_to(Engine engine, const std::string& token);
 
 // As a shell would have to be given them.
 std::string quoted(const std::vector<std::string>& words);

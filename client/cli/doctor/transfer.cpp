@@ -48,7 +48,7 @@ Speed measure(const Options& options, const Server& server, const std::string& l
     command.insert(command.end(), {"--rdma-device", options.rdma_port});
   if (options.consent.plain_tcp()) command.emplace_back("--insecure-data");
   const Captured run = capture(command, 120, [&] {
-    if (const auto token = options.token()) setenv("RGPU_TOKEN", token->str().c_str(), 1);
+    if (const auto token = options.token()) setenv(kTokenVariable, token->str().c_str(), 1);
   });
   if (run.wait_status != 0) throw std::runtime_error(run.complaint());
   const Json report = Json::parse(run.output);

@@ -23,6 +23,12 @@
 {{- end }}
 {{- end }}
 
+{{- range .Values.revokedTokens }}
+{{- if not (regexMatch "^[0-9a-f]{16}$" .) }}
+{{- fail "revokedTokens has an entry that is not an id of 16 digits. Take ids from `rgpud token list --state pool`" }}
+{{- end }}
+{{- end }}
+
 {{- if eq (int .Values.port) (int .Values.metricsPort) }}
 {{- fail "port and metricsPort are the same. Change one" }}
 {{- end }}
