@@ -1,7 +1,7 @@
 // A lease, and the control connection that holds it for as long as it is open.
 #pragma once
 
-#include "client/cli/line.hpp"
+#include "client/cli/roll_call.hpp"
 #include "client/cli/sentry.hpp"
 
 namespace rgpu::cli {

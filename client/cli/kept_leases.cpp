@@ -4,7 +4,7 @@
 #include "client/cli/servers.hpp"
 #include "proto/control/small_file.hpp"
 #include "proto/control/status_views.hpp"
-#include "proto/settings.hpp"
+#include "proto/text.hpp"
 
 namespace rgpu::cli {
 namespace {
@@ -15,10 +15,8 @@ constexpr std::string_view kNoteHeading = "rgpu lease 1";
 
 // Empty if the user has no home.
 fs::path note_of(const std::string& id) {
-  const fs::path base = setting("XDG_STATE_HOME");
-  const fs::path home = setting("HOME");
-  if ((!base.is_absolute() && !home.is_absolute()) || (!id.empty() && !from_hex(id))) return {};
-  return (base.is_absolute() ? base : home / ".local/state") / "rgpu/leases" / id;
+  if (notes_folder().empty() || (!id.empty() && !from_hex(id))) return {};
+  return notes_folder() / "leases" / id;
 }
 
 std::string tenant_of(const Options& options) {
@@ -54,6 +52,7 @@ std::map<std::string, Address> read_notes(const std::string& tenant) {
 struct Found {
   std::string id;
   Contact* contact;
+  bool serves_others = false;  // another user or host took it, and programs run on it
 };
 
 class Search {
@@ -76,6 +75,11 @@ class Search {
                                        control::joined(ids, ", "), ". Name one with --lease ID"));
     }
     if (found.empty()) throw std::runtime_error(nothing_found());
+    if (options_.action == Action::kRelease && found.front().serves_others) {
+      throw std::runtime_error(text("you hold no lease, and programs are running on the one that ",
+                                    "another user or host of your tenant took. To end them, give ",
+                                    "--lease ", found.front().id));
+    }
     Contact& contact = *found.front().contact;
     if (contact.trouble) throw std::runtime_error(contact.trouble->sentence(contact.name()));
     return {found.front().id, std::move(contact.line)};
@@ -101,7 +105,7 @@ class Search {
         if (options_.lease.empty() ? !lease.is_kept() : id != options_.lease) continue;
         const bool is_own =
             !options_.lease.empty() || notes_.contains(id) || lease.owner() == own_name();
-        (is_own ? own : tenants).push_back({id, contact});
+        (is_own ? own : tenants).push_back({id, contact, !is_own && lease.workers() != 0});
       }
     }
     weigh_notes(own);

@@ -221,7 +221,7 @@ Options Options::parse(int argc, char** argv) {
 
 std::vector<Address> Options::servers() const {
   if (server) return {*server};
-  if (server_list) return parse_server_list(*server_list, "--server_list");
+  if (server_list) return control::parse_server_list(*server_list, "--server_list");
   if (config) return read_server_file(*config);
   if (std::vector<Address> usual = usual_servers(); !usual.empty()) return usual;
   if (action == Action::kNetPerf) return {{"127.0.0.1", kDefaultPort}};

@@ -1,182 +1,52 @@
 #include "client/cli/roll_call.hpp"
 
-#include <netdb.h>
-
-#include <mutex>
-#include <set>
-
-#include "proto/quiet_thread.hpp"
-#include "proto/text.hpp"
+#include "proto/control/small_file.hpp"
+#include "proto/settings.hpp"
 
 namespace rgpu::cli {
 namespace {
 
-using control::Clock;
+namespace fs = std::filesystem;
+using control::Revocations;
 
-constexpr std::chrono::milliseconds kStragglersLimit{900};
+// The rest of the file is the digest, and then the revocations.
+constexpr std::string_view kRevocationsHeading = "rgpu revocations 1\n";
 
-// Returns getaddrinfo's error.
-int resolve(const Address& named, int flags, std::vector<Address>& addresses) {
-  addrinfo wanted{};
-  wanted.ai_socktype = SOCK_STREAM;
-  wanted.ai_flags = flags;
-  addrinfo* first = nullptr;
-  if (const int error = getaddrinfo(named.host.c_str(), nullptr, &wanted, &first)) return error;
-  for (const addrinfo* next = first; next != nullptr; next = next->ai_next) {
-    std::array<char, NI_MAXHOST> host{};
-    getnameinfo(next->ai_addr, next->ai_addrlen, host.data(), host.size(), nullptr, 0,
-                NI_NUMERICHOST);
-    if (std::ranges::count(addresses, host.data(), &Address::host) == 0)
-      addresses.push_back({host.data(), named.port});
-  }
-  freeaddrinfo(first);
-  return 0;
+// Servers would refuse a damaged one, and with it the others on its page.
+Revocations read_revocations(const fs::path& path) try {
+  const std::string content = control::read_small_file(path);
+  Revocations all = control::unpacked(content.substr(kRevocationsHeading.size() + sizeof(Digest)));
+  return content.starts_with(text(kRevocationsHeading, control::digest_of(all))) ? all
+                                                                                 : Revocations();
+} catch (const std::exception&) {
+  return {};
 }
 
-bool is_ipv6(const Contact& contact) {
-  return contact.line && contact.line->address().host.find(':') != std::string::npos;
+void write_revocations(const fs::path& path, const Revocations& all) try {
+  fs::create_directories(path.parent_path());
+  control::write_small_file(
+      path, text(kRevocationsHeading, control::digest_of(all), control::packed(all)),
+      control::Writing::kFast);
+} catch (const std::runtime_error&) {
+  // The next command asks the servers again.
+}
+
+control::CarriedRevocations noted_revocations(const std::optional<Token>& token) {
+  if (!token || notes_folder().empty()) return {};
+  const fs::path path = notes_folder() / "revoked" / to_hex(bytes_of(token->pool));
+  return {read_revocations(path), std::bind_front(write_revocations, path)};
 }
 
 }  // namespace
 
-// getaddrinfo takes no time-out, so its thread may outlast the call.
-struct RollCall::Mailbox {
-  std::mutex mutex;
-  RollCall* owner = nullptr;
-};
-
-std::string Contact::name() const {
-  return !line || line->address().host == named.host
-             ? named.str()
-             : text(named.str(), " (", line->address().host, ")");
-}
-
-const control::Status* Contact::status() const {
-  if (!response) return nullptr;
-  return response->has_status()  ? &response->status()
-         : response->has_offer() ? &response->offer().server()
-                                 : nullptr;
-}
-
 RollCall::RollCall(control::Loop& loop, const std::vector<Address>& servers,
-                   std::optional<Token> token)
-    : loop_(loop), token_(std::move(token)), mailbox_(std::make_shared<Mailbox>()), timer_(loop) {
-  mailbox_->owner = this;
-  for (std::set<std::string> seen; const Address& server : servers) {
-    if (seen.insert(server.str()).second) contacts.push_back({server, contacts.size(), nullptr});
-  }
-}
+                   const std::optional<Token>& token)
+    : control::RollCall(loop, servers, token, noted_revocations(token)) {}
 
-RollCall::~RollCall() {
-  const std::lock_guard lock(mailbox_->mutex);
-  mailbox_->owner = nullptr;
-}
-
-void RollCall::start(std::function<control::Request(bool)> request) {
-  request_ = std::move(request);
-  started_ = Clock::now();
-  for (Contact& contact : contacts) look_up(contact);
-  timer_.after(kStragglersLimit, [this] {
-    timer_.after(kAnswerLimit - kStragglersLimit, [this] {
-      for (Contact& contact : contacts) {
-        if (!contact.line && !contact.trouble) contact.trouble = {Trouble::kUnreachable, kNoAnswer};
-      }
-      changed();
-    });
-    changed();
-  });
-}
-
-void RollCall::run(const control::Request& request) {
-  on_change = [this] {
-    if (is_over_) loop_.stop();
-  };
-  start([request](bool) { return request; });
-  loop_.run();
-  on_change = nullptr;
-  for (Contact& contact : contacts) {
-    if (contact.response || contact.trouble) continue;
-    contact.trouble = {Trouble::kUnreachable, "no answer in 0.9 s"};
-    if (contact.line) contact.line->close();
-  }
-}
-
-void RollCall::look_up(Contact& contact) {
-  if (!contact.named.path.empty()) return add_addresses(contact, {contact.named});
-  if (std::vector<Address> numeric; resolve(contact.named, AI_NUMERICHOST, numeric) == 0)
-    return add_addresses(contact, numeric);
-  quiet_thread([mailbox = mailbox_, named = contact.named, &contact] {
-    std::vector<Address> addresses;
-    const int error = resolve(named, 0, addresses);
-    const std::lock_guard lock(mailbox->mutex);
-    if (mailbox->owner == nullptr) return;
-    mailbox->owner->loop_.post([mailbox, &contact, addresses, error] {
-      RollCall* owner = mailbox->owner;
-      if (owner == nullptr || contact.trouble) return;
-      if (error == 0) return owner->add_addresses(contact, addresses);
-      contact.trouble = {Trouble::kUnreachable, gai_strerror(error)};
-      owner->changed();
-    });
-  }).detach();
-}
-
-// Further addresses go in front, where a walk over the contacts does not meet them.
-void RollCall::add_addresses(Contact& contact, const std::vector<Address>& addresses) {
-  const bool is_only = contacts.size() == 1 && addresses.size() == 1;
-  for (const Address& address : addresses) {
-    Contact& own = !contact.line
-                       ? contact
-                       : contacts.emplace_front(Contact{contact.named, contact.order, nullptr});
-    own.line = std::make_unique<Line>(loop_, address, token_);
-    own.line->on_response = [this, &own, asked = Clock::now()](const control::Response& response) {
-      if (own.delay == Clock::duration{}) own.delay = Clock::now() - asked;
-      own.response = response;
-      own.trouble.reset();
-      changed();
-    };
-    own.line->on_trouble = [this, &own](const Trouble& trouble) {
-      own.trouble = trouble;
-      own.response.reset();
-      changed();
-    };
-    own.line->ask(request_(is_only));
-  }
-}
-
-void RollCall::changed() {
-  auto has_responded = [](const Contact& contact) { return contact.response.has_value(); };
-  auto is_heard = [](const Contact& contact) { return contact.response || contact.trouble; };
-  is_over_ =
-      is_over_ || std::ranges::all_of(contacts, is_heard) ||
-      (Clock::now() >= started_ + kStragglersLimit && std::ranges::any_of(contacts, has_responded));
-  if (const control::Callback callback = on_change) callback();
-}
-
-std::vector<Contact*> RollCall::servers() {
-  auto is_repeated = [&](const Contact& contact) {
-    return std::ranges::any_of(contacts, [&](const Contact& other) {
-      if (&other == &contact) return false;
-      if (contact.status() != nullptr) {
-        return other.status() != nullptr &&
-               other.status()->server_id() == contact.status()->server_id() &&
-               std::pair(other.order, &other) < std::pair(contact.order, &contact);
-      }
-      // A name often has an address of each family, and its server listens on one.
-      const bool is_there =
-          other.response || (other.trouble && other.trouble->kind != Trouble::kUnreachable);
-      const bool is_absent =
-          !contact.response && (!contact.trouble || contact.trouble->kind == Trouble::kUnreachable);
-      return is_absent && other.order == contact.order && is_ipv6(other) != is_ipv6(contact) &&
-             (is_there || is_ipv6(contact));
-    });
-  };
-  std::vector<Contact*> found;
-  for (Contact& contact : contacts) {
-    if (!is_repeated(contact)) found.push_back(&contact);
-  }
-  std::ranges::stable_sort(
-      found, {}, [](const Contact* contact) { return std::pair(contact->order, contact->name()); });
-  return found;
+fs::path notes_folder() {
+  const fs::path base = setting("XDG_STATE_HOME");
+  const fs::path home = setting("HOME");
+  return base.is_absolute() ? base / "rgpu" : home.is_absolute() ? home / ".local/state/rgpu" : "";
 }
 
 }  // namespace rgpu::cli

@@ -10,7 +10,6 @@
 #include "proto/control/words.hpp"
 #include "proto/control/yaml_file.hpp"
 #include "proto/settings.hpp"
-#include "proto/wire.hpp"
 
 namespace rgpu::cli {
 namespace {
@@ -18,22 +17,6 @@ namespace {
 namespace fs = std::filesystem;
 using control::trimmed;
 using control::YamlNode;
-
-Address parse_server(std::string_view words) {
-  const std::string host(words.substr(0, words.find('%')));
-  if (in6_addr bare{}; inet_pton(AF_INET6, host.c_str(), &bare) == 1)
-    return {std::string(words), kDefaultPort};
-  Address address = Address::parse(words);
-  if (address.host.find_first_of(" \t,;/") != std::string::npos ||
-      (address.path.empty() && address.port == 0)) {
-    throw std::invalid_argument(
-        text("'", words, "' is not a server's address. Write HOST or HOST:PORT"));
-  }
-  // The command may change its directory.
-  if (!address.path.empty() && !address.path.starts_with('@'))
-    address.path = fs::absolute(address.path);
-  return address;
-}
 
 std::string words_of_address(const YamlNode& node) {
   if (node.kind == YamlNode::kWords) return std::string(trimmed(node.words));
@@ -46,7 +29,7 @@ void add_addresses(const YamlNode& node, std::vector<Address>& servers) {
        node.kind == YamlNode::kList ? std::span(node.items) : std::span(&node, 1)) {
     const std::string words = words_of_address(item);
     try {
-      servers.push_back(parse_server(words));
+      servers.push_back(control::parse_server(words));
     } catch (const std::invalid_argument& error) {
       throw item.mistake(error.what());
     }
@@ -95,23 +78,6 @@ fs::path users_file() {
 
 }  // namespace
 
-std::vector<Address> parse_server_list(std::string_view list, const char* source) {
-  std::string words(list);
-  std::ranges::replace(words, ';', ',');
-  std::vector<Address> servers;
-  try {
-    for (const std::string_view entry : split(words, ',')) {
-      if (!trimmed(entry).empty()) servers.push_back(parse_server(trimmed(entry)));
-    }
-  } catch (const std::invalid_argument& error) {
-    throw std::invalid_argument(text(source, ": ", error.what()));
-  }
-  if (servers.empty())
-    throw std::invalid_argument(
-        text(source, " names no server. Write HOST[:PORT], with , or ; between them"));
-  return servers;
-}
-
 std::vector<Address> read_server_file(const std::string& path) {
   const YamlNode file =
       YamlNode::parse(path, quote_bracketed_addresses(control::read_text_file(path)));
@@ -129,7 +95,7 @@ std::vector<Address> read_server_file(const std::string& path) {
 
 std::vector<Address> usual_servers() {
   constexpr const char* kVariable = "RGPU_SERVERS";
-  if (!setting(kVariable).empty()) return parse_server_list(setting(kVariable), kVariable);
+  if (!setting(kVariable).empty()) return control::parse_server_list(setting(kVariable), kVariable);
   for (const fs::path& path : {users_file(), fs::path("/etc/rgpu/servers.conf")}) {
     if (access(path.c_str(), F_OK) == 0) return read_server_file(path);
   }

@@ -10,6 +10,12 @@ namespace rgpu {
 inline constexpr const char* kTokenVariable = "RGPU_TOKEN";
 inline constexpr const char* kTokenFileVariable = "RGPU_TOKEN_FILE";
 
+// In each refusal of a token that is.
+inline constexpr const char* kIsRevoked = " is revoked. Ask the pool's administrator for a new one";
+
+// An id as people see it.
+inline std::string token_name(std::uint64_t id) { return to_hex(bytes_of(id)); }
+
 struct Token {
   std::uint64_t id = 0;
   std::int64_t expires = 0;     // in seconds since 1970; 0 is never

@@ -6,6 +6,7 @@
 #include "proto/link/tcp/socket.hpp"
 #include "proto/link/unix_socket.hpp"
 #include "proto/text.hpp"
+#include "server/log.hpp"
 #include "server/pool/status.hpp"
 
 namespace rgpu::daemon {
@@ -21,16 +22,6 @@ constexpr std::chrono::seconds kIdleConnection{30};
 constexpr std::uint64_t kLongestKeep = std::uint64_t{100} * 366 * 86400;
 constexpr std::size_t kMaxLeasesOfTenant = 1024;
 
-void reply(Peer& peer, const Response& response) {
-  peer.connection().send(FrameType::kControl, bytes_in(response.SerializeAsString()));
-}
-
-void reply_done(Peer& peer) {
-  Response response;
-  response.mutable_done();
-  reply(peer, response);
-}
-
 Request parse(Bytes message) {
   Request request;
   if (!request.ParseFromArray(message.data(), static_cast<int>(message.size())) ||
@@ -42,6 +33,17 @@ Request parse(Bytes message) {
 }
 
 }  // namespace
+
+void Desk::reply(Visit& visit, Response& response) {
+  if (visit.is_secure) response.set_revocations_digest(tokens_->revocations().digest);
+  visit.peer.connection().send(FrameType::kControl, bytes_in(response.SerializeAsString()));
+}
+
+void Desk::reply_done(Visit& visit) {
+  Response response;
+  response.mutable_done();
+  reply(visit, response);
+}
 
 Desk::Visit& Desk::open_visit(Peer& peer) {
   const auto visit = visits_[&peer] = std::make_shared<Visit>(Visit{peer});
@@ -96,6 +98,7 @@ void Desk::answer(Visit& visit, const Request& request) {
   if (takes_hold && (visit.hold || visit.ticket))
     throw ProtocolError("a connection holds one lease");
   if (request.has_resume()) return resume(visit, request.resume());
+  if (request.has_gossip()) return answer_gossip(visit, request);
   const Credentials& who = identify(visit, request.token());
   if (!visit.hold && !visit.ticket) visit.peer.set_deadline(kIdleConnection, "no request came");
 
@@ -105,22 +108,21 @@ void Desk::answer(Visit& visit, const Request& request) {
     Lease& lease = own_lease(who, request.join().id());
     if (!lease.is_kept())
       throw std::runtime_error("that lease is a running command's. Take one with rgpu request");
-    pool_.audit.note("lease_joined",
-                     {{"lease", lease.id},
-                      {"tenant", who.tenant},
-                      {"token", who.has_token() ? state::token_name(who.token) : ""},
-                      {"peer", visit.peer.name()}});
+    pool_.audit.note("lease_joined", {{"lease", lease.id},
+                                      {"tenant", who.tenant},
+                                      {"token", who.has_token() ? token_name(who.token) : ""},
+                                      {"peer", visit.peer.name()}});
     return give_hold(visit, lease, request.join().consent());
   }
   if (request.has_release()) {
     leases_.end(own_lease(who, request.release().id()), "it was released");
-    return reply_done(visit.peer);
+    return reply_done(visit);
   }
   if (!request.has_look()) throw ProtocolError("only the administrator may give orders");
   Response response;
   *response.mutable_status() = status_for(visit);
   pool::add_leases(pool_, who.tenant, *response.mutable_status());
-  reply(visit.peer, response);
+  reply(visit, response);
 }
 
 // Another tenant's is refused in the same words as one that is not there.
@@ -169,7 +171,7 @@ void Desk::offer(Visit& visit, const pool::Wish& wish, const pool::Queue::Prospe
   offer.set_reason(wish.obstacle + prospect.reason);
   offer.set_bytes_left(prospect.bytes_left);
   *offer.mutable_server() = status_for(visit);
-  reply(visit.peer, response);
+  reply(visit, response);
 }
 
 void Desk::wait(Visit& visit, pool::Wish wish, const control::Consent& consent) {
@@ -188,10 +190,10 @@ void Desk::wait(Visit& visit, pool::Wish wish, const control::Consent& consent) 
     visit.peer.set_deadline(kIdleConnection, "no request came");
     offer(visit, dropped, {});
   };
-  auto on_place = [&visit](const control::Place& place) {
+  auto on_place = [this, &visit](const control::Place& place) {
     Response response;
     *response.mutable_place() = place;
-    reply(visit.peer, response);
+    reply(visit, response);
   };
   visit.ticket = queue_.add({std::move(wish), on_turn, on_obstacle, on_place});
   on_place({});
@@ -228,7 +230,7 @@ void Desk::give_hold(Visit& visit, Lease& lease, const control::Consent& consent
   given.set_grace_seconds(pool_.grace.count());
   given.set_reserves(lease.reserves());
   given.set_has_rdma(pool_.links.has_rdma());
-  reply(visit.peer, response);
+  reply(visit, response);
 }
 
 void Desk::attach(Visit& visit, pool::Hold& hold) {
@@ -279,7 +281,7 @@ void Desk::keep(Visit& visit, const control::Keep& request) {
   if (!lease->reserves()) throw ProtocolError("a lease that reserves nothing is not kept");
   leases_.keep(*lease, std::chrono::seconds(
                            std::clamp<std::uint64_t>(request.idle_seconds(), 1, kLongestKeep)));
-  reply_done(visit.peer);
+  reply_done(visit);
 }
 
 // The hold's secret stands for the token, which may have expired since.
@@ -302,27 +304,67 @@ void Desk::resume(Visit& visit, const control::Resume& request) {
   }
   attach(visit, *hold);
   if (request.stays()) stay(visit);
-  reply_done(visit.peer);
+  reply_done(visit);
+}
+
+void Desk::answer_gossip(Visit& visit, const Request& request) {
+  if (!visit.is_secure) throw ProtocolError("this server has no tokens to revoke");
+  if (!std::exchange(visit.may_gossip, true)) tokens_->authenticate(request.token());
+  const control::Gossip& gossip = request.gossip();
+  Response response;
+  control::GossipReply& answer = *response.mutable_gossip_reply();
+  if (!gossip.given().empty())
+    answer.set_failure(
+        revoke(tokens_->ids_of(control::unpacked(gossip.given())), visit.peer.name()));
+  if (gossip.has_wanted_from()) {
+    answer.set_wanted(control::packed(tokens_->revocations().all, gossip.wanted_from(),
+                                      control::kRevocationsInPage));
+  }
+  reply(visit, response);
+}
+
+std::string Desk::revoke(const state::TokenIds& ids, const std::string& source) {
+  for (const std::uint64_t id : ids) {
+    if (tokens_->revoked().contains(id)) continue;
+    log::info("token ", token_name(id), " is revoked, as told by ", source);
+    pool_.audit.note("token_revoked", {{"token", token_name(id)}, {"peer", source}});
+  }
+  std::string failure;
+  try {
+    tokens_->revoked().add(ids);
+  } catch (const std::runtime_error& error) {
+    failure = text("revocations will not outlast a restart: ", error.what());
+    if (pool_.warnings.try_emplace("revoked", failure).second) log::warn(failure);
+  }
+  enforce_revocations();
+  return failure;
 }
 
 void Desk::enforce_revocations() {
   if (tokens_ == nullptr) return;
   std::map<std::uint64_t, bool> known{{0, false}};
-  auto is_revoked = [&](const Credentials& who) {
-    const auto [entry, is_new] = known.try_emplace(who.token);
-    if (is_new) entry->second = tokens_->is_revoked(who.token);
+  auto is_revoked = [&](std::uint64_t token) {
+    const auto [entry, is_new] = known.try_emplace(token);
+    if (is_new) entry->second = tokens_->revoked().contains(token);
     return entry->second;
   };
   auto reason_for = [](const Credentials& who) {
-    return text("the token ", state::token_name(who.token),
-                " is revoked. Ask the pool's administrator for a new one");
+    return text("the token ", token_name(who.token), kIsRevoked);
   };
   for (auto& [number, lease] : pool_.leases) {
-    if (is_revoked(lease.who)) leases_.end(lease, reason_for(lease.who));
+    if (is_revoked(lease.who.token)) leases_.end(lease, reason_for(lease.who));
   }
   for (const auto& [peer, visit] : std::map(visits_)) {
-    if (visit->who && is_revoked(*visit->who)) visit->peer.refuse(reason_for(*visit->who));
+    if (visit->who && is_revoked(visit->who->token)) visit->peer.refuse(reason_for(*visit->who));
   }
+  // A hold on another token's lease may have no connection, after a break or a restart.
+  std::vector<Key> orphans;
+  for (const auto& [number, lease] : pool_.leases) {
+    for (const auto& [key, hold] : lease.holds) {
+      if (is_revoked(hold.token)) orphans.push_back(key);
+    }
+  }
+  for (const Key& key : orphans) leases_.drop_hold(key);
 }
 
 void Desk::serve_administrator(Peer& peer) {
@@ -343,7 +385,7 @@ void Desk::obey(Visit& visit, const control::Order& order) {
     Response response;
     *response.mutable_status() = status_for(*waiting);
     pool::add_leases(pool_, {}, *response.mutable_status());
-    reply(waiting->peer, response);
+    reply(*waiting, response);
   };
   const std::string& subject = order.subject();
   try {

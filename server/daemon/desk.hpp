@@ -27,6 +27,9 @@ class Desk {
   // Ends the leases and the connections of tokens that are revoked.
   void enforce_revocations();
 
+  // Needs a state folder. Returns why they could not be stored, if so; they count all the same.
+  std::string revoke(const state::TokenIds& ids, const std::string& source);
+
   Policy policy;
 
  private:
@@ -34,6 +37,7 @@ class Desk {
     Peer& peer;
     bool is_secure = false;
     bool has_resumed = false;
+    bool may_gossip = false;
     bool stays = false;  // its hold outlasts the connection
     std::string token{};
     std::optional<pool::Credentials> who{};
@@ -41,6 +45,8 @@ class Desk {
     std::optional<pool::Queue::Ticket> ticket{};
   };
 
+  void reply(Visit& visit, control::Response& response);
+  void reply_done(Visit& visit);
   void check_token_is_not_needed() const;
   Visit& open_visit(Peer& peer);
   void answer(Visit& visit, const control::Request& request);
@@ -58,6 +64,7 @@ class Desk {
   void offer(Visit& visit, const pool::Wish& wish, const pool::Queue::Prospect& prospect);
   void keep(Visit& visit, const control::Keep& request);
   void resume(Visit& visit, const control::Resume& request);
+  void answer_gossip(Visit& visit, const control::Request& request);
   pool::Lease& own_lease(const pool::Credentials& who, const std::string& id) const;
   control::Links links_for(const Visit& visit) const;
   control::Status status_for(Visit& visit);

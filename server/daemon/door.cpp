@@ -77,7 +77,7 @@ void Door::audit(const Peer& peer, std::string_view transport, const pool::Lease
   pool_.audit.note(peer.preamble.greeting.tie == Tie::kReturning ? "link_resumed" : "link_opened",
                    {{"lease", lease.id},
                     {"tenant", lease.who.tenant},
-                    {"token", hold.token != 0 ? state::token_name(hold.token) : ""},
+                    {"token", hold.token != 0 ? token_name(hold.token) : ""},
                     {"peer", peer.name()},
                     {"transport", std::string(transport == "monitor" ? "nvml" : transport)},
                     {"encrypted", hold.encrypts(transport) ? "true" : "false"}});

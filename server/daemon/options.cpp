@@ -107,6 +107,10 @@ void add_pool_flags(CLI::App& app, Options& options) {
   app.add_option("--state", options.state,
                  "Keep tokens, leases and the audit log here; programs then outlast a restart")
       ->type_name("DIR");
+  app.add_option("--revoked-from", options.revoked_from,
+                 "Revoke each token whose id is, or becomes, the name of a file in this folder")
+      ->type_name("DIR")
+      ->check(CLI::ExistingDirectory.description(""));
   app.add_option("--audit-log", options.audit_log,
                  "Where the audit log goes (default: audit.log in --state)")
       ->type_name("FILE");
@@ -179,6 +183,8 @@ Options Options::parse(int argc, char** argv) {
   if (app.count("--config") != 0) apply_config_file(app, config);
   if (app.count("--state") != 0 && options.state.empty())
     throw std::invalid_argument("--state is empty. Give it a folder");
+  if (!options.revoked_from.empty() && options.state.empty())
+    throw std::invalid_argument("--revoked-from needs tokens. Give --state too");
 
   places.apply();
   if (!options.listen && options.socket.empty())

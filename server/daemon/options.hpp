@@ -27,6 +27,7 @@ struct Options {
 
   std::string state;  // empty unless one is named
   std::string audit_log;
+  std::string revoked_from;
   std::chrono::seconds idle_limit{};
   std::optional<std::uint64_t> max_workers;
   std::optional<std::uint64_t> max_pinned_bytes;

@@ -92,6 +92,10 @@ Server::Server(const Options& options)
   watcher_.on_readings = [this] { health_.judge_readings(); };
   health_.test_user = [this] { return isolation_.sample_user(); };
   if (tokens_ && tokens_->are_needed()) {
+    if (tokens_->close_identity_to_others())
+      log::warn(
+          "every user could read the pool's identity, which now has mode 600. Replace it if one "
+          "may have");
     isolation_.look_at_host();
     for (const auto& tenant : folder_->record().tenants()) pool_.counts.try_emplace(tenant.name());
   } else {
@@ -156,7 +160,7 @@ void Server::run() {
   if (rendezvous_)
     rendezvous_->accept([this](Fd socket) { workers_.take_over(std::move(socket)); });
   workers_due_ = Clock::now() + kWorkersPatience;
-  desk_.enforce_revocations();
+  enforce_revocations();
   std::vector<std::uint32_t> unused;
   for (const pool::Device& device : pool_.devices) {
     const bool is_leased = std::ranges::any_of(pool_.leases, [&](const auto& entry) {
@@ -225,6 +229,13 @@ Http::Page Server::page_at(std::string_view path) {
           pool_.is_drained ? "drained\n" : "every GPU is drained or faulty\n"};
 }
 
+void Server::enforce_revocations() {
+  if (options_.revoked_from.empty()) return desk_.enforce_revocations();
+  state::TokenIds ids = state::ids_in(options_.revoked_from);
+  std::erase_if(ids, [this](std::uint64_t id) { return tokens_->revoked().contains(id); });
+  desk_.revoke(ids, options_.revoked_from);
+}
+
 void Server::settle() {
   workers_.look_in();
   leases_.collect();
@@ -237,7 +248,7 @@ void Server::settle() {
 void Server::tick() {
   ticking_.after(kTick, [this] { tick(); });
   settle();
-  desk_.enforce_revocations();
+  enforce_revocations();
   leases_.tick();
   watcher_.tick();
 }

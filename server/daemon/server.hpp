@@ -27,6 +27,7 @@ class Server {
   void open_doors();
   void greet(Fd socket, bool is_administrator);
   Http::Page page_at(std::string_view path);
+  void enforce_revocations();
   void settle();
   void tick();
   void end_all();

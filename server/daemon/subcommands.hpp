@@ -3,6 +3,7 @@
 #pragma once
 
 #include "proto/control/described.hpp"
+#include "proto/control/server_list.hpp"
 #include "server/daemon/check.hpp"
 #include "server/daemon/orders.hpp"
 #include "server/daemon/token_commands.hpp"
@@ -102,16 +103,20 @@ inline void add_token_commands(CLI::App& app, Subcommands& commands) {
           list_tokens(options, as_json);
         });
       }));
-  commands
-      .add(group, "revoke", "Refuse a token on this server, and end its leases", kNeedsState,
-           [](const CLI::App& command) {
-             return task_of([id = value_of(command, "id")](const Options& options) {
-               revoke_token(options, id);
-             });
-           })
-      .add_option("id")
-      ->type_name("ID")
-      ->required();
+  CLI::App& revoke = commands.add(
+      group, "revoke", "Refuse a token in the whole pool, and end its leases", kNeedsState,
+      [](const CLI::App& command) {
+        std::vector<Address> servers;
+        if (command.count("--server_list") != 0)
+          servers = control::parse_server_list(value_of(command, "--server_list"), "--server_list");
+        return task_of([id = value_of(command, "id"), servers](const Options& options) {
+          revoke_token(options, id, servers);
+        });
+      });
+  revoke.add_option("id")->type_name("ID")->required();
+  revoke.add_option("-l,--server_list,--server-list")
+      ->description("Tell these servers at once; the others learn it from clients")
+      ->type_name("LIST");
 }
 
 inline void add_orders(CLI::App& app, Subcommands& commands) {

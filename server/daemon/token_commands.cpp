@@ -6,6 +6,7 @@
 
 #include "proto/control/status_views.hpp"
 #include "proto/text.hpp"
+#include "server/daemon/announcement.hpp"
 #include "server/daemon/orders.hpp"
 #include "server/places.hpp"
 
@@ -51,9 +52,8 @@ void create_token(const Options& options, const NewToken& wanted) {
   const std::int64_t expires =
       wanted.lifetime ? control::seconds_since_1970() + wanted.lifetime->count() + 1 : 0;
   const Token token = state::Tokens(folder).create(wanted.tenant, expires, wanted.quota_mib);
-  audit.note(
-      "token_created",
-      {{"token", state::token_name(token.id)}, {"tenant", token.tenant}, {"user", text(getuid())}});
+  audit.note("token_created",
+             {{"token", token_name(token.id)}, {"tenant", token.tenant}, {"user", text(getuid())}});
   close_output_to_others();
   control::print_secret(token.str() + "\n");
 }
@@ -81,17 +81,38 @@ void list_tokens(const Options& options, bool as_json) {
   control::print(as_json ? control::json_text({{"tokens", tokens}}) : control::aligned(table));
 }
 
-void revoke_token(const Options& options, const std::string& name) {
+void revoke_token(const Options& options, const std::string& name,
+                  const std::vector<Address>& servers) {
   const state::Folder folder = folder_of(options, IfAbsent::kFail);
   state::Tokens tokens(folder);
   tokens.are_needed();
   const std::uint64_t id = tokens.id_called(name);
-  tokens.revoke(id);
-  state::Audit(options.audit_path())
-      .note("token_revoked", {{"token", state::token_name(id)}, {"user", text(getuid())}});
-  give_order(folder, control::Order::READ_TOKENS, {});
-  control::print(text("token ", state::token_name(id),
-                      " is revoked on this server; do the same on the pool's others\n"));
+  const std::string revoked = text("token ", token_name(id), " is revoked");
+  std::string failures;
+  try {
+    tokens.revoked().add({id});
+    state::Audit(options.audit_path())
+        .note("token_revoked", {{"token", token_name(id)}, {"user", text(getuid())}});
+    give_order(folder, control::Order::READ_TOKENS, {});
+  } catch (const std::runtime_error& error) {
+    if (servers.empty()) throw;
+    failures = text("\n  ", folder.path().string(), ": ", error.what());
+  }
+  if (servers.empty()) {
+    return control::print(revoked +
+                          " here. Other servers learn it from clients, or at once with "
+                          "--server_list\n");
+  }
+  for (const auto& [server, failure] : announce_revocation(tokens, id, servers)) {
+    if (failure.empty()) {
+      control::print(text(revoked, " on ", server, "\n"));
+    } else {
+      failures += text("\n  ", server, ": ", failure);
+    }
+  }
+  if (failures.empty()) return;
+  throw std::runtime_error(text("these may still take the token, until a client tells them. Mend ",
+                                "the cause, and run this again:", failures));
 }
 
 }  // namespace rgpu::daemon

@@ -13,6 +13,7 @@ struct NewToken {
 
 void create_token(const Options& options, const NewToken& wanted);
 void list_tokens(const Options& options, bool as_json);
-void revoke_token(const Options& options, const std::string& name);
+void revoke_token(const Options& options, const std::string& name,
+                  const std::vector<Address>& servers);
 
 }  // namespace rgpu::daemon

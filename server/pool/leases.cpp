@@ -16,10 +16,9 @@ constexpr seconds kClientsPatience{4};
 constexpr seconds kLongestExcess{10};
 
 state::Audit::Fields fields_of(const Lease& lease, const state::Audit::Fields& more) {
-  state::Audit::Fields fields{
-      {"lease", lease.id},
-      {"tenant", lease.who.tenant},
-      {"token", lease.who.has_token() ? state::token_name(lease.who.token) : ""}};
+  state::Audit::Fields fields{{"lease", lease.id},
+                              {"tenant", lease.who.tenant},
+                              {"token", lease.who.has_token() ? token_name(lease.who.token) : ""}};
   fields.insert(fields.end(), more.begin(), more.end());
   return fields;
 }

@@ -12,6 +12,7 @@ namespace {
 using control::Writing;
 
 constexpr std::string_view kIdentityHeading = "rgpu pool identity 1";
+constexpr std::string_view kRemedy = ". Ask the pool's administrator for a new one";
 
 }  // namespace
 
@@ -33,8 +34,6 @@ void check_tenant(const std::string& name) {
   }
 }
 
-std::string token_name(std::uint64_t id) { return to_hex(bytes_of(id)); }
-
 bool Tokens::are_needed() {
   const std::filesystem::path path = folder_.path() / "identity";
   if (!std::filesystem::exists(std::filesystem::symlink_status(path))) return identity_.has_value();
@@ -47,8 +46,27 @@ bool Tokens::are_needed() {
     throw std::runtime_error(text(path.string(), " is not a pool's identity of format 1. Copy it ",
                                   "again from another server of the pool"));
   }
-  identity_ = value_in<Secret>(*secret);
+  if (const auto found = value_in<Secret>(*secret); found != identity_) {
+    identity_ = found;
+    signed_ = {};
+    signed_of_ = 0;
+  }
   return true;
+}
+
+bool Tokens::close_identity_to_others() const {
+  namespace fs = std::filesystem;
+  const fs::path path = folder_.path() / "identity";
+  auto allows = [](const fs::path& file, fs::perms right) {
+    return (fs::status(file).permissions() & right) != fs::perms::none;
+  };
+  if (!allows(path, fs::perms::others_read) || !allows(folder_.path(), fs::perms::others_exec))
+    return false;
+  std::error_code error;
+  fs::permissions(path, fs::perms::owner_read | fs::perms::owner_write, error);
+  if (!error) return true;
+  throw std::runtime_error(
+      text("every user may read ", path.string(), ", and so make tokens. Give it mode 600"));
 }
 
 Secret Tokens::tls_key() const { return derive(identity_.value(), "TLS identity"); }
@@ -65,14 +83,19 @@ std::uint64_t Tokens::id_with(std::uint64_t random) const {
 }
 
 std::uint64_t Tokens::id_called(std::string_view name) const {
-  const std::string bytes = from_hex(name).value_or("");
-  if (bytes.size() == sizeof(std::uint64_t) && identity_) {
-    const auto id = value_in<std::uint64_t>(bytes);
-    if (id == id_with(id)) return id;
-  }
+  if (const auto id = id_in(control::trimmed(name)); id && identity_ && *id == id_with(*id))
+    return *id;
   throw std::invalid_argument(text("no token of this pool has ",
                                    name.size() <= 20 ? text("the id '", name, "'") : "that id",
                                    ". See rgpud token list"));
+}
+
+Token Tokens::issue(const std::string& tenant, std::int64_t expires,
+                    std::uint64_t quota_mib) const {
+  Token token{id_with(random_value<std::uint64_t>()), expires, quota_mib, tenant,
+              tls::public_key(tls_key())};
+  token.signature = sign(token);
+  return token;
 }
 
 Token Tokens::create(const std::string& tenant, std::int64_t expires, std::uint64_t quota_mib) {
@@ -83,9 +106,7 @@ Token Tokens::create(const std::string& tenant, std::int64_t expires, std::uint6
         Writing::kOnce);
     are_needed();
   }
-  Token token{id_with(random_value<std::uint64_t>()), expires, quota_mib, tenant,
-              tls::public_key(tls_key())};
-  token.signature = sign(token);
+  Token token = issue(tenant, expires, quota_mib);
   stored::Token record;
   record.set_tenant(tenant);
   record.set_created(control::seconds_since_1970());
@@ -96,8 +117,7 @@ Token Tokens::create(const std::string& tenant, std::int64_t expires, std::uint6
   return token;
 }
 
-Token Tokens::check(std::string_view words) const {
-  constexpr std::string_view kRemedy = ". Ask the pool's administrator for a new one";
+Token Tokens::authenticate(std::string_view words) const {
   Token token;
   try {
     token = Token::parse(words);
@@ -107,8 +127,13 @@ Token Tokens::check(std::string_view words) const {
   if (!same_secret(bytes_of(sign(token)), bytes_of(token.signature))) {
     throw std::runtime_error(text("the token is not valid: this pool did not sign it", kRemedy));
   }
+  return token;
+}
+
+Token Tokens::check(std::string_view words) const {
+  Token token = authenticate(words);
   const std::string which = text("the token ", token_name(token.id), " of tenant ", token.tenant);
-  if (is_revoked(token.id)) throw std::runtime_error(text(which, " is revoked", kRemedy));
+  if (revoked_.contains(token.id)) throw std::runtime_error(text(which, kIsRevoked));
   if (token.expires != 0 && control::seconds_since_1970() >= token.expires) {
     throw std::runtime_error(
         text(which, " expired at ", control::time_text(token.expires), kRemedy));
@@ -116,14 +141,31 @@ Token Tokens::check(std::string_view words) const {
   return token;
 }
 
-void Tokens::revoke(std::uint64_t id) const {
-  control::write_small_file(folder_.path() / "revoked" / token_name(id), "", Writing::kOnce);
+Digest Tokens::sign_revocation(std::uint64_t id) const {
+  return derive(identity_.value(), "revocation", {bytes_of(id)});
 }
 
-// A folder that cannot be searched must not let a revoked token in.
-bool Tokens::is_revoked(std::uint64_t id) const {
-  return access((folder_.path() / "revoked" / token_name(id)).c_str(), F_OK) == 0 ||
-         errno == EACCES;
+TokenIds Tokens::ids_of(const control::Revocations& carried) const {
+  TokenIds ids;
+  for (const auto& [id, signature] : carried) {
+    if (!same_secret(bytes_of(signature), bytes_of(sign_revocation(id))))
+      throw std::runtime_error("it brought a revocation that this pool did not sign");
+    ids.insert(id);
+  }
+  return ids;
+}
+
+Token Tokens::errand_token() const { return issue("rgpud", 1, 0); }
+
+// Signatures are not stored, since every server of the pool can make them.
+const Tokens::Signed& Tokens::revocations() {
+  const TokenIds& ids = revoked_.all();
+  if (std::exchange(signed_of_, ids.size()) == ids.size()) return signed_;
+  for (const std::uint64_t id : ids) {
+    if (!signed_.all.contains(id)) signed_.all[id] = sign_revocation(id);
+  }
+  signed_.digest = control::digest_of(signed_.all);
+  return signed_;
 }
 
 }  // namespace rgpu::state

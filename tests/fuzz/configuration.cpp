@@ -30,7 +30,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
 
   accepts([&] { daemon::Options::parse(argv.size(), argv.data()); });
   accepts([&] { cli::read_server_file(line[2]); });
-  accepts([&] { cli::parse_server_list(words, "the list"); });
+  accepts([&] { control::parse_server_list(words, "the list"); });
   accepts([&] { Token::parse(words); });
   accepts([&] { control::Filter::parse(words); });
   accepts([&] { control::parse_duration("the time", words); });

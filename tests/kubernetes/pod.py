@@ -6,6 +6,7 @@ import re
 import shutil
 import urllib.error
 import urllib.request
+from pathlib import Path
 
 from support.tree import run
 
@@ -66,6 +67,9 @@ class Pod:
         command = command or container["command"] + container.get("args", [])
         mapped = [start.sub(lambda found: str(places[found[1]]), word) for word in command]
         return [*self._limits(container), *mapped]
+
+    def path(self, inside):
+        return Path(self.words(self.main, [inside])[-1])
 
     @staticmethod
     def _limits(container):

@@ -25,6 +25,7 @@ def test_defaults(cluster, needed, tree):
         "Service/plain-rgpu",
         "Secret/plain-rgpu-identity",
         "ConfigMap/plain-rgpu-revoked",
+        "NetworkPolicy/plain-rgpu",
     }
     daemons, service = objects["DaemonSet/plain-rgpu"], objects["Service/plain-rgpu"]["spec"]
     spec, server = pod_of(daemons)
@@ -43,6 +44,12 @@ def test_defaults(cluster, needed, tree):
     assert {port["name"]: port["port"] for port in service["ports"]} == {
         port["name"]: port["containerPort"] for port in server["ports"]
     }
+
+    policy = objects["NetworkPolicy/plain-rgpu"]["spec"]
+    assert selects(policy["podSelector"]["matchLabels"], daemons["spec"]["template"])
+    senders = {rule["ports"][0]["port"]: rule.get("from") for rule in policy["ingress"]}
+    [readers] = senders["metrics"][0]["namespaceSelector"]["matchExpressions"]
+    assert senders["rgpu"] is None and readers["values"] == ["monitoring", "rgpu"]
 
 
 def test_other_values(cluster, pool):
@@ -63,6 +70,7 @@ def test_other_values(cluster, pool):
         "resources": {"limits": {"nvidia.com/gpu": 8, "rdma/hca": 1}},
         "listenAddress": "::",
         "port": 7001,
+        "metricsNamespaces": ["*"],
         "trustedFabric": True,
         "links": ["rdma", "tcp"],
         "hostPath": "/mnt/fast disk",
@@ -75,7 +83,7 @@ def test_other_values(cluster, pool):
     spec, server = pod_of(daemons)
     succeeded(cluster.admit_pod("rgpu", daemons))
 
-    assert not [name for name in objects if name.startswith("Secret/")]
+    assert not [name for name in objects if name.startswith(("Secret/", "NetworkPolicy/"))]
     assert set(objects["ConfigMap/rgpu-fast-revoked"]["data"]) == set(values["revokedTokens"])
     assert {key: spec[key] for key in passed_on} == passed_on
     assert spec["nodeSelector"] == {"accelerator": "a100", "kubernetes.io/arch": "amd64"}

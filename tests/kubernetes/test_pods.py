@@ -112,6 +112,9 @@ def test_a_token_that_the_values_revoke_loses_its_lease(tree, pool, install, ser
     assert eventually(lambda: "leaver" not in order(server_pod, "lease", "list"), 10)
     assert eventually(lambda: leaver.ask("devices") == [UNAVAILABLE], 5)
     assert stayer.works()
+    assert [each.name for each in server_pod.path("/etc/rgpu/revoked").iterdir()] == [
+        each.name for each in server_pod.path("/var/lib/rgpu/state/revoked").iterdir()
+    ]
 
 
 def test_the_example_job(cluster, release, rgpud, tree, pool, tmp_path):

@@ -5,7 +5,7 @@ import time
 
 import pytest
 from support.pool import UNAVAILABLE
-from support.tree import eventually
+from support.tree import eventually, run
 
 pytestmark = pytest.mark.one_thread
 
@@ -55,6 +55,20 @@ def test_a_release_ends_what_uses_the_lease(server, rgpu, tenant):
     assert rgpu("release").returncode == 0
     assert eventually(lambda: program.ask("devices") == [UNAVAILABLE], 5)
     assert "the lease has ended: it was released" in program.end()
+
+
+def test_a_release_spares_the_programs_of_a_colleague(station, rgpu, tenant, root, tmp_path):
+    server = station()
+    token, where = server.token("a"), ["--server", server.address]
+    elsewhere = ["unshare", "--uts", "sh", "-c", 'hostname elsewhere && exec "$@"', "-"]
+    env = {"HOME": str(tmp_path / "other"), "RGPU_TOKEN": token}
+    lease = run([*elsewhere, server.tree.rgpu, "request", *where], env, check=True).stdout.strip()
+    program = tenant(server, verb="client", env=env)
+    assert program.take("plain", 1)
+    refused = rgpu("release", *where, token=token)
+    assert refused.returncode == 125 and f"--lease {lease}" in refused.stderr
+    assert program.works()
+    assert rgpu("release", *where, "--lease", lease, token=token).returncode == 0
 
 
 def test_a_lease_that_nothing_uses_times_out(server, rgpu, devices):

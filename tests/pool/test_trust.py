@@ -150,7 +150,17 @@ def test_one_token_opens_a_server_that_is_added_later(station, tenant, tmp_path)
     assert tenant(later, token=token).take("plain", 1)
     assert later.order("token", "revoke", *token_ids(first)).returncode == 0
     assert "is revoked" in tenant(later, token=token).end()
-    assert tenant(first, token=token).take("plain", 1)
+
+
+def test_an_identity_that_was_copied_carelessly_is_closed_to_others(station, tmp_path):
+    first = station()
+    first.token("a")
+    (tmp_path / "later").mkdir()
+    (tmp_path / "later").chmod(0o755)
+    identity = Path(shutil.copy(first.state / "identity", tmp_path / "later"))
+    identity.chmod(0o644)
+    assert "every user could read" in station(state=tmp_path / "later").log()
+    assert stat.S_IMODE(identity.stat().st_mode) == 0o600
 
 
 @pytest.mark.parametrize("version", [ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3])

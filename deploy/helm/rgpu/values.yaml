@@ -16,7 +16,7 @@ identity:
 
 # A token for each of the clients' namespaces: --set-file tokens.vision=vision.token
 tokens: {}
-# Ids from `rgpud token list`, in quotes. Every server refuses them, without a restart.
+# Ids from `rgpud token list`, in quotes. Every server revokes them for good, without a restart.
 revokedTokens: []
 
 # If empty, the nodes with the label nvidia.com/gpu.present=true.
@@ -44,6 +44,9 @@ links: []
 listenAddress: 0.0.0.0
 port: 56001
 metricsPort: 56002
+# The namespaces, beside the release's own, whose pods may read the metrics, which name tenants.
+# ["*"] leaves the NetworkPolicy out.
+metricsNamespaces: [monitoring]
 
 # The folder of each node for state/, libraries/ and cache/.
 hostPath: /var/lib/rgpu

@@ -34,7 +34,7 @@
 {{- end }}
 
 {{- range .Values.extraArgs }}
-{{- with regexFind "^--(listen|metrics|state|store|cache)(=|$)" . }}
-{{- fail (printf "extraArgs has %s, which the chart sets. Use the values listenAddress, port, metricsPort and hostPath" (trimSuffix "=" .)) }}
+{{- with regexFind "^--(listen|metrics|state|revoked-from|store|cache)(=|$)" . }}
+{{- fail (printf "extraArgs has %s, which the chart sets. Use the values listenAddress, port, metricsPort, revokedTokens and hostPath" (trimSuffix "=" .)) }}
 {{- end }}
 {{- end }}

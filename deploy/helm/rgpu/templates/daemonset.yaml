@@ -33,6 +33,7 @@ spec:
           command: [rgpud]
           args:
             - --state={{ $state }}
+            - --revoked-from=/etc/rgpu/revoked
             - --store=/var/lib/rgpu/libraries
             - --cache=/var/lib/rgpu/cache
             - --listen={{ $host }}:{{ .Values.port }}
@@ -107,7 +108,7 @@ spec:
               subPath: identity
               readOnly: true
             - name: revoked
-              mountPath: {{ $state }}/revoked
+              mountPath: /etc/rgpu/revoked
               readOnly: true
             - name: tmp
               mountPath: /tmp

@@ -1,4 +1,4 @@
-# Every server's revoked/ folder, so that a node that joins later refuses these tokens too.
+# Every server's --revoked-from folder, so that a node that joins later refuses these tokens too.
 apiVersion: v1
 kind: ConfigMap
 metadata:

@@ -6,7 +6,7 @@
 #include "proto/control/connection.hpp"
 #include "proto/trust/token.hpp"
 
-namespace rgpu::cli {
+namespace rgpu::control {
 
 struct Trouble {
   enum Kind { kUnreachable, kRefused, kNotRgpud, kOtherPool };
@@ -22,19 +22,19 @@ struct Trouble {
 class Line {
  public:
   // The address is numeric, or a Unix socket's.
-  Line(control::Loop& loop, Address address, std::optional<Token> token)
+  Line(Loop& loop, Address address, std::optional<Token> token)
       : loop_(loop), address_(std::move(address)), token_(std::move(token)), patience_(loop) {}
   Line(const Line&) = delete;
   ~Line() { close(); }
 
   // Connects if need be. No answer within 2.5 s is trouble.
-  void ask(control::Request request);
+  void ask(Request request);
 
   // The same, and runs the loop until the answer comes. Throws std::runtime_error.
-  control::Response call(const control::Request& request);
+  Response call(const Request& request);
 
   // It is lost if there is no connection.
-  void tell(const control::Notice& notice);
+  void tell(const Notice& notice);
 
   // From now on only connecting has a time limit. A server would take a connection that was given
   // up for a hold that has ended.
@@ -45,7 +45,7 @@ class Line {
   const Address& address() const { return address_; }
   int socket() const { return connection_ ? connection_->socket() : -1; }
 
-  std::function<void(const control::Response&)> on_response;
+  std::function<void(const Response&)> on_response;
   std::function<void(const Trouble&)> on_trouble;  // the line is closed by then
 
  private:
@@ -54,18 +54,18 @@ class Line {
   void send_request();
   void fail(const Trouble& trouble);
 
-  control::Loop& loop_;
+  Loop& loop_;
   Address address_;
   std::optional<Token> token_;
-  control::Request request_;
+  Request request_;
   Fd connecting_;
-  std::optional<control::Watch> watch_;
-  std::shared_ptr<control::Connection> connection_;
-  control::Timer patience_;
+  std::optional<Watch> watch_;
+  std::shared_ptr<Connection> connection_;
+  Timer patience_;
   bool is_patient_ = false;
 };
 
 inline constexpr std::chrono::milliseconds kAnswerLimit{2500};
 inline constexpr const char* kNoAnswer = "no answer in 2.5 s";
 
-}  // namespace rgpu::cli
+}  // namespace rgpu::control

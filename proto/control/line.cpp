@@ -1,4 +1,4 @@
-#include "client/cli/line.hpp"
+#include "proto/control/line.hpp"
 
 #include <sys/socket.h>
 
@@ -8,7 +8,7 @@
 #include "proto/say.hpp"
 #include "proto/text.hpp"
 
-namespace rgpu::cli {
+namespace rgpu::control {
 namespace {
 
 Trouble trouble_in(const std::exception& error) {
@@ -37,7 +37,7 @@ std::string Trouble::sentence(const std::string& server) const {
               ". Check that rgpud is listening there, or use --local");
 }
 
-void Line::ask(control::Request request) {
+void Line::ask(Request request) {
   request_ = std::move(request);
   if (!connection_) close();
   patience_.after(kAnswerLimit, [this] { fail({Trouble::kUnreachable, kNoAnswer}); });
@@ -48,10 +48,10 @@ void Line::ask(control::Request request) {
   }
 }
 
-control::Response Line::call(const control::Request& request) {
-  std::optional<control::Response> answer;
+Response Line::call(const Request& request) {
+  std::optional<Response> answer;
   std::string failure;
-  on_response = [&](const control::Response& response) {
+  on_response = [&](const Response& response) {
     answer = response;
     loop_.stop();
   };
@@ -89,12 +89,12 @@ void Line::greet() {
   if (is_patient_) patience_.cancel();
   tcp::tune(connecting_.get());
   tcp::limit_unacknowledged_time(connecting_.get());
-  connection_ = std::make_shared<control::Connection>(loop_, std::move(connecting_), kMaxBody);
+  connection_ = std::make_shared<Connection>(loop_, std::move(connecting_), kMaxBody);
   connection_->on_failure = [this](const std::exception& failure) { fail(trouble_in(failure)); };
   connection_->on_notice = [](Bytes message) {
-    control::Notice notice;
+    Notice notice;
     if (notice.ParseFromArray(message.data(), static_cast<int>(message.size())))
-      say(control::shown(notice.warning()));
+      say(shown(notice.warning()));
   };
   connection_->write(bytes_of(
       Preamble{.greeting = {.purpose = token_ ? Purpose::kSecureControl : Purpose::kControl}}));
@@ -102,8 +102,8 @@ void Line::greet() {
     connection_->secure(tls::Role::kPoolClient, token_->pool);
     request_.set_token(token_->str());
   }
-  connection_->read_messages(control::Connection::Pace::kAny, [this](Bytes message) {
-    control::Response response;
+  connection_->read_messages(Connection::Pace::kAny, [this](Bytes message) {
+    Response response;
     if (!response.ParseFromArray(message.data(), static_cast<int>(message.size())))
       throw ProtocolError("its answer is damaged");
     if (response.has_lease() && response.lease().key().size() != sizeof(Key))
@@ -118,7 +118,7 @@ void Line::send_request() {
   connection_->send(FrameType::kControl, bytes_in(request_.SerializeAsString()));
 }
 
-void Line::tell(const control::Notice& notice) {
+void Line::tell(const Notice& notice) {
   if (connection_) connection_->send(FrameType::kNotice, bytes_in(notice.SerializeAsString()));
 }
 
@@ -134,4 +134,4 @@ void Line::fail(const Trouble& trouble) {
   if (const auto handler = on_trouble) handler(trouble);
 }
 
-}  // namespace rgpu::cli
+}  // namespace rgpu::control
