@@ -1,20 +1,31 @@
 #include "proto/redaction.hpp"
 
 #include <algorithm>
+#include <charconv>
 
 namespace rgpu {
 namespace {
 
-// Empty if there is none. A token has at least 186 digits, and no common digest has over 128.
+// By the size of its tenant's name, which settles its length: see trust/token.hpp.
+bool is_laid_out_as_token(std::string_view digits) {
+  constexpr std::size_t kWithoutTenant = 184;
+  constexpr std::size_t kSizeAt = 48;
+  if (digits.size() <= kWithoutTenant || digits.substr(kSizeAt + 2, 6) != "000000") return false;
+  std::size_t size = 0;
+  std::from_chars(&digits[kSizeAt], &digits[kSizeAt + 2], size, 16);
+  return digits.size() == kWithoutTenant + 2 * size;
+}
+
+// Empty if there is none.
 std::string_view first_token_in(std::string_view words) {
   constexpr std::string_view kDigits = "0123456789abcdefABCDEF";
   constexpr std::size_t kFewestAfterPrefix = 32;
-  constexpr std::size_t kFewestAlone = 129;
   for (std::size_t start = 0, end = 0; (start = words.find_first_of(kDigits, end)) != words.npos;) {
     end = std::min(words.find_first_not_of(kDigits, start), words.size());
     const std::size_t prefix =
         words.substr(0, start).ends_with(kTokenPrefix) ? kTokenPrefix.size() : 0;
-    if (end - start >= (prefix != 0 ? kFewestAfterPrefix : kFewestAlone))
+    if (prefix != 0 ? end - start >= kFewestAfterPrefix
+                    : is_laid_out_as_token(words.substr(start, end - start)))
       return words.substr(start - prefix, end - start + prefix);
   }
   return {};

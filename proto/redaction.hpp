@@ -8,7 +8,7 @@ namespace rgpu {
 
 inline constexpr std::string_view kTokenPrefix = "rgpu1_";
 
-// Also finds one that has lost its start or its end in copying.
+// Also finds one that has lost its prefix or its end in copying.
 bool has_token(std::string_view words) noexcept;
 
 std::string without_tokens(std::string_view words);

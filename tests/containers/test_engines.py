@@ -197,7 +197,7 @@ def test_the_engine_has_no_token_and_its_file_does_not_outlast_a_kill(
 
 
 def test_a_dry_run_is_a_line_for_a_shell(tree):
-    odd = ["it's", "$(id)", "a\nb", "", "--"]
+    odd = ["it's", "$(id)", "a\nb", "", "--", "KEY=" + "0f" * 128]
     flags = [word for argument in odd for word in ("--engine-arg", argument)]
     command = [tree.rgpu, "container", "--dry-run", "--engine", "docker", "-l", "gpu-a", *flags]
     line = run([*command, "my image", "--", *odd], check=True).stdout

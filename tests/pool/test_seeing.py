@@ -59,7 +59,9 @@ def test_net_perf_has_its_old_name(rgpu):
         ("rgpu run -n 1 --ti", "--timeout"),
         ("rgpu run -- python --ti", ""),
         ("rgpu client --config li", ""),
+        ("rgpud --tr", "--trusted-fabric"),
         ("rgpud token r", "revoke"),
+        ("rgpud token revoke --server_", "--server_list"),
         ("rgpud token create --st", "--state --store"),
     ],
 )
