@@ -7,6 +7,7 @@
 #include "proto/control/words.hpp"
 #include "proto/link/unix_socket.hpp"
 #include "proto/system_file.hpp"
+#include "proto/text.hpp"
 
 namespace rgpu::cli {
 namespace {

@@ -112,7 +112,8 @@ def test_a_link_that_resumes_does_too(tree, soft_roce, pool, through, restart_wi
     relay = words("/usr/bin/python3", "-SBc", CUTS_AT_EACH_LINE)
     script = f"""{pool("--trusted-fabric")}
         DIRECT=$SERVER
-        mkfifo $WORK/cuts $WORK/orders; exec 3<>$WORK/cuts 4<>$WORK/orders; rm $WORK/cuts $WORK/orders
+        mkfifo $WORK/cuts $WORK/orders; exec 3<>$WORK/cuts 4<>$WORK/orders
+        rm $WORK/cuts $WORK/orders
         PYTHONPATH={words(TOP / "tests/support")} {relay} ${{SERVER##*:}} <&3 >$WORK/relay &
         until [ -s $WORK/relay ]; do kill -0 $!; nap; done
         SERVER=$(cat $WORK/relay)
