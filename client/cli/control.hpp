@@ -1,16 +1,15 @@
 // A lease, and the control connection that holds it for as long as it is open.
 #pragma once
 
-#include "client/cli/line.hpp"
+#include "client/cli/roll_call.hpp"
 #include "client/cli/sentry.hpp"
 
 namespace rgpu::cli {
 
-// control.proto's Links.
 struct LinkOffer {
   bool exists = false;
-  std::string boot_id;
-  std::vector<std::string> sockets;
+  bool has_rdma = false;
+  control::Links links;
 };
 
 struct Control {

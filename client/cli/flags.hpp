@@ -84,21 +84,29 @@ inline void add_pool_flags(CLI::App& command, Options& options) {
   add_flag_with_value(command, "--config", "FILE", "Ask the servers of this servers.conf",
                       [&](const std::string& path) { options.config = path; });
   add_flag_with_value(command, "--token-file", "FILE",
-                      "The file that has your token (default: the token in RGPU_TOKEN)",
+                      "The file that has your token (default: the token in RGPU_TOKEN, or the file "
+                      "in RGPU_TOKEN_FILE)",
                       [&](const std::string& path) { options.token_file = path; });
 }
 
 inline void add_link_flags(CLI::App& command, Options& options) {
   control::add_flag_with_value(
       command, "--transport", "auto|LIST",
-      "The link: auto, or any of shm, rdma and tcp in the order to try",
-      [&](const std::string& words) { options.transports = client::parse_transports(words); });
+      "The link: auto, or any of shm, rdma and tcp in the order to try. To name rdma is to accept "
+      "that it is not encrypted",
+      [&](const std::string& words) {
+        options.transports = client::parse_transports(words);
+        options.consent.set_plain_rdma(
+            words != "auto" &&
+            std::ranges::count(options.transports, client::Transport::kRdma) != 0);
+      });
   command
       .add_option("--rdma-device", options.rdma_port,
                   "The RDMA port, or its network interface (default: by the route)")
       ->type_name("DEVICE[:PORT]");
-  command.add_flag("--insecure-data", options.insecure_data,
-                   "Leave TCP data unencrypted, if the server allows that");
+  command.add_flag_callback(
+      "--insecure-data", [&] { options.consent.set_plain_tcp(true); },
+      "Leave TCP data unencrypted, if the server allows that");
 }
 
 inline void add_command_flags(CLI::App& command, Options& options) {

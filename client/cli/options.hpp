@@ -4,11 +4,11 @@
 #include <chrono>
 
 #include "client/cli/container/engine.hpp"
+#include "client/cli/token_source.hpp"
 #include "client/transport.hpp"
 #include "generated/control.pb.h"
 #include "proto/address.hpp"
 #include "proto/control/filter.hpp"
-#include "proto/trust/token.hpp"
 
 namespace rgpu::cli {
 
@@ -42,12 +42,14 @@ struct Options {
   std::vector<Address> servers() const;
   std::optional<Token> token() const;
 
+  const TokenSource& token_source() const { return token_source_; }
+  Fd hide_token() const;  // see TokenSource::hide()
+
   Action action{};
   bool as_json = false;
   bool is_local = false;
   bool names_device = false;  // among the server's flags
   bool is_lazy = false;
-  bool insecure_data = false;
   bool no_audit = false;
 
   std::optional<Address> server;
@@ -63,6 +65,7 @@ struct Options {
   std::string lease;  // empty unless one is named
 
   std::vector<client::Transport> transports = client::parse_transports("auto");
+  control::Consent consent;
   std::string rdma_port;
   std::string stats;
   std::string trace;
@@ -81,7 +84,7 @@ struct Options {
   std::vector<std::string> command;
 
  private:
-  mutable std::optional<Token> token_;  // its file may be a pipe, which can be read only once
+  TokenSource token_source_{std::nullopt};
 };
 
 }  // namespace rgpu::cli

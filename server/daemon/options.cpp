@@ -44,6 +44,20 @@ pool::UserRange parse_users(const std::string& words) {
       text("--tenant-uids takes a range such as 60600-61099, not '", words, "'"));
 }
 
+std::vector<std::string> links_left_out(const std::vector<std::string>& lists) {
+  const std::string list = control::joined(lists, ",");
+  std::vector<std::string> left_out(pool::kLinkNames.begin(), pool::kLinkNames.end());
+  for (const std::string_view entry : split(list, ',')) {
+    const std::string name = control::lower_case(control::trimmed(entry));
+    if (std::ranges::count(pool::kLinkNames, name) == 0) {
+      throw std::invalid_argument(
+          text("--links cannot be '", list, "'. Give any of shm, rdma and tcp, such as shm,tcp"));
+    }
+    std::erase(left_out, name);
+  }
+  return left_out;
+}
+
 void add_link_flags(CLI::App& app, Options& options) {
   control::add_flag_with_value(
       app, "--listen", "HOST:PORT",
@@ -52,8 +66,15 @@ void add_link_flags(CLI::App& app, Options& options) {
   app.add_flag("--insecure-listen", options.insecure_listen,
                "Without tokens, allow an address that is not loopback. Whoever can reach it can "
                "run code here");
-  app.add_flag("--insecure-data", options.insecure_data,
+  app.add_flag("--insecure-data", options.links.insecure_data,
                "Leave TCP data unencrypted for clients that ask for that too");
+  app.add_flag("--trusted-fabric", options.links.trusts_fabric,
+               "With tokens, let clients choose RDMA by themselves, though it is not encrypted");
+  app.add_option_function<std::vector<std::string>>(
+         "--links", [&](const auto& lists) { options.links.withheld = links_left_out(lists); },
+         "Offer only these of shm, rdma and tcp, with commas between them (default: all)")
+      ->type_name("LIST")
+      ->allow_extra_args(false);
   app.add_option(
          "--socket", options.socket,
          "Listen on this Unix socket, for containers of this host; alone, unless --listen is given")
@@ -86,6 +107,10 @@ void add_pool_flags(CLI::App& app, Options& options) {
   app.add_option("--state", options.state,
                  "Keep tokens, leases and the audit log here; programs then outlast a restart")
       ->type_name("DIR");
+  app.add_option("--revoked-from", options.revoked_from,
+                 "Revoke each token whose id is, or becomes, the name of a file in this folder")
+      ->type_name("DIR")
+      ->check(CLI::ExistingDirectory.description(""));
   app.add_option("--audit-log", options.audit_log,
                  "Where the audit log goes (default: audit.log in --state)")
       ->type_name("FILE");
@@ -148,6 +173,8 @@ Options Options::parse(int argc, char** argv) {
   add_subcommands(app, options);
   app.add_flag("--private", options.is_private)->group("");
   control::answer_tools(app, 8, {argv, argv + argc});
+  control::refuse_tokens({argv, argv + argc},
+                         "rgpud takes only its id, which rgpud token list shows");
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
@@ -156,10 +183,15 @@ Options Options::parse(int argc, char** argv) {
   if (app.count("--config") != 0) apply_config_file(app, config);
   if (app.count("--state") != 0 && options.state.empty())
     throw std::invalid_argument("--state is empty. Give it a folder");
+  if (!options.revoked_from.empty() && options.state.empty())
+    throw std::invalid_argument("--revoked-from needs tokens. Give --state too");
 
   places.apply();
   if (!options.listen && options.socket.empty())
     options.listen = Address{"127.0.0.1", kDefaultPort};
+  if (!options.listen && !options.links.offers("shm") && !options.links.offers("rdma"))
+    throw std::invalid_argument(
+        "--links has only tcp, which --socket does not carry. Add --listen");
   if (!options.socket.empty() && !options.socket.starts_with('@')) {
     options.socket = std::filesystem::absolute(options.socket);
   }

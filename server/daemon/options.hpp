@@ -20,13 +20,14 @@ struct Options {
   std::string socket;  // empty unless one is named
   std::optional<Address> metrics;
   bool insecure_listen = false;
-  bool insecure_data = false;
+  pool::LinkPolicy links;
   std::chrono::seconds grace{30};
   pool::BackendOptions backend;
   bool no_self_test = false;
 
   std::string state;  // empty unless one is named
   std::string audit_log;
+  std::string revoked_from;
   std::chrono::seconds idle_limit{};
   std::optional<std::uint64_t> max_workers;
   std::optional<std::uint64_t> max_pinned_bytes;

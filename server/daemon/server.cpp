@@ -82,16 +82,20 @@ Server::Server(const Options& options)
             .devices = backend_.devices(),
             .cuda_version = backend_.cuda_version(),
             .grace = options.grace,
+            .links = options.links,
             .changed = [this] { settling_.after({}, [this] { settle(); }); }},
       health_(pool_, backend_, options.runs_self_test()),
       isolation_(pool_, options.tenant_users),
       leases_(pool_, options.idle_limit),
       http_(loop_, [this](std::string_view path) { return page_at(path); }) {
   desk_.policy.is_private = options.is_private;
-  desk_.policy.insecure_data = options.insecure_data;
   watcher_.on_readings = [this] { health_.judge_readings(); };
   health_.test_user = [this] { return isolation_.sample_user(); };
   if (tokens_ && tokens_->are_needed()) {
+    if (tokens_->close_identity_to_others())
+      log::warn(
+          "every user could read the pool's identity, which now has mode 600. Replace it if one "
+          "may have");
     isolation_.look_at_host();
     for (const auto& tenant : folder_->record().tenants()) pool_.counts.try_emplace(tenant.name());
   } else {
@@ -118,7 +122,8 @@ void Server::listen() {
     announcement_ += text("listening on ", listener.address().str(), "\n");
   try {
     const std::uint64_t name = folder_ ? folder_->place() : random_value<std::uint64_t>();
-    if (endpoint_) listeners_.emplace_back(loop_, "@rgpud-" + hex(name), 0);
+    if (endpoint_ && pool_.links.offers("shm"))
+      listeners_.emplace_back(loop_, "@rgpud-" + hex(name), 0);
   } catch (const LinkError& error) {
     log::warn("cannot make an abstract socket (", error.what(),
               "), so shared memory needs --socket");
@@ -155,7 +160,7 @@ void Server::run() {
   if (rendezvous_)
     rendezvous_->accept([this](Fd socket) { workers_.take_over(std::move(socket)); });
   workers_due_ = Clock::now() + kWorkersPatience;
-  desk_.enforce_revocations();
+  enforce_revocations();
   std::vector<std::uint32_t> unused;
   for (const pool::Device& device : pool_.devices) {
     const bool is_leased = std::ranges::any_of(pool_.leases, [&](const auto& entry) {
@@ -224,6 +229,13 @@ Http::Page Server::page_at(std::string_view path) {
           pool_.is_drained ? "drained\n" : "every GPU is drained or faulty\n"};
 }
 
+void Server::enforce_revocations() {
+  if (options_.revoked_from.empty()) return desk_.enforce_revocations();
+  state::TokenIds ids = state::ids_in(options_.revoked_from);
+  std::erase_if(ids, [this](std::uint64_t id) { return tokens_->revoked().contains(id); });
+  desk_.revoke(ids, options_.revoked_from);
+}
+
 void Server::settle() {
   workers_.look_in();
   leases_.collect();
@@ -236,7 +248,7 @@ void Server::settle() {
 void Server::tick() {
   ticking_.after(kTick, [this] { tick(); });
   settle();
-  desk_.enforce_revocations();
+  enforce_revocations();
   leases_.tick();
   watcher_.tick();
 }

@@ -25,6 +25,7 @@ def test_defaults(cluster, needed, tree):
         "Service/plain-rgpu",
         "Secret/plain-rgpu-identity",
         "ConfigMap/plain-rgpu-revoked",
+        "NetworkPolicy/plain-rgpu",
     }
     daemons, service = objects["DaemonSet/plain-rgpu"], objects["Service/plain-rgpu"]["spec"]
     spec, server = pod_of(daemons)
@@ -37,11 +38,18 @@ def test_defaults(cluster, needed, tree):
     assert spec["runtimeClassName"] == "nvidia" and spec["hostPID"] and "hostNetwork" not in spec
     assert {"name": "NVIDIA_VISIBLE_DEVICES", "value": "all"} in server["env"]
     assert daemons["spec"]["updateStrategy"]["type"] == "OnDelete"
+    assert "--trusted-fabric" not in server["args"]
     assert service["clusterIP"] == "None" and service["publishNotReadyAddresses"]
     assert selects(service["selector"], daemons["spec"]["template"])
     assert {port["name"]: port["port"] for port in service["ports"]} == {
         port["name"]: port["containerPort"] for port in server["ports"]
     }
+
+    policy = objects["NetworkPolicy/plain-rgpu"]["spec"]
+    assert selects(policy["podSelector"]["matchLabels"], daemons["spec"]["template"])
+    senders = {rule["ports"][0]["port"]: rule.get("from") for rule in policy["ingress"]}
+    [readers] = senders["metrics"][0]["namespaceSelector"]["matchExpressions"]
+    assert senders["rgpu"] is None and readers["values"] == ["monitoring", "rgpu"]
 
 
 def test_other_values(cluster, pool):
@@ -62,6 +70,9 @@ def test_other_values(cluster, pool):
         "resources": {"limits": {"nvidia.com/gpu": 8, "rdma/hca": 1}},
         "listenAddress": "::",
         "port": 7001,
+        "metricsNamespaces": ["*"],
+        "trustedFabric": True,
+        "links": ["rdma", "tcp"],
         "hostPath": "/mnt/fast disk",
         "extraArgs": ["--cache-size", "1024"],
         "extraEnv": [{"name": "RGPU_GPUDIRECT", "value": "0"}],
@@ -72,7 +83,7 @@ def test_other_values(cluster, pool):
     spec, server = pod_of(daemons)
     succeeded(cluster.admit_pod("rgpu", daemons))
 
-    assert not [name for name in objects if name.startswith("Secret/")]
+    assert not [name for name in objects if name.startswith(("Secret/", "NetworkPolicy/"))]
     assert set(objects["ConfigMap/rgpu-fast-revoked"]["data"]) == set(values["revokedTokens"])
     assert {key: spec[key] for key in passed_on} == passed_on
     assert spec["nodeSelector"] == {"accelerator": "a100", "kubernetes.io/arch": "amd64"}
@@ -82,6 +93,7 @@ def test_other_values(cluster, pool):
     assert volumes["host"]["hostPath"]["path"] == "/mnt/fast disk"
     assert server["image"] == "rgpud:7"
     assert "--listen=[::]:7001" in server["args"] and server["args"][-2:] == values["extraArgs"]
+    assert {"--trusted-fabric", "--links=rdma,tcp"} <= set(server["args"])
     names = [variable["name"] for variable in server["env"]]
     assert "RGPU_GPUDIRECT" in names and "NVIDIA_VISIBLE_DEVICES" not in names
     assert daemons["spec"]["updateStrategy"]["rollingUpdate"]["maxUnavailable"] == 2
@@ -134,7 +146,7 @@ def test_the_service_monitor_comes_with_its_kind(cluster, needed, request):
         ({"tokens": {"vision": "rgpu pool identity 1\nhush"}}, "tokens.vision is not a token"),
         ({"metricsPort": 56001}, "port and metricsPort are the same"),
         ({"extraArgs": ["--listen=0.0.0.0:1"]}, "extraArgs has --listen, which the chart sets"),
-        ({"revokedTokens": ["abc"]}, "revokedTokens"),
+        ({"revokedTokens": ["rgpu1_hush"]}, "revokedTokens"),
         ({"hostPath": "rgpu"}, "hostPath"),
         ({"hostnetwork": True}, "hostnetwork"),
     ],

@@ -23,12 +23,18 @@
 {{- end }}
 {{- end }}
 
+{{- range .Values.revokedTokens }}
+{{- if not (regexMatch "^[0-9a-f]{16}$" .) }}
+{{- fail "revokedTokens has an entry that is not an id of 16 digits. Take ids from `rgpud token list --state pool`" }}
+{{- end }}
+{{- end }}
+
 {{- if eq (int .Values.port) (int .Values.metricsPort) }}
 {{- fail "port and metricsPort are the same. Change one" }}
 {{- end }}
 
 {{- range .Values.extraArgs }}
-{{- with regexFind "^--(listen|metrics|state|store|cache)(=|$)" . }}
-{{- fail (printf "extraArgs has %s, which the chart sets. Use the values listenAddress, port, metricsPort and hostPath" (trimSuffix "=" .)) }}
+{{- with regexFind "^--(listen|metrics|state|revoked-from|store|cache)(=|$)" . }}
+{{- fail (printf "extraArgs has %s, which the chart sets. Use the values listenAddress, port, metricsPort, revokedTokens and hostPath" (trimSuffix "=" .)) }}
 {{- end }}
 {{- end }}

@@ -33,10 +33,17 @@ spec:
           command: [rgpud]
           args:
             - --state={{ $state }}
+            - --revoked-from=/etc/rgpu/revoked
             - --store=/var/lib/rgpu/libraries
             - --cache=/var/lib/rgpu/cache
             - --listen={{ $host }}:{{ .Values.port }}
             - --metrics={{ $host }}:{{ .Values.metricsPort }}
+            {{- if .Values.trustedFabric }}
+            - --trusted-fabric
+            {{- end }}
+            {{- with .Values.links }}
+            - --links={{ join "," . }}
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
@@ -101,7 +108,7 @@ spec:
               subPath: identity
               readOnly: true
             - name: revoked
-              mountPath: {{ $state }}/revoked
+              mountPath: /etc/rgpu/revoked
               readOnly: true
             - name: tmp
               mountPath: /tmp
