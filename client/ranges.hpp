@@ -91,6 +91,11 @@ class Ranges {
     return found;
   }
 
+  template <class Visit>
+  void for_each(Visit visit) const {
+    for (const auto& [base, range] : by_base_) visit(range);
+  }
+
   // Visits and erases the ranges that end with this context or module.
   template <class Visit>
   void erase_owned_by(Name name, Visit visit) {

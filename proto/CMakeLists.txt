@@ -27,7 +27,7 @@ add_custom_target(rgpu_generate DEPENDS ${generated})
 
 add_library(rgpu_proto STATIC
   address.cpp content.cpp copy_batch.cpp image.cpp own_tree.cpp process.cpp release.cpp say.cpp
-  sha256.cpp strided_copy.cpp twin.cpp
+  available_memory.cpp sha256.cpp strided_copy.cpp twin.cpp
   link/backlog.cpp link/channel.cpp link/lifeline.cpp link/resumption.cpp link/set_up.cpp
   link/unix_socket.cpp link/tcp/receiver.cpp link/tcp/socket.cpp link/tcp/stream.cpp
   ${RGPU_GENERATED}/errors.cpp)

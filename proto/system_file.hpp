@@ -1,4 +1,4 @@
-// The one-line files of /proc and /sys.
+// The files of /proc and /sys.
 #pragma once
 
 #include <array>
@@ -8,13 +8,19 @@
 
 namespace rgpu {
 
-// Empty if the file cannot be read.
-inline std::string first_line(const std::string& path) {
-  std::array<char, 256> letters{};
+// Each is empty if the file cannot be read.
+inline std::string all_lines(const std::string& path) {
   const Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  if (!file || read(file.get(), letters.data(), letters.size() - 1) <= 0) return {};
-  const std::string all = letters.data();
-  return all.substr(0, all.find('\n'));
+  std::string all;
+  std::array<char, 4096> letters{};
+  for (ssize_t count = 0; (count = read(file.get(), letters.data(), letters.size())) > 0;)
+    all.append(letters.data(), count);
+  return all;
+}
+
+inline std::string first_line(const std::string& path) {
+  const std::string all = all_lines(path);
+  return all.substr(0, all.find_first_of(std::string_view("\n\0", 2)));
 }
 
 // The same for all containers of a host, and for no other host.

@@ -54,6 +54,10 @@ class Lender {
     throw ProtocolError("the worker asked for memory that it has mapped");
   }
 
+  // Whether the kernel gives a forked child its own copy of lent memory. Otherwise the child shares
+  // it with its parent, or lacks it.
+  virtual bool fork_copies_loans() const = 0;
+
   // In a forked child.
   virtual void abandon() = 0;
 };

@@ -8,6 +8,7 @@
 #include "proto/say.hpp"
 #include "proto/text.hpp"
 #include "proto/variables.hpp"
+#include "shim/driver/fork_snapshots.hpp"
 
 namespace rgpu::shim {
 namespace {
@@ -51,7 +52,9 @@ Thread& thread_in(Session& session) {
 
 void before_fork() {
   opening.lock();
-  if (last_session != nullptr && !inherited) last_session->client.connection().mutex().lock();
+  if (last_session == nullptr || inherited) return;
+  last_session->client.connection().mutex().lock();
+  take_fork_snapshots(*last_session);
 }
 
 void after_fork() {
@@ -64,6 +67,7 @@ void after_fork() {
 void in_child() {
   after_fork();
   if (last_session != nullptr && !std::exchange(inherited, true)) {
+    adopt_fork_snapshots(*last_session);
     last_session->client.connection().abandon();
     last_session->addresses.release();
   }

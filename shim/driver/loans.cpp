@@ -3,6 +3,7 @@
 #include "generated/arrays/shim_calls.hpp"
 #include "generated/shim_calls.hpp"
 #include "shim/driver/entry.hpp"
+#include "shim/driver/fork_snapshots.hpp"
 
 namespace rgpu::shim {
 namespace {
@@ -36,12 +37,14 @@ CUresult lend(Call& call, client::Range& range) {
 }
 
 void take_back(Call& call, const client::Range& range) {
+  drop_old_fork_snapshots();
   if (range.mapped == 0) return;
   call.act_in(range.context);
   remote::rgpuUnmapLoan(call, whole_loan(range));
 }
 
 Lent Lent::find(Call& call, Bytes memory) {
+  drop_old_fork_snapshots();
   Lent lent(call, memory);
   const Lender* lender = lender_of(call);
   if (lender == nullptr || !lender->has_link() || memory.size() < lender->shortest_loan())

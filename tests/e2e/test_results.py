@@ -41,6 +41,7 @@ def test_python_program(plain, server, script, mode, transport):
         "initialises_again_in_a_child",
         "cancels_a_waiting_thread",
         "forks_during_copies",
+        "forked_children_keep_the_bytes_of_their_fork",
         "replaces_pinned_memory",
         "remaps_registered_memory",
         "destroys_a_context_that_lends",

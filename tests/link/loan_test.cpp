@@ -88,7 +88,7 @@ TEST_P(Loans, AForkedChildDisturbsNothing) {
     ends_->client.commands->abandon();
     ends_->client.side->abandon();
     ends_->client.lender->abandon();
-    std::memset(lent.memory.data(), 0, kSize);
+    if (ends_->client.lender->fork_copies_loans()) std::memset(lent.memory.data(), 0, kSize);
     _exit(0);
   }
   int status = -1;

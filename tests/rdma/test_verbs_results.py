@@ -38,6 +38,8 @@ def test_forks_frees_and_new_mappings_meet_no_stale_registration(fabric, start_s
         "forks_during_copies",
         "replaces_pinned_memory",
         "remaps_registered_memory",
+        "replaces_and_locks_registered_memory",
+        "forked_children_keep_the_bytes_of_their_fork",
         "destroys_a_context_that_lends",
     )
     job = guest.run(start_server() + "".join(map(case, cases)), env)

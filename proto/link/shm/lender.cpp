@@ -2,7 +2,6 @@
 
 #include <sys/syscall.h>
 
-#include <map>
 #include <mutex>
 
 #include "proto/link/shm/layout.hpp"
@@ -23,7 +22,6 @@ struct Lender::File {
   std::uint64_t size = 0;
   std::mutex mutex;
   std::uint64_t next = kFirstLoan;
-  std::map<std::uint64_t, std::span<std::byte>> lent;
 };
 
 class Lender::Placed final : public Region {
@@ -36,8 +34,6 @@ class Lender::Placed final : public Region {
     // The C library's wrapper is a cancellation point.
     syscall(SYS_fallocate, file_->descriptor.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
             offset_, page_ceiling(memory_.size()));
-    const std::lock_guard lock(file_->mutex);
-    file_->lent.erase(offset_);
   }
 
   Loan loan(Bytes part) const override {
@@ -67,17 +63,9 @@ std::shared_ptr<Region> Lender::lend(std::span<std::byte> memory, Owner owner) {
   }
   madvise(memory.data(), memory.size(), MADV_HUGEPAGE);
   file_->next = offset + memory.size();
-  file_->lent[offset] = memory;
   return std::make_shared<Placed>(file_, offset, memory);
 }
 
-// What the child writes to its parent's pinned memory must stay in the child. The mutex is not
-// taken: regions come and go only under the connection's lock, which is held across a fork.
-void Lender::abandon() {
-  for (const auto& [offset, memory] : file_->lent) {
-    map_over(memory, MAP_PRIVATE | MAP_NORESERVE, file_->descriptor.get(), offset);
-  }
-  file_->descriptor = Fd();
-}
+void Lender::abandon() { file_->descriptor = Fd(); }
 
 }  // namespace rgpu::shm

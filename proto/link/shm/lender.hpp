@@ -14,6 +14,7 @@ class Lender final : public rgpu::Lender {
   std::shared_ptr<Region> lend(std::span<std::byte> memory, Owner owner) override;
   std::size_t shortest_loan() const override { return 0; }
   bool worker_maps() const override { return true; }
+  bool fork_copies_loans() const override { return false; }
   void abandon() override;
 
  private:

@@ -24,15 +24,10 @@ class Lender::Registered final : public Region {
             segment.key};
   }
 
-  // Once changed, always changed: the program could lock what it has mapped there since.
-  bool intact() const override {
-    if (watched && !changed && !watched->intact()) changed = true;
-    return !changed;
-  }
+  bool intact() const override { return !watched || watched->intact(); }
 
   std::vector<std::shared_ptr<const Segment>> segments;
   std::unique_ptr<WatchedMemory> watched;
-  mutable std::atomic<bool> changed = false;
 };
 
 std::shared_ptr<LoanQueue> Lender::make_queue(const std::shared_ptr<Connection>& connection) {
@@ -98,6 +93,9 @@ std::shared_ptr<Region> Lender::lend(std::span<std::byte> memory, Owner owner) {
       (owner == Owner::kProgram && !Library::get().fork_copies_pages)) {
     return nullptr;
   }
+  // Watched first, so that no change falls between the two.
+  auto watched = owner == Owner::kProgram ? WatchedMemory::watch(memory) : nullptr;
+  if (owner == Owner::kProgram && !watched) return nullptr;
   const std::shared_ptr<Registered> region = register_segments(memory);
   if (!region) {
     if (errno == ENOMEM || errno == EPERM) {
@@ -105,9 +103,8 @@ std::shared_ptr<Region> Lender::lend(std::span<std::byte> memory, Owner owner) {
     }
     return nullptr;
   }
-  if (owner == Owner::kRgpu) return region;
-  region->watched = WatchedMemory::watch(memory);
-  return region->watched ? region : nullptr;
+  region->watched = std::move(watched);
+  return region;
 }
 
 std::shared_ptr<const Lender::Segment> Lender::segment_of(const Loan& loan) {

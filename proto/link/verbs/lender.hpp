@@ -29,6 +29,7 @@ class Lender final : public rgpu::Lender {
   bool has_link() const override { return has_link_; }
   void leave_link() override { join_link(nullptr, two_sided_); }
   std::shared_ptr<std::byte> find(const Loan& loan) override;
+  bool fork_copies_loans() const override { return Library::get().fork_copies_pages; }
   void abandon() override;
 
   // Lends without the checks and warnings that the program's memory gets. Null on failure.

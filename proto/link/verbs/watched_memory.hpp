@@ -1,8 +1,9 @@
-// Tells whether memory of the program's is still what it was. A registration holds on to pages, not
-// addresses, so after an munmap or a new mmap it would move the wrong bytes.
+// Tells whether memory of the program's still has the pages that it had. A registration holds on to
+// pages, not addresses, so after an munmap, a new mmap or MADV_DONTNEED it would move the wrong
+// bytes.
 //
-// The memory is locked, as the driver would lock it, and no new mapping is. So it is unchanged for
-// as long as it is one mapping, and locked.
+// The kernel reports those to a userfaultfd, as it does for the registration caches of MPI
+// libraries. No page is protected, so the program meets no fault.
 #pragma once
 
 #include <memory>
@@ -13,19 +14,30 @@ namespace rgpu::verbs {
 
 class WatchedMemory {
  public:
-  // Null if it cannot be watched: it is locked already, cannot be locked, or is several mappings.
+  // Null if a change could go unseen: the process may have no userfaultfd, the memory is not one
+  // private anonymous mapping, or one of its pages is watched already.
   static std::unique_ptr<WatchedMemory> watch(Bytes memory);
 
-  WatchedMemory(void* first_page, std::size_t size) : first_page_(first_page), size_(size) {}
   WatchedMemory(const WatchedMemory&) = delete;
   ~WatchedMemory();
 
-  // Two system calls.
+  // For memory whose pages are there, as registered ones are. Two system calls.
   bool intact() const;
 
  private:
-  void* first_page_;
-  std::size_t size_;
+  class Monitor;
+
+  WatchedMemory(Monitor& monitor, std::uint64_t start, std::uint64_t end)
+      : monitor_(monitor), start_(start), end_(end) {}
+
+  Monitor& monitor_;
+  const std::uint64_t start_;
+  const std::uint64_t end_;
+  bool is_listed_ = false;
+
+  // Under the monitor's lock.
+  WatchedMemory* next_ = nullptr;
+  mutable bool has_changed_ = false;
 };
 
 }  // namespace rgpu::verbs

@@ -3,36 +3,13 @@
 #include <lz4.h>
 #include <sys/mman.h>
 
-#include <fstream>
-
 #include "generated/content/worker_calls.hpp"
-#include "proto/system_file.hpp"
+#include "proto/available_memory.hpp"
 #include "proto/text.hpp"
 #include "server/worker/content_cache.hpp"
 
 namespace rgpu::worker {
 namespace {
-
-// The kernel grants more than it has, and kills a process that then uses it.
-std::size_t available_memory() {
-  std::optional<std::size_t> kib;
-  std::ifstream figures("/proc/meminfo");
-  std::size_t value = 0;
-  for (std::string name, unit; figures >> name >> value && std::getline(figures, unit);) {
-    if (name == "MemAvailable:" || name == "SwapFree:") kib = kib.value_or(0) + value;
-  }
-  std::size_t bytes = kib ? *kib << 10 : PTRDIFF_MAX;
-
-  // In a container the first is its own group; a service's is the second.
-  const std::string group = first_line("/proc/self/cgroup");
-  for (const std::string& folder : {std::string(), group.substr(group.rfind(':') + 1)}) {
-    const std::string limit = first_line(text("/sys/fs/cgroup", folder, "/memory.max"));
-    if (std::from_chars(limit.data(), limit.data() + limit.size(), value).ec == std::errc()) {
-      bytes = std::min(bytes, value);
-    }
-  }
-  return bytes;
-}
 
 // With a byte to spare, for the NUL that the linker's input gets.
 std::span<std::byte> reserve(Buffer& image, std::size_t size) {

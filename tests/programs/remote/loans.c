@@ -1,6 +1,8 @@
 /* Pinned memory that changes hands, on links that lend it to the worker. */
 
 #include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "../harness.h"
@@ -44,6 +46,92 @@ CASE(forks_during_copies) {
   }
 }
 
+static bool is_all(const char* memory, size_t size, char value) {
+  return memory[0] == value && memcmp(memory, memory + 1, size - 1) == 0;
+}
+
+/* Forks a child that waits until its parent has closed the gate, and then looks at the memory. */
+static pid_t fork_to_look(const int gate[2], const char* memory, size_t size, char value) {
+  const pid_t child = fork();
+  if (child != 0) return child;
+  char none = 0;
+  close(gate[1]);
+  _exit(read(gate[0], &none, 1) == 0 && is_all(memory, size, value) ? 0 : 1);
+}
+
+static int status_of(pid_t child) {
+  int status = 0;
+  CHECK(waitpid(child, &status, 0) == child);
+  return status;
+}
+
+CASE(forked_children_keep_the_bytes_of_their_fork) {
+  int gate[2];
+  start();
+  CHECK(pipe(gate) == 0);
+  const CUdeviceptr device = device_zeros(SIZE);
+  char* pinned = memset(pinned_zeros(SIZE), 1, SIZE);
+  const pid_t before_write = fork_to_look(gate, pinned, SIZE, 1);
+  memset(pinned, 2, SIZE);
+  const pid_t before_download = fork_to_look(gate, pinned, SIZE, 2);
+  CU(cuMemcpyDtoH(pinned, device, SIZE));
+  const pid_t of_zeros = fork_to_look(gate, pinned, SIZE, 0);
+  memset(pinned, 3, SIZE);
+  const pid_t before_free = fork_to_look(gate, pinned, SIZE, 3);
+  check_copies_of(pinned, device, SIZE, 1);
+  CU(cuMemFreeHost(pinned));
+  close(gate[1]);
+  CHECK(status_of(before_write) == 0 && status_of(before_download) == 0);
+  CHECK(status_of(of_zeros) == 0 && status_of(before_free) == 0);
+}
+
+static size_t kib_of(pid_t process, const char* file, const char* label) {
+  char line[256];
+  size_t kib = 0;
+  snprintf(line, sizeof line, "/proc/%d/%s", process, file);
+  FILE* figures = fopen(line, "r");
+  while (fgets(line, sizeof line, figures) != NULL) {
+    if (strncmp(line, label, strlen(label)) == 0) kib = strtoul(line + strlen(label), NULL, 10);
+  }
+  fclose(figures);
+  return kib;
+}
+
+/* As a data loader does. The parent gives its own copy back once it has gone on with its work. */
+CASE(forked_children_share_one_copy) {
+  const size_t size = 64 * MIB;
+  int gate[2];
+  pid_t children[4];
+  start();
+  CHECK(pipe(gate) == 0);
+  const CUdeviceptr device = device_zeros(SIZE);
+  char* pinned = memset(pinned_zeros(size), 1, size);
+  const size_t before = kib_of(getpid(), "status", "RssAnon:");
+  for (size_t i = 0; i < COUNT(children); i++) children[i] = fork_to_look(gate, pinned, size, 1);
+  CHECK(kib_of(children[0], "smaps_rollup", "Private_Dirty:") * KIB < size / 2);
+  close(gate[1]);
+  for (size_t i = 0; i < COUNT(children); i++) CHECK(status_of(children[i]) == 0);
+  sleep_ms(1100);
+  CU(cuMemcpyHtoD(device, pinned, SIZE));
+  CHECK(kib_of(getpid(), "status", "RssAnon:") * KIB < before * KIB + size / 2);
+}
+
+CASE(forks_without_room_for_a_copy) {
+  const size_t size = 256 * MIB;
+  int gate[2];
+  start();
+  CHECK(pipe(gate) == 0);
+  char *small = memset(pinned_zeros(SIZE), 1, SIZE), *large = NULL;
+  CU(cuMemAllocHost((void**)&large, size));
+  const struct rlimit limit = {kib_of(getpid(), "status", "VmSize:") * KIB + size / 2, RLIM_INFINITY};
+  const struct rlimit no_core = {0, 0};
+  CHECK(setrlimit(RLIMIT_AS, &limit) == 0 && setrlimit(RLIMIT_CORE, &no_core) == 0);
+  const pid_t served = fork_to_look(gate, small, SIZE, 1);
+  const pid_t refused = fork_to_look(gate, large, size, 0);
+  close(gate[1]);
+  CHECK(status_of(served) == 0 && WTERMSIG(status_of(refused)) == SIGSEGV);
+}
+
 /* The next mapping tends to get the address of the last. */
 CASE(replaces_pinned_memory) {
   start();
@@ -75,6 +163,28 @@ CASE(remaps_registered_memory) {
     CU(cuMemHostRegister(own, SIZE, 0));
     check_copies_of(own, device, SIZE, 1);
     map_at(own + replaced[i][0], replaced[i][1]);
+    check_copies_of(own, device, SIZE, 2);
+    CU(cuMemHostUnregister(own));
+  }
+}
+
+/* The calls are raw ones, because sanitizers turn mlock into nothing. */
+CASE(replaces_and_locks_registered_memory) {
+  enum { MAPPED_ANEW, DISCARDED, FILE_CUT, WAYS };
+  start();
+  const CUdeviceptr device = device_zeros(SIZE);
+  const int file = (int)syscall(SYS_memfd_create, "registered", 0);
+  CHECK(ftruncate(file, (off_t)SIZE) == 0);
+  for (int way = 0; way < WAYS; way++) {
+    char* own = way == FILE_CUT ? mmap(NULL, SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0)
+                                : map_at(NULL, SIZE);
+    CU(cuMemHostRegister(own, SIZE, 0));
+    check_copies_of(own, device, SIZE, 1);
+    CHECK(syscall(SYS_munlock, own, SIZE) == 0);
+    if (way == MAPPED_ANEW) map_at(own, SIZE);
+    if (way == DISCARDED) CHECK(madvise(own, SIZE, MADV_DONTNEED) == 0);
+    if (way == FILE_CUT) CHECK(ftruncate(file, 0) == 0 && ftruncate(file, (off_t)SIZE) == 0);
+    CHECK(syscall(SYS_mlock, own, SIZE) == 0);
     check_copies_of(own, device, SIZE, 2);
     CU(cuMemHostUnregister(own));
   }

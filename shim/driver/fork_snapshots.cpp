@@ -1,0 +1,99 @@
+#include "shim/driver/fork_snapshots.hpp"
+
+#include "proto/available_memory.hpp"
+#include "proto/say.hpp"
+#include "shim/driver/readable.hpp"
+
+namespace rgpu::shim {
+namespace {
+
+struct ForkSnapshots {
+  std::map<std::uint64_t, Mapping> by_base;
+  std::chrono::steady_clock::time_point taken;
+};
+
+// A process has one session of its own. Null while it has no snapshots.
+ForkSnapshots* fork_snapshots;
+
+template <class Visit>
+void for_each_uncopied_loan(Session& session, Visit visit) {
+  const Lender* lender = session.client.connection().lender();
+  if (lender == nullptr || lender->fork_copies_loans()) return;
+  session.ranges.for_each([&](const client::Range& range) {
+    if (range.memory == client::Memory::kPinned && range.region)
+      visit(range.base, std::span(range.bytes().data(), page_ceiling(range.size)));
+  });
+}
+
+// False if that takes more memory than `room`.
+bool copy_changed_pages(Bytes memory, const Mapping& snapshot, std::size_t& room) {
+  for (std::size_t offset = 0; offset < memory.size(); offset += kPageBytes) {
+    if (std::memcmp(&memory[offset], snapshot.data() + offset, kPageBytes) == 0) continue;
+    if (room < kPageBytes) return false;
+    room -= kPageBytes;
+    std::memcpy(snapshot.data() + offset, &memory[offset], kPageBytes);
+  }
+  return true;
+}
+
+// Empty if there is no room for it.
+Mapping updated_snapshot(Mapping snapshot, Bytes memory, std::size_t& room) {
+  if (snapshot.size() != memory.size()) {
+    if (memory.size() > room || !(snapshot = Mapping::anonymous(memory.size()))) return {};
+    snapshot.advise(MADV_HUGEPAGE);
+  }
+  return copy_changed_pages(memory, snapshot, room) ? std::move(snapshot) : Mapping();
+}
+
+}  // namespace
+
+void take_fork_snapshots(Session& session) noexcept try {
+  const std::unique_ptr<ForkSnapshots> earlier(std::exchange(fork_snapshots, nullptr));
+  auto fresh = std::make_unique<ForkSnapshots>();
+  std::optional<std::size_t> room;
+  bool lacks_room = false;
+  for_each_uncopied_loan(session, [&](std::uint64_t base, Bytes memory) {
+    if (!is_readable(memory)) return;
+    if (!room) room = available_memory() / 2;
+    Mapping snapshot =
+        updated_snapshot(earlier ? std::move(earlier->by_base[base]) : Mapping(), memory, *room);
+    lacks_room = lacks_room || !snapshot;
+    if (snapshot) fresh->by_base.emplace(base, std::move(snapshot));
+  });
+  fresh->taken = std::chrono::steady_clock::now();
+  if (!fresh->by_base.empty()) fork_snapshots = fresh.release();
+  if (lacks_room) {
+    say_once(
+        "there is too little memory to copy all pinned memory for a forked child, which faults if "
+        "it uses the rest. Fork before pinning it, or use --transport tcp");
+  }
+} catch (const std::bad_alloc&) {
+  say_once("there is no memory to copy pinned memory for a forked child, which faults if it uses it");
+}
+
+// Addresses without a snapshot stay reserved, so that no other memory turns up there.
+void adopt_fork_snapshots(Session& session) noexcept {
+  const std::unique_ptr<ForkSnapshots> inherited(std::exchange(fork_snapshots, nullptr));
+  for_each_uncopied_loan(session, [&](std::uint64_t base, std::span<std::byte> place) {
+    if (inherited) {
+      const auto found = inherited->by_base.find(base);
+      if (found != inherited->by_base.end() &&
+          mremap(found->second.data(), place.size(), place.size(), MREMAP_MAYMOVE | MREMAP_FIXED,
+                 place.data()) != MAP_FAILED) {
+        found->second.release();
+        return;
+      }
+    }
+    (void)mmap(place.data(), place.size(), PROT_NONE,
+               MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0);
+  });
+}
+
+void drop_old_fork_snapshots() {
+  if (fork_snapshots != nullptr &&
+      std::chrono::steady_clock::now() - fork_snapshots->taken > std::chrono::seconds(1)) {
+    delete std::exchange(fork_snapshots, nullptr);
+  }
+}
+
+}  // namespace rgpu::shim
