@@ -41,7 +41,7 @@ add_library(rgpu_links STATIC
   link/shm/lender.cpp link/shm/link.cpp link/shm/stream.cpp
   link/verbs/device.cpp link/verbs/lender.cpp link/verbs/library.cpp link/verbs/link.cpp
   link/verbs/loan_queue.cpp link/verbs/mover.cpp link/verbs/options.cpp link/verbs/port_choice.cpp link/verbs/ports.cpp
-  link/verbs/queue_pair.cpp link/verbs/stream.cpp link/verbs/watched_memory.cpp)
+  link/verbs/loopback.cpp link/verbs/queue_pair.cpp link/verbs/stream.cpp link/verbs/watched_memory.cpp)
 target_include_directories(rgpu_links SYSTEM PUBLIC ${RGPU_VERBS_INCLUDE})
 target_link_libraries(rgpu_links PUBLIC rgpu_proto ${CMAKE_DL_LIBS})
 

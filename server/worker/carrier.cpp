@@ -5,7 +5,7 @@ namespace rgpu::worker {
 using verbs::Direction;
 
 Carrier::Carrier(Link& link, std::unique_ptr<verbs::Mover> mover)
-    : link_(link), card_(mover->shared_device()) {
+    : link_(link), card_(mover->shared_device()), first_path_(mover->path()) {
   use(std::move(mover));
 }
 

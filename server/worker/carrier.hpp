@@ -21,6 +21,8 @@ class Carrier {
   const std::shared_ptr<verbs::Device>& first_card() const { return card_; }
   verbs::Device* card() const { return has_mover_ ? card_.get() : nullptr; }
 
+  const verbs::Path& first_path() const { return first_path_; }
+
   verbs::LocalPiece piece_of(const Block& block) const;
 
   struct Move {
@@ -54,6 +56,7 @@ class Carrier {
 
   Link& link_;
   const std::shared_ptr<verbs::Device> card_;
+  const verbs::Path first_path_;
   std::atomic<bool> has_mover_ = false;
 
   std::mutex asking_;  // taken before mutex_

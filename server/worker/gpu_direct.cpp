@@ -6,47 +6,33 @@
 #include "proto/fd.hpp"
 #include "server/log.hpp"
 #include "server/settings.hpp"
+#include "server/worker/gpu_direct_proof.hpp"
+#include "server/worker/share/meter.hpp"
 
 namespace rgpu::worker {
 namespace {
 
-void log_staging(const std::string& no_dma_buf, const std::string& no_peermem) {
-  log::info("GPUDirect is not used, so copies are staged through pinned memory: ", no_dma_buf,
-            no_peermem == no_dma_buf ? "" : "; " + no_peermem);
+void set_sync_memops(const Driver& driver, CUdeviceptr base) {
+  const unsigned on = 1;
+  driver.cuPointerSetAttribute(&on, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, base);
 }
 
 }  // namespace
 
-GpuDirect::Means GpuDirect::survey(const Driver& driver) {
-  auto attribute = [&](CUdevice_attribute name) {
-    CUdevice device = 0;
-    int value = 0;
-    if (driver.cuCtxGetDevice(&device) == CUDA_SUCCESS)
-      driver.cuDeviceGetAttribute(&value, name, device);
-    return value;
-  };
-  auto neither = [](const char* reason) { return Means{reason, reason}; };
-  if (!allows_gpu_direct()) return neither("RGPU_GPUDIRECT is 0");
-
-  Means means;
-  if (attribute(CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED) == 0)
-    means.no_dma_buf = "the GPU offers no dma-buf";
-  if (attribute(CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_SUPPORTED) == 0) {
-    means.no_peermem = "the GPU cannot be used through nvidia-peermem";
+// The registration keeps a dma-buf alive.
+std::unique_ptr<verbs::Registration> GpuDirect::register_range(const Driver& driver, Means means,
+                                                               CUdeviceptr start, CUdeviceptr end,
+                                                               std::string& why_not) {
+  const Bytes pages =
+      bytes_at(reinterpret_cast<void*>(page_floor(start)), page_ceiling(end) - page_floor(start));
+  if (means == Means::kPeermem) {
+    auto registration = card_.try_register(pages, IBV_ACCESS_LOCAL_WRITE);
+    if (!registration) {
+      why_not = text("the RDMA device cannot register GPU memory (", errno_text(errno),
+                     "), which needs the nvidia-peermem module");
+    }
+    return registration;
   }
-  means.needs_flush = attribute(CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING) <
-                      CU_GPU_DIRECT_RDMA_WRITES_ORDERING_OWNER;
-  if (!means.none() && means.needs_flush &&
-      (attribute(CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_FLUSH_WRITES_OPTIONS) &
-       CU_FLUSH_GPU_DIRECT_RDMA_WRITES_OPTION_HOST) == 0) {
-    return neither("the GPU neither orders a card's writes nor can flush them");
-  }
-  return means;
-}
-
-// The registration keeps the dma-buf alive.
-std::unique_ptr<verbs::Registration> GpuDirect::by_dma_buf(const Driver& driver, Bytes pages,
-                                                           std::string& why_not) {
   int number = -1;
   if (const CUresult result = driver.cuMemGetHandleForAddressRange(
           &number, name_of(pages.data()), pages.size(), CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, 0)) {
@@ -59,46 +45,89 @@ std::unique_ptr<verbs::Registration> GpuDirect::by_dma_buf(const Driver& driver,
   return registration;
 }
 
-// Once a means has worked, a failure is taken for want of room, and not held against it.
-std::unique_ptr<verbs::Registration> GpuDirect::register_window(const Driver& driver, Means& means,
-                                                                Bytes pages) {
-  const bool tries_dma_buf = means.no_dma_buf.empty();
-  std::string no_dma_buf = means.no_dma_buf;
-  std::string no_peermem = means.no_peermem;
-  auto registration = tries_dma_buf ? by_dma_buf(driver, pages, no_dma_buf) : nullptr;
-  if (!registration && no_peermem.empty() && !(means.proved && tries_dma_buf)) {
-    registration = card_.try_register(pages, IBV_ACCESS_LOCAL_WRITE);
-    if (!registration) {
-      no_peermem = text("the RDMA device cannot register GPU memory (", errno_text(errno),
-                        "), which needs the nvidia-peermem module");
+// Returns why it does not work, or nothing.
+std::string GpuDirect::try_means(const Driver& driver, const Gpu& gpu) {
+  constexpr std::size_t kProofBytes = 16 << 10;
+  CUdeviceptr base = 0;
+  if (const CUresult result = driver.cuMemAlloc_v2(&base, kProofBytes))
+    return text("there is no memory for its test (", error_name(result), ")");
+  set_sync_memops(driver, base);
+  std::string why_not;
+  if (const auto window = register_range(driver, gpu.means, base, base + kProofBytes, why_not)) {
+    const ibv_sge memory = window->entry(bytes_at(reinterpret_cast<void*>(base), kProofBytes));
+    if (const auto fault = test_gpu_direct(driver, card_, path_, memory, gpu.needs_flush);
+        !fault.empty()) {
+      why_not = text("a test of ", gpu.means == Means::kDmaBuf ? "dma-buf" : "nvidia-peermem",
+                     " failed (", fault, "), so check ACS and the IOMMU");
     }
   }
-  if (means.proved) {
-    if (!registration && !std::exchange(means.told_full, true)) {
-      log::info("GPUDirect has no room for more of the GPU's memory, so the rest is staged");
-    }
-    return registration;
+  driver.cuMemFree_v2(base);
+  return why_not;
+}
+
+GpuDirect::Gpu GpuDirect::survey(const Driver& driver, CUdevice device) {
+  const auto attribute = [&](CUdevice_attribute name) {
+    int value = 0;
+    driver.cuDeviceGetAttribute(&value, name, device);
+    return value;
+  };
+  const auto staged = [](const std::string& reason) {
+    log::info("GPUDirect is not used, so copies are staged through pinned memory: ", reason);
+    return Gpu{};
+  };
+  if (!allows_gpu_direct()) return staged("RGPU_GPUDIRECT is 0");
+
+  const bool has_dma_buf = attribute(CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED) != 0;
+  const bool has_peermem = attribute(CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_SUPPORTED) != 0;
+  Gpu gpu{.means = Means::kDmaBuf,
+          .needs_flush = attribute(CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING) <
+                         CU_GPU_DIRECT_RDMA_WRITES_ORDERING_OWNER};
+  if ((has_dma_buf || has_peermem) && gpu.needs_flush &&
+      (attribute(CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_FLUSH_WRITES_OPTIONS) &
+       CU_FLUSH_GPU_DIRECT_RDMA_WRITES_OPTION_HOST) == 0) {
+    return staged("the GPU neither orders a card's writes nor can flush them");
   }
-  means.no_dma_buf = no_dma_buf;
-  means.no_peermem = no_peermem;
-  means.proved = registration != nullptr;
-  if (!registration) {
-    log_staging(no_dma_buf, no_peermem);
-  } else if (no_dma_buf.empty()) {
+  const std::string no_dma_buf = has_dma_buf ? try_means(driver, gpu) : "the GPU offers no dma-buf";
+  if (no_dma_buf.empty()) {
     log::info("GPUDirect uses dma-buf");
-  } else {
-    log::info("GPUDirect uses nvidia-peermem, because ", no_dma_buf);
+    return gpu;
   }
-  return registration;
+  gpu.means = Means::kPeermem;
+  const std::string no_peermem =
+      has_peermem ? try_means(driver, gpu) : "the GPU cannot be used through nvidia-peermem";
+  if (!no_peermem.empty()) return staged(text(no_dma_buf, "; ", no_peermem));
+  log::info("GPUDirect uses nvidia-peermem, because ", no_dma_buf);
+  return gpu;
+}
+
+// The test's memory is not counted against the share, which may be full.
+void GpuDirect::choose_means() {
+  const Driver& driver = meter::real();
+  CUdevice device = 0;
+  if (driver.cuCtxGetDevice(&device) != CUDA_SUCCESS) return;
+  std::unique_lock lock(mutex_);
+  if (has_given_up_ || !gpus_.try_emplace(device).second) return;
+  lock.unlock();
+  const Gpu gpu = survey(driver, device);
+  lock.lock();
+  gpus_[device] = gpu;
+}
+
+void GpuDirect::give_up(std::string_view cause) {
+  const std::lock_guard lock(mutex_);
+  allocations_.clear();
+  if (std::exchange(has_given_up_, true)) return;
+  log::warn("GPUDirect is given up, so copies are staged through pinned memory: ", cause);
 }
 
 std::shared_ptr<const GpuDirect::Window> GpuDirect::window_at(const Driver& driver, Name context,
                                                               CUdeviceptr address) {
   const std::lock_guard lock(mutex_);
-  const auto [place, first_use] = means_.try_emplace(context);
-  Means& means = place->second;
-  if (first_use && (means = survey(driver)).none()) log_staging(means.no_dma_buf, means.no_peermem);
-  if (means.none()) return nullptr;
+  CUdevice device = 0;
+  if (has_given_up_ || driver.cuCtxGetDevice(&device) != CUDA_SUCCESS) return nullptr;
+  const auto found = gpus_.find(device);
+  if (found == gpus_.end() || found->second.means == Means::kNone) return nullptr;
+  Gpu& gpu = found->second;
 
   // A flush covers only the current context's device.
   CUdeviceptr base = 0;
@@ -115,19 +144,20 @@ std::shared_ptr<const GpuDirect::Window> GpuDirect::window_at(const Driver& driv
   Allocation& allocation = allocations_[base];
   if (allocation.context != context || allocation.id != id) {
     allocation = {context, id, {}};
-    const unsigned on = 1;
-    driver.cuPointerSetAttribute(&on, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, base);
+    set_sync_memops(driver, base);
   }
 
   const CUdeviceptr first = base + (address - base) / kWindowBytes * kWindowBytes;
   const auto [known, fresh] = allocation.windows.try_emplace(first);
   if (fresh) {
     const CUdeviceptr end = std::min<CUdeviceptr>(first + kWindowBytes, base + size);
-    const Bytes pages =
-        bytes_at(reinterpret_cast<void*>(page_floor(first)), page_ceiling(end) - page_floor(first));
-    if (auto registration = register_window(driver, means, pages)) {
+    std::string why_not;
+    if (auto registration = register_range(driver, gpu.means, first, end, why_not)) {
       known->second =
-          std::make_shared<Window>(Window{end, std::move(registration), means.needs_flush});
+          std::make_shared<Window>(Window{end, std::move(registration), gpu.needs_flush});
+    } else if (!std::exchange(gpu.told_full, true)) {
+      // The means has worked, so this is taken for want of room.
+      log::info("GPUDirect has no room for more of the GPU's memory, so the rest is staged");
     }
   }
   return known->second;
@@ -144,7 +174,6 @@ void GpuDirect::forget_allocation(CUdeviceptr base) {
 
 void GpuDirect::forget(Name context) {
   const std::lock_guard lock(mutex_);
-  means_.erase(context);
   std::erase_if(allocations_,
                 [context](const auto& entry) { return entry.second.context == context; });
 }

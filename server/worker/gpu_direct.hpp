@@ -6,7 +6,7 @@
 #include <mutex>
 
 #include "proto/handle_kind.hpp"
-#include "proto/link/verbs/device.hpp"
+#include "proto/link/verbs/queue_pair.hpp"
 #include "server/worker/driver.hpp"
 
 namespace rgpu::worker {
@@ -16,7 +16,14 @@ class GpuDirect {
   // Small beside the smallest BAR1, which bounds what can be registered: 256 MB on a T4.
   static constexpr std::uint64_t kWindowBytes = 32 << 20;
 
-  explicit GpuDirect(verbs::Device& card) : card_(card) {}
+  GpuDirect(verbs::Device& card, const verbs::Path& path) : card_(card), path_(path) {}
+
+  // Finds, once, a means that moves a pattern both ways between the card and the current context's
+  // device, and logs the choice. That waits for the context, so it must be a new one.
+  void choose_means();
+
+  // For good, and for every device.
+  void give_up(std::string_view cause);
 
   struct Window {
     CUdeviceptr end = 0;
@@ -25,7 +32,7 @@ class GpuDirect {
   };
 
   // The window that holds this address, or null if the copy must be staged. The context must be
-  // current. Its first use here chooses the means, and logs the choice.
+  // current.
   std::shared_ptr<const Window> window_at(const Driver& driver, Name context, CUdeviceptr address);
 
   // Before the memory is freed, and after the context has gone.
@@ -33,15 +40,12 @@ class GpuDirect {
   void forget(Name context);
 
  private:
-  // The means that are left to try. Each has, in its place, the reason why it is not.
-  struct Means {
-    std::string no_dma_buf;
-    std::string no_peermem;
-    bool needs_flush = false;
-    bool proved = false;
-    bool told_full = false;
+  enum class Means { kNone, kDmaBuf, kPeermem };
 
-    bool none() const { return !no_dma_buf.empty() && !no_peermem.empty(); }
+  struct Gpu {
+    Means means = Means::kNone;
+    bool needs_flush = false;
+    bool told_full = false;
   };
 
   struct Allocation {
@@ -50,15 +54,17 @@ class GpuDirect {
     std::map<CUdeviceptr, std::shared_ptr<const Window>> windows;  // null where there was no room
   };
 
-  static Means survey(const Driver& driver);
-  std::unique_ptr<verbs::Registration> register_window(const Driver& driver, Means& means,
-                                                       Bytes pages);
-  std::unique_ptr<verbs::Registration> by_dma_buf(const Driver& driver, Bytes pages,
-                                                  std::string& why_not);
+  Gpu survey(const Driver& driver, CUdevice device);
+  std::string try_means(const Driver& driver, const Gpu& gpu);
+  std::unique_ptr<verbs::Registration> register_range(const Driver& driver, Means means,
+                                                      CUdeviceptr start, CUdeviceptr end,
+                                                      std::string& why_not);
 
   verbs::Device& card_;
+  const verbs::Path path_;
   std::mutex mutex_;
-  std::map<Name, Means> means_;
+  bool has_given_up_ = false;
+  std::map<CUdevice, Gpu> gpus_;
   std::map<CUdeviceptr, Allocation> allocations_;
 };
 

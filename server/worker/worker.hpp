@@ -33,7 +33,7 @@ struct Worker {
     if (!accepted.mover) return;
     carrier = std::make_unique<Carrier>(link, std::move(accepted.mover));
     downloads.write_by(*carrier);
-    gpu_direct.emplace(*carrier->first_card());
+    gpu_direct.emplace(*carrier->first_card(), carrier->first_path());
   }
 
   // Sends all that finished work has produced. Makes no CUDA call.

@@ -10,14 +10,17 @@ EVERYTHING = "gpu-dma-buf gpu-peermem card-dma-buf card-peermem"
 
 @pytest.fixture
 def copy(tree, soft_roce, start_server, case, spied):
-    """Returns the log's lines on GPUDirect, and what the worker did."""
+    """Returns the log's lines on GPUDirect, and what the worker did after its proofs."""
 
-    def run(abilities, allocations=1, **env):
+    def run(abilities, allocations=1, stderr="", **env):
         script = start_server(driver=tree.program("libspy_driver.so"))
         script += case("copies_to_idle_and_busy_streams", allocations)
         job = soft_roce.run(script, spied | env | {"SPY": abilities})
-        assert (job.stdout, job.stderr) == ("passed\n", "")
-        return re.findall("GPUDirect .*", job.file("log")), job.events("rgpu-worker")
+        assert job.stdout == "passed\n" and re.fullmatch(stderr, job.stderr, re.DOTALL), job.stderr
+        events = job.events("rgpu-worker")
+        frees = [place for place, event in enumerate(events) if event.name == "free"]
+        start = frees[-allocations - 1] + 1 if len(frees) > allocations else 0
+        return re.findall("GPUDirect .*", job.file("log")), events[start:]
 
     return run
 
@@ -61,6 +64,34 @@ def test_otherwise_copies_are_staged_and_the_log_says_why(copy, abilities, env, 
     assert re.search(f"staged through pinned memory: .*{said}", line)
     assert windows(events) == []
     assert staged(events, "upload") == staged(events, "download") == 3 * SIZE
+
+
+@pytest.mark.parametrize(
+    ("fault", "said"),
+    [("reads-junk", "read wrong bytes from the GPU"), ("drops-writes", "did not reach the GPU")],
+)
+def test_a_card_that_fails_the_pattern_moves_nothing(copy, fault, said):
+    [line], events = copy(f"{EVERYTHING} {fault}")
+    assert re.search(f"staged .*: a test of dma-buf .*{said}.*of nvidia-peermem .*{said}", line)
+    assert windows(events) == []
+
+
+def test_the_other_means_is_tried_when_one_fails_the_pattern(copy):
+    [line], events = copy(f"{EVERYTHING} drops-writes dma-buf-only")
+    assert "uses nvidia-peermem, because a test of dma-buf failed" in line
+    assert [window[0] for window in windows(events)] == ["peermem", "peermem"]
+
+
+@pytest.mark.parametrize(
+    ("fault", "mode"),
+    [("write-fails", "auto"), ("read-fails", "auto"), ("read-fails", "send"), ("flush-fails", "auto")],
+)
+def test_it_is_given_up_at_its_first_failure(copy, fault, mode):
+    one_break = "" if fault == "flush-fails" else "[^\n]*\n[^\n]*\n"
+    lines, events = copy(f"{EVERYTHING} {fault}", 2, one_break, RGPU_RDMA_MODE=mode)
+    assert len(lines) == 2 and "is given up" in lines[1]
+    assert len(windows(events)) <= 2  # none of the second allocation
+    assert staged(events, "upload") >= 5 * SIZE
 
 
 @pytest.mark.parametrize("mode", ["auto", "send"])

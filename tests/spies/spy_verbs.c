@@ -6,6 +6,9 @@
  *   card-dma-buf    a dma-buf can be registered
  *   card-peermem    device memory can be registered by its address
  *   small-bar       only one region of device memory fits at a time
+ *   reads-junk, drops-writes   transfers from or to device memory go astray, and report success
+ *   dma-buf-only    those two befall only a dma-buf
+ *   read-fails, write-fails    a transfer of 1 MiB from or to device memory ends with an error
  */
 
 #include <infiniband/verbs.h>
@@ -19,6 +22,21 @@ enum { SMALL_REGION = 5 << 20 };
 static struct ibv_context_ops real_ops;
 static struct ibv_mr* _Atomic in_bar;
 
+static bool bar_has_dma_buf;
+
+/* Sends a transfer of device memory elsewhere, or gives it a key that the card refuses. */
+static void spoil(struct ibv_pd* domain, struct ibv_sge* entry, bool card_writes) {
+  const struct ibv_mr* region = in_bar;
+  if (region == NULL || entry->lkey != region->lkey) return;
+  if (told(card_writes ? "write-fails" : "read-fails") && entry->length == 1 << 20) entry->lkey ^= 1;
+  if (told(card_writes ? "drops-writes" : "reads-junk") &&
+      (bar_has_dma_buf || !told("dma-buf-only"))) {
+    static char junk[1 << 20];
+    entry->addr = (uintptr_t)junk;
+    entry->lkey = REAL(ibv_reg_mr)(domain, junk, entry->length, IBV_ACCESS_LOCAL_WRITE)->lkey;
+  }
+}
+
 static int spy_post_send(struct ibv_qp* pair, struct ibv_send_wr* first, struct ibv_send_wr** bad) {
   const char* kind = first->opcode == IBV_WR_SEND        ? "send"
                      : first->opcode == IBV_WR_RDMA_READ ? "read"
@@ -27,6 +45,7 @@ static int spy_post_send(struct ibv_qp* pair, struct ibv_send_wr* first, struct 
   int count = 0;
   for (const struct ibv_send_wr* next = first; next != NULL; next = next->next, count++) {
     bytes += next->sg_list->length;
+    spoil(pair->pd, next->sg_list, next->opcode == IBV_WR_RDMA_READ);
   }
   trace("post %s %zu %d %lu", kind, bytes, count, first->sg_list->addr);
   return told("black-hole") ? 0 : real_ops.post_send(pair, first, bad);
@@ -34,6 +53,8 @@ static int spy_post_send(struct ibv_qp* pair, struct ibv_send_wr* first, struct 
 
 static int spy_post_recv(struct ibv_qp* pair, struct ibv_recv_wr* first, struct ibv_recv_wr** bad) {
   trace("post receive %u 0 %lu", first->sg_list->length, first->sg_list->addr);
+  for (const struct ibv_recv_wr* next = first; next != NULL; next = next->next)
+    spoil(pair->pd, next->sg_list, true);
   return real_ops.post_recv(pair, first, bad);
 }
 
@@ -97,6 +118,7 @@ static struct ibv_mr* register_as(const char* kind, struct ibv_pd* domain, void*
   struct ibv_mr* region = REAL(ibv_reg_mr)(domain, address, size, access);
   if (region == NULL) return NULL;
   if (on_device) in_bar = region;
+  if (on_device) bar_has_dma_buf = strcmp(kind, "dma-buf") == 0;
   trace("register %s %zu %s %lu", kind, size, access == IBV_ACCESS_LOCAL_WRITE ? "local" : "remote",
         (uintptr_t)address);
   return region;

@@ -14,7 +14,7 @@ Mover::Mover(const std::shared_ptr<Connection>& connection, std::size_t bounce_b
       buffers_(device().make_buffers(bounce_bytes + sizeof(TransferRequest) + kNoteBytes)) {}
 
 void Mover::start(const Path& path, Endpoint peer) {
-  two_sided_ = path.agreed.two_sided != 0;
+  path_ = path;
   connect(path, peer);
 }
 
@@ -94,8 +94,8 @@ void Mover::post_pieces(Lock& lock, Direction direction, Loan loan,
     entries.at(i) = pieces[i].registration->entry(pieces[i].bytes);
   }
   const std::span used = std::span(entries).first(pieces.size());
-  two_sided_ ? move_two_sided(lock, direction, loan, used)
-             : post_one_sided(lock, direction, loan, used);
+  path_.agreed.two_sided != 0 ? move_two_sided(lock, direction, loan, used)
+                              : post_one_sided(lock, direction, loan, used);
 }
 
 void Mover::bounce(Lock& lock, Direction direction, Loan loan, std::span<std::byte> bytes) {

@@ -23,6 +23,7 @@ class Mover final : public QueuePair {
 
   Device& device() const { return *connection().device; }
   const std::shared_ptr<Device>& shared_device() const { return connection().device; }
+  const Path& path() const { return path_; }
   void shut_down() { connection().shut_down(); }
   void count_copies(CopyCount& count) { copies_ = &count; }
 
@@ -46,7 +47,7 @@ class Mover final : public QueuePair {
 
   std::size_t bounce_bytes_;
   Buffers buffers_;  // the bounce buffer, a request, and a note
-  bool two_sided_ = false;
+  Path path_{};
   CopyCount* copies_ = nullptr;
 
   std::mutex beginning_;  // taken before mutex_

@@ -28,8 +28,9 @@ int add_retains(Worker& worker, CUdevice device, int change) {
 void prepare_staging(Request& request, CUcontext context, Name name) {
   const Driver& driver = request.driver();
   const RelaxedCapture relaxed(driver, request.worker().has_captured);
-  if (driver.cuCtxSetCurrent(context) == CUDA_SUCCESS)
-    request.worker().staging.prepare(driver, name);
+  if (driver.cuCtxSetCurrent(context) != CUDA_SUCCESS) return;
+  request.worker().staging.prepare(driver, name);
+  if (request.worker().gpu_direct) request.worker().gpu_direct->choose_means();
 }
 
 // `end` says whether the context is gone.

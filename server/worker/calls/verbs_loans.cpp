@@ -1,6 +1,9 @@
 #include "server/worker/calls/verbs_loans.hpp"
 
+#include "proto/errors.hpp"
+#include "proto/text.hpp"
 #include "server/worker/calls/staged.hpp"
+#include "server/worker/gpu_direct_proof.hpp"
 
 namespace rgpu::worker {
 namespace {
@@ -61,41 +64,50 @@ bool has_caught_up(Request& request, CUstream stream, bool may_wait) {
   return done;
 }
 
+// The part of the loan that lies in this window.
+bool move_window(Carrier& carrier, Direction direction, const Loan& part, CUdeviceptr address,
+                 const GpuDirect::Window& window) {
+  std::array<LocalPiece, GpuDirect::kWindowBytes / kMaxBulk> pieces;
+  std::size_t count = 0;
+  for (std::uint64_t offset = 0; offset < part.size; offset += kMaxBulk) {
+    pieces.at(count++) = {{reinterpret_cast<std::byte*>(address + offset),
+                           std::min<std::uint64_t>(kMaxBulk, part.size - offset)},
+                          window.registration.get()};
+  }
+  return carrier.move_by_card(direction, part, std::span(pieces).first(count));
+}
+
 // Moves as much of the start of the loan as GPUDirect can, and leaves the rest in the arguments.
-CUresult move_directly(Request& request, Direction direction, Loan& loan, DeviceBytes& device,
-                       CUstream stream, bool may_wait) {
-  CUdeviceptr& address = device.start;
+// After a failure that is all of it. A card does not say which end's memory it could not reach, so
+// any failure under way counts against GPUDirect.
+void move_directly(Request& request, Direction direction, Loan& loan, DeviceBytes& device,
+                   CUstream stream, bool may_wait) {
   Worker& worker = request.worker();
-  if (device.rows != nullptr || worker.carrier->card() == nullptr) return CUDA_SUCCESS;
-  auto window_here = [&] {
-    return worker.gpu_direct->window_at(request.driver(), request.staging_context(), address);
+  if (device.rows != nullptr || worker.carrier->card() == nullptr) return;
+  std::uint64_t moved = 0;
+  auto next_window = [&] {
+    return worker.gpu_direct->window_at(request.driver(), request.staging_context(),
+                                        device.start + moved);
   };
-  auto window = loan.size >= kShortestDirect ? window_here() : nullptr;
-  if (!window || !has_caught_up(request, stream, may_wait)) return CUDA_SUCCESS;
+  auto window = loan.size >= kShortestDirect ? next_window() : nullptr;
+  if (!window || !has_caught_up(request, stream, may_wait)) return;
   worker.downloads.deliver_finished(request.audience());
 
   const bool needs_flush = direction == Direction::kToWorker && window->needs_flush;
-  for (; window; window = loan.size != 0 ? window_here() : nullptr) {
-    std::array<LocalPiece, GpuDirect::kWindowBytes / kMaxBulk> pieces;
-    const Loan first = loan;
-    const CUdeviceptr first_address = address;
-    std::size_t count = 0;
-    while (loan.size != 0 && address < window->end) {
-      const auto size = std::min<std::uint64_t>({kMaxBulk, loan.size, window->end - address});
-      pieces.at(count++) = {{reinterpret_cast<std::byte*>(address), size},
-                            window->registration.get()};
-      address += size;
-      loan = loan.part(size, loan.size - size);
-    }
-    if (worker.carrier->move_by_card(direction, first, std::span(pieces).first(count))) continue;
-    loan = first;
-    address = first_address;
-    break;
+  std::string failure;
+  for (; window && failure.empty(); window = moved != loan.size ? next_window() : nullptr) {
+    const CUdeviceptr address = device.start + moved;
+    const Loan part = loan.part(moved, std::min<std::uint64_t>(loan.size - moved, window->end - address));
+    if (!move_window(*worker.carrier, direction, part, address, *window))
+      failure = "the link failed during a transfer";
+    moved += part.size;
   }
-  return needs_flush ? request.driver().cuFlushGPUDirectRDMAWrites(
-                           CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TARGET_CURRENT_CTX,
-                           CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TO_OWNER)
-                     : CUDA_SUCCESS;
+  // Also after a failure, so that no write of the card's lands after the staged copy.
+  if (const CUresult result = needs_flush ? flush_card_writes(request.driver()) : CUDA_SUCCESS)
+    failure = text("the driver did not flush the card's writes (", error_name(result), ")");
+  if (!failure.empty()) return worker.gpu_direct->give_up(failure);
+  device.start += moved;
+  loan = loan.part(moved, loan.size - moved);
 }
 
 CUresult read_late(Request& request, const DeviceBytes& destination, const Loan& source,
@@ -141,10 +153,7 @@ CUresult upload_by_verbs(Request& request, DeviceBytes destination, Loan source,
     return read_late(request, destination, source, stream, ticket);
   }
   const bool synchronize = kind == RGPU_UPLOAD_SYNC;
-  if (const CUresult result =
-          move_directly(request, Direction::kToWorker, source, destination, stream, synchronize)) {
-    return result;
-  }
+  move_directly(request, Direction::kToWorker, source, destination, stream, synchronize);
   reserve_staging(request, source.size);
   auto upload = [&](std::size_t offset, Block block) {
     return upload_block(request, destination + offset, stream, std::move(block));
@@ -159,10 +168,7 @@ CUresult upload_by_verbs(Request& request, DeviceBytes destination, Loan source,
 
 CUresult download_by_verbs(Request& request, Loan destination, DeviceBytes source, CUstream stream,
                            bool synchronize, rgpuTicket ticket) {
-  if (const CUresult result =
-          move_directly(request, Direction::kToClient, destination, source, stream, synchronize)) {
-    return result;
-  }
+  move_directly(request, Direction::kToClient, destination, source, stream, synchronize);
   if (destination.size == 0) request.worker().link.note_finished(ticket);
   reserve_staging(request, destination.size);
   return download(request, source, destination.size, stream, synchronize, ticket, destination);
