@@ -39,6 +39,8 @@ constexpr Named<Mark> kMarks[] = {{"gives-address", kGivesAddress},
                                   {"executes", kExecutes},
                                   {"reads-weights", kReadsWeights},
                                   {"replaces-weights", kReplacesWeights},
+                                  {"unsets-weights", kUnsetsWeights},
+                                  {"names-weights", kNamesWeights},
                                   {"keeps-files", kKeepsFiles},
                                   {"of-parent", kOfParent},
                                   {"ends", kEnds},
@@ -206,6 +208,8 @@ void Interface::add_plan(const Method& method, std::string_view notes) {
       if (word == "sets") {
         plan.role = Role::kSets;
         plan.setting = note;
+      } else if (word == "weights") {
+        plan.weights = number_in(note, kMaxStackWords);
       } else if (!note.empty()) {
         on_values.emplace(word, note);
       } else if (!word.empty()) {

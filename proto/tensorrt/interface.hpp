@@ -63,6 +63,8 @@ enum Mark : unsigned {
   kHostCode = 256,
   kVaries = 512,
   kTakesCreator = 1024,
+  kUnsetsWeights = 2048,
+  kNamesWeights = 4096,
 };
 
 struct Plan {
@@ -72,6 +74,7 @@ struct Plan {
   Value result{};
   Role role = Role::kOrdinary;
   std::string setting{};  // what kSets sets
+  std::optional<std::size_t> weights{};  // which of its layer's it replaces
   unsigned marks = 0;
   std::string refusal{};  // empty if it is served
 

@@ -37,6 +37,13 @@ void put_words(Buffer& out, std::string_view words) {
 
 }  // namespace
 
+void ProgramEnd::put_call(Buffer& out) {
+  out.put(Ask::kCall);
+  out.put(static_cast<std::uint16_t>(plan().method.number));
+  out.put(subject_.name);
+  put_arguments(out);
+}
+
 const char* ProgramEnd::first_name() const {
   const std::vector<Value>& all = plan().parameters;
   if (all.empty() || all[0].element != Element::kText || all[0].form != Form::kValue)
@@ -138,14 +145,15 @@ void ProgramEnd::put_weights(Buffer& out, const Weights& weights) {
   const client::Range* range = session.ranges.find(address);
   if (address == 0 ||
       (range != nullptr ? !range->on_host() : session.addresses.is_device(address))) {
+    seen_.weights.push_back(0);
     out.put(Carried::kDirectly);
     return out.put(address);
   }
   Proxy& home = subject_.home();
   const Bytes values = bytes_at(weights.values, bytes_for(weights.type, weights.count));
-  seen_.weights = home.weights.send(exchange_, home.name, values);
+  seen_.weights.push_back(home.weights.send(exchange_, home.name, values));
   out.put(Carried::kInBlob);
-  out.put(seen_.weights);
+  out.put(seen_.weights.back());
 }
 
 Weights ProgramEnd::get_weights(Reader& in) {

@@ -15,7 +15,7 @@ class ProgramEnd : public trt::Marshal {
     bool has_other_handles = false;
     void* logger = nullptr;
     Proxy* first_object = nullptr;
-    Name weights = 0;
+    std::vector<Name> weights;  // the blob of each, or 0
     std::size_t address_at = 0;  // the place in the message of the last device address
   };
 
@@ -25,6 +25,9 @@ class ProgramEnd : public trt::Marshal {
       : Marshal(how...), exchange_(exchange), subject_(subject) {}
 
   const Seen& seen() const { return seen_; }
+
+  // The whole question for this call.
+  void put_call(Buffer& out);
 
   // The first argument, if that is a string.
   const char* first_name() const;

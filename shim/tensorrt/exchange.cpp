@@ -108,6 +108,13 @@ Reader Exchange::ask(Bytes question, const Order& order, Buffer& room) {
   }
 }
 
+Reader Exchange::ask_unheard(Bytes question, const Order& order, Buffer& room) {
+  is_unheard_ = true;
+  const std::unique_ptr<bool, void (*)(bool*)> restore(&is_unheard_,
+                                                       [](bool* flag) { *flag = false; });
+  return ask(question, order, room);
+}
+
 // The worker waits for an answer, so even a callback that cannot run gets one.
 void Exchange::run_callback(Reader in, Buffer& answer) {
   ++callbacks_;
@@ -126,7 +133,7 @@ void Exchange::run_callback(Reader in, Buffer& answer) {
     end.get_arguments(in);
     if (reads_field) {
       state_.fields.read(plan, end.frame());
-    } else {
+    } else if (!is_unheard_ || !plan.has(kLater)) {
       const client::Unlocked unlocked(call_.lock());
       end.invoke(function_of(plan.method, object), object);
     }

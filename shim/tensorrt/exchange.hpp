@@ -35,6 +35,9 @@ class Exchange {
   // Gives the fields of the reply, which are in `room`.
   Reader ask(Bytes question, const Order& order, Buffer& room);
 
+  // For a question of rgpu's own: the program hears none of the library's messages about it.
+  Reader ask_unheard(Bytes question, const Order& order, Buffer& room);
+
   // Sends the question only if it can be deferred.
   bool tell(Bytes question, const Order& order);
 
@@ -68,6 +71,7 @@ class Exchange {
   Call& call_;
   State& state_;
   unsigned callbacks_ = 0;
+  bool is_unheard_ = false;
   int bound_device_ = -1;
 };
 

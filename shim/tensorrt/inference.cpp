@@ -56,19 +56,19 @@ Inference::Tensor* Inference::tensor(Exchange& exchange, const char* name) {
 }
 
 // The program may have freed values that it has finished with.
+void Inference::send_host_input(Exchange& exchange, Tensor& tensor) {
+  if (tensor.facts.is_on_host == 0 || tensor.facts.is_input == 0 || tensor.address == nullptr)
+    return;
+  const Bytes values = bytes_at(tensor.address, tensor.facts.host_bytes);
+  if (!is_readable(values) || tensor.sent == as_text(values)) return;
+  tensor.sent = as_text(values);
+  exchange.write_blob(tensor.blob, context_, values);
+  const Word key = digest_of(digest_of("values"), &tensor - tensors_.data());
+  change(key, settings_[key], digest_of(*tensor.sent));
+}
+
 void Inference::send_host_inputs(Exchange& exchange) {
-  for (const std::size_t index : on_host_) {
-    Tensor& tensor = tensors_[index];
-    const Bytes values = bytes_at(tensor.address, tensor.facts.host_bytes);
-    if (tensor.facts.is_input == 0 || tensor.address == nullptr || !is_readable(values) ||
-        tensor.sent == as_text(values)) {
-      continue;
-    }
-    tensor.sent = as_text(values);
-    exchange.write_blob(tensor.blob, context_, values);
-    const Word key = digest_of(digest_of("values"), index);
-    change(key, settings_[key], digest_of(*tensor.sent));
-  }
+  for (const std::size_t index : on_host_) send_host_input(exchange, tensors_[index]);
 }
 
 void Inference::fetch_host_outputs(Exchange& exchange) {

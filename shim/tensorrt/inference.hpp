@@ -33,6 +33,7 @@ class Inference {
   std::vector<Tensor>& tensors(Exchange& exchange);
 
   // Shape tensors are in the program's memory, and the library may read them in any call.
+  void send_host_input(Exchange& exchange, Tensor& tensor);
   void send_host_inputs(Exchange& exchange);
   void fetch_host_outputs(Exchange& exchange);
 

@@ -4,6 +4,7 @@
 #include "shim/driver/coherence.hpp"
 #include "shim/tensorrt/end.hpp"
 #include "shim/tensorrt/plugins.hpp"
+#include "shim/tensorrt/weights_call.hpp"
 
 namespace rgpu::shim::tensorrt {
 namespace {
@@ -37,6 +38,7 @@ class MethodCall {
   Frame& frame_;
   Inference* inference_ = subject_.inference.get();
   ProgramEnd end_{exchange_, subject_, plan_, frame_};
+  WeightsCall weights_{exchange_, subject_, plan_, end_};
   Message question_{exchange_.state()};
   Message key_{exchange_.state()};  // the question without what cannot matter, then a digest
 };
@@ -49,10 +51,7 @@ void MethodCall::run() {
     return frame_.set_result(plan_.method.result_place, &tensor->address);
   }
 
-  question_.put(Ask::kCall);
-  question_.put(static_cast<std::uint16_t>(plan_.method.number));
-  question_.put(subject_.name);
-  end_.put_arguments(question_);
+  end_.put_call(question_);
   send_what_it_reads();
   const bool may_remember = make_key();
   if (!may_remember || !recall()) wait(may_remember);
@@ -76,14 +75,16 @@ void MethodCall::send_what_it_reads() {
   // TensorRT looks at the environment anew as it builds, and as it makes an engine or a context.
   const bool creates = plan_.result.type != nullptr && plan_.result.type->is_deletable;
   if (creates || plan_.has(kReadsWeights)) exchange_.send_variables();
-  if (plan_.has(kReadsWeights)) {
-    for (Proxy* holder : {&subject_, end_.seen().first_object}) {
-      if (holder != nullptr) holder->weights.send_changes(exchange_, holder->name);
-    }
-  }
+  weights_.before();
   const bool is_run = plan_.role == Role::kRuns || plan_.has(kExecutes);
-  if (inference_ != nullptr && (is_run || plan_.role != Role::kOrdinary)) {
-    inference_->send_host_inputs(exchange_);
+  if (inference_ != nullptr && plan_.role == Role::kSets) {
+    // The program may have freed the other shape tensors, and be about to give new ones.
+    const bool gives_address = plan_.setting == "address";
+    if (auto* tensor = gives_address ? inference_->tensor(exchange_, end_.first_name()) : nullptr)
+      inference_->send_host_input(exchange_, *tensor);
+  } else if (inference_ != nullptr && (is_run || plan_.role != Role::kOrdinary)) {
+    if (!plan_.has(kGivesAddress) && plan_.result.element != Element::kObject)
+      inference_->send_host_inputs(exchange_);
     if (is_run) inference_->learn_shapes(exchange_);
   }
   // A stream that is not one is for the library to report.
@@ -154,13 +155,7 @@ void MethodCall::note_effects() {
                           plan_.result.element == Element::kObject;
   if (plan_.role == Role::kOrdinary && !only_reads && !plan_.has(kExecutes)) subject_.memo.forget();
   if (inference_ != nullptr) note_context_effects(*inference_);
-  if (plan_.has(kReplacesWeights) && end_.succeeded() && end_.first_name() != nullptr) {
-    // By a layer's name and a role, or by the weights' own name.
-    const Value& second = plan_.parameters.at(1);
-    const int role = second.element == Element::kPlain ? frame_.get<int>(second.place) : -1;
-    subject_.weights.rename(exchange_, subject_.name, text(role, " ", end_.first_name()),
-                            end_.seen().weights);
-  }
+  weights_.after(frame_);
 }
 
 void MethodCall::note_context_effects(Inference& inference) {

@@ -34,10 +34,11 @@ Name SentWeights::send(Exchange& exchange, Name owner, Bytes values) {
   return blob;
 }
 
-// Values that a layer no longer has may be freed.
+// The check is for a program that has freed Weights too early, and that locally gets away with it.
 void SentWeights::send_changes(Exchange& exchange, Name owner) {
   for (const auto& [blob, sent] : blobs_) {
-    if (is_readable(sent.values)) update(exchange, owner, blob, false);
+    const bool is_kept = sent.slots != 0 || !sent.copy.empty();
+    if (is_kept && is_readable(sent.values)) update(exchange, owner, blob, false);
   }
 }
 
@@ -53,12 +54,31 @@ const void* SentWeights::receive(Exchange& exchange, Name blob, std::size_t size
   return values.data();
 }
 
-void SentWeights::rename(Exchange& exchange, Name owner, std::string name, Name blob) {
-  if (blob != 0) ++blobs_.at(blob).names;
-  const auto before = blobs_.find(std::exchange(named_[std::move(name)], blob));
-  if (before == blobs_.end() || --before->second.names != 0 || !before->second.copy.empty()) return;
-  places_.erase({before->second.values.data(), before->second.values.size()});
-  exchange.drop_blob(blobs_.extract(before).key(), owner);
+// A network knows names for addresses that it no longer reads, so its blobs keep their places.
+void SentWeights::place(Exchange& exchange, Name owner, const WeightsSlot& slot, Name blob) {
+  const auto replaced = slots_.extract(slot);
+  if (blob != 0) ++blobs_.at(slots_[slot] = blob).slots;
+  if (replaced.empty()) return;
+  Sent& before = blobs_.at(replaced.mapped());
+  if (--before.slots != 0 || !before.copy.empty() || slot.kind == WeightsSlot::kOfLayer) return;
+  places_.erase({before.values.data(), before.values.size()});
+  blobs_.erase(replaced.mapped());
+  exchange.drop_blob(replaced.mapped(), owner);
+}
+
+bool SentWeights::has_any(WeightsSlot::Kind kind) const {
+  const auto first = slots_.lower_bound({kind});
+  return first != slots_.end() && first->first.kind == kind;
+}
+
+std::vector<WeightsSlot> SentWeights::slots(WeightsSlot::Kind kind,
+                                            std::optional<const void*> values) const {
+  std::vector<WeightsSlot> found;
+  for (const auto& [slot, blob] : slots_) {
+    if (slot.kind == kind && (!values || blobs_.at(blob).values.data() == *values))
+      found.push_back(slot);
+  }
+  return found;
 }
 
 }  // namespace rgpu::shim::tensorrt

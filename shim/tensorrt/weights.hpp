@@ -8,26 +8,50 @@
 
 namespace rgpu::shim::tensorrt {
 
+// A place in which the library keeps one Weights.
+struct WeightsSlot {
+  enum Kind : std::uint8_t {
+    kOfLayer,  // `number` counts the layer's Weights
+    kByRole,   // in a refitter, by a layer's name; `number` is the role
+    kByName,   // in a refitter
+    kUnknown,  // rgpu will not learn when it is emptied
+  };
+
+  auto operator<=>(const WeightsSlot&) const = default;
+
+  Kind kind{};
+  Name layer = 0;
+  std::size_t number = 0;
+  std::string name{};
+};
+
 // `owner` is always the object that has this.
 class SentWeights {
  public:
   // Gives the blob that now holds these bytes.
   Name send(Exchange& exchange, Name owner, Bytes values);
 
-  // The program may change its values until the library reads them.
+  // The program may change its values until the library reads them. It may free those that are in
+  // no slot, so they are never read again.
   void send_changes(Exchange& exchange, Name owner);
 
   // The program's own values, or else a copy of the library's.
   const void* receive(Exchange& exchange, Name blob, std::size_t size);
 
-  // The library now has this blob, or none, under that name instead of the one that it had.
-  void rename(Exchange& exchange, Name owner, std::string name, Name blob);
+  // The slot now has this blob, or none, instead of the one that it had.
+  void place(Exchange& exchange, Name owner, const WeightsSlot& slot, Name blob);
+
+  bool has_any(WeightsSlot::Kind kind) const;
+
+  // Those of this kind; with an address, only those that have the values there.
+  std::vector<WeightsSlot> slots(WeightsSlot::Kind kind,
+                                 std::optional<const void*> values = {}) const;
 
  private:
   struct Sent {
     Bytes values;
     std::size_t digest = 0;
-    std::size_t names = 0;
+    std::size_t slots = 0;
     Buffer copy{};
   };
 
@@ -35,7 +59,7 @@ class SentWeights {
 
   std::map<Name, Sent> blobs_;
   std::map<std::pair<const void*, std::size_t>, Name> places_;
-  std::map<std::string, Name> named_;
+  std::map<WeightsSlot, Name> slots_;
 };
 
 }  // namespace rgpu::shim::tensorrt

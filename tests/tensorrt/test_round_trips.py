@@ -44,6 +44,22 @@ def test_a_step_of_the_example(plain, trt_server, bindings, transport, tmp_path)
     assert round_trips(12) - round_trips(2) == 10
 
 
+@pytest.mark.parametrize(
+    "scenario",
+    [
+        "a_layer_lets_go_of_weights",
+        "a_refitter_lets_go_of_weights:name:unset",
+        "a_refitter_lets_go_of_weights:role:unset",
+        "a_refitter_lets_go_of_weights:role:name",
+        "a_refitter_lets_go_of_weights:name:role",
+    ],
+)
+def test_memory_that_tensorrt_is_done_with_is_not_read_again(figures, serve, double, scenario):
+    server = serve("--device", "cpu", "--library-path", double, "--cache-size", "0")
+    untouched, reused = (figures(f"{scenario}:{change}", server)["bytes_sent"] for change in (0, 1))
+    assert abs(reused - untouched) < MB
+
+
 @pytest.fixture
 def saved(play, on_the_double, tmp_path):
     """The scenario that runs an engine of this many bytes."""

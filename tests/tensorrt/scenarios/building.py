@@ -17,6 +17,7 @@ from common import (
     dense,
     external_model,
     floats_of,
+    from_device,
     infer,
     needs,
     new_stream,
@@ -24,6 +25,7 @@ from common import (
     parsed_classifier,
     plugin_from,
     scenario,
+    to_device,
     values,
     with_plugin,
 )
@@ -88,6 +90,20 @@ def weights_are_read_at_the_build():
         matrix[:] = 0
         check_dense(engine.create_execution_context(), matrix=expected)
     assert trt.Refitter(engine, LOG).get_all_weights() == ["matrix"]
+
+
+@scenario
+def weights_that_one_layer_lets_go_are_still_read_for_another():
+    shared, other, build = values(2, 3), values(2, 3, seed=1), Build()
+    first, second = (build.network.add_constant(shared.shape, shared) for _ in range(2))
+    first.weights = other
+    outputs = first.get_output(0), second.get_output(0)
+    build.output(build.network.add_elementwise(*outputs, trt.ElementWiseOperation.SUM))
+    shared += 1
+    other += 2
+    context, y = build.engine().create_execution_context(), to_device(np.zeros_like(shared))
+    assert context.execute_v2([y])
+    assert_close(from_device(y, shared.shape), shared + other)
 
 
 @scenario

@@ -36,8 +36,9 @@ def a_shape_tensor_becomes_a_guard_page():
     page = np.frombuffer(mmap.mmap(-1, mmap.PAGESIZE), np.int32)
     page[:2] = 3, -1
     assert context.set_tensor_address("shape", page.ctypes.data)
-    assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(page.ctypes.data), mmap.PAGESIZE, 0) == 0
+    page[0] = 2  # another's by now, and of no concern to the next call
     assert context.set_tensor_address("x", to_device(values(12)))
+    assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(page.ctypes.data), mmap.PAGESIZE, 0) == 0
     print(context.get_tensor_shape("y"))
 
 

@@ -198,3 +198,43 @@ def run_a_saved_engine(path, count):
     assert context.execute_v2([output])
     last = from_device(output + 4 * (int(count) - 3), (3,), np.int32)
     assert list(last) == [int(count) - 3, int(count) - 2, int(count) - 1]
+
+
+def large_constant():
+    """4 MB, so that it shows in the bytes that are sent."""
+    constant = values(1_000_000)
+    build = Build()
+    layer = build.network.add_constant(constant.shape, constant)
+    layer.name = "constant"
+    return build.output(layer), layer, constant
+
+
+@scenario
+def a_layer_lets_go_of_weights(reused):
+    build, layer, first = large_constant()
+    layer.weights = second = -first
+    second[0] = 5
+    first += int(reused)
+    assert bytes(build.serialized()).endswith(second.tobytes())
+
+
+@scenario
+def a_refitter_lets_go_of_weights(given, then, reused):
+    build, _, constant = large_constant()
+    build.config.set_flag(trt.BuilderFlag.REFIT)
+    engine = build.engine()
+    refitter = trt.Refitter(engine, LOG)
+    [name] = refitter.get_all_weights()
+    ways = {
+        "role": lambda new: refitter.set_weights("constant", trt.WeightsRole.CONSTANT, new),
+        "name": lambda new: refitter.set_named_weights(name, new),
+        "unset": lambda _: refitter.unset_named_weights(name),
+    }
+    first, second = constant + 1, constant + 2
+    assert ways[given](first) and refitter.refit_cuda_engine()
+    assert ways[then](second)
+    expected = first.copy() if then == "unset" else second
+    first += int(reused)
+    second[0] = 5
+    assert refitter.refit_cuda_engine() and LOG.take(trt.ILogger.WARNING) == []
+    assert bytes(engine.serialize()).endswith(expected.tobytes())
