@@ -3,6 +3,7 @@
 #pragma once
 
 #include <atomic>
+#include <csignal>
 
 #include "proto/link/channel.hpp"
 #include "proto/text.hpp"
@@ -23,6 +24,9 @@ enum WorkerDescriptor : int {
   kUsageDescriptor,   // for the CPU device
   kSearchDescriptor,  // a folder without libraries, until the worker puts another in its place
 };
+
+// What a worker gets when rgpud ends and no other will follow. It then ends its process group.
+inline constexpr int kOrphanSignal = SIGPWR;
 
 // It is first in a worker's LD_LIBRARY_PATH. The loader reads that once, and forgets a folder that
 // does not exist, but a worker learns only later which libraries it is to load.
@@ -50,8 +54,8 @@ struct Briefing {
   bool needs_tls = false;            // for them, or for those of a later link
   std::uint32_t grace_seconds = 0;   // 0 unless the connection is a lasting one
   Key mark{};
-  bool has_seal = false;
-  Secret seal{};                 // the tenant's
+  bool has_token = false;
+  Key tenant_key{};              // which its workers show each other
   bool distrusts_flags = false;  // a device's self-test has kEarlyFlagFinding
   std::uint32_t device_count = 0;
   std::array<Device, kMaxServedDevices> devices{};

@@ -26,7 +26,8 @@ Key new_key() { return random_value<Key>(); }
 struct Counter {
   const Key name = new_key();
   std::mutex mutex;
-  std::map<Key, std::pair<Fd, std::uint64_t>> files;
+  Key group{};
+  std::map<Key, std::pair<Fd, std::string>> files;
   Fd listener;
 };
 
@@ -45,13 +46,15 @@ bool is_same_user(const Fd& socket) { return unix_socket::peer_of(socket.get()).
 void answer(const Fd& socket) try {
   if (!is_same_user(socket)) return;
   tcp::limit_read_time(socket.get(), kPatience);
-  Key secret{};
-  if (recv(socket.get(), &secret, sizeof secret, MSG_WAITALL) != sizeof secret) return;
+  std::array<Key, 2> shown{};
+  if (recv(socket.get(), &shown, sizeof shown, MSG_WAITALL) != sizeof shown) return;
+  const auto& [group, secret] = shown;
   const std::lock_guard lock(counter().mutex);
   const auto found = counter().files.find(secret);
-  if (found == counter().files.end()) return;
-  unix_socket::send_descriptors(socket, {found->second.first.get()});
-  tcp::send_all(socket, {bytes_of(found->second.second)});
+  if (group != counter().group || found == counter().files.end()) return;
+  const auto& [file, contents] = found->second;
+  if (file) unix_socket::send_descriptors(socket, {file.get()});
+  tcp::send_all(socket, {bytes_at(contents.data(), contents.size())});
 } catch (const LinkError&) {  // whoever asked has gone
 }
 
@@ -74,12 +77,24 @@ void open_counter() {
   counter().listener = std::move(listener);
 }
 
+Fd show(const FileTicket& ticket) {
+  Fd socket = unix_socket::connect_to(address_of(ticket.process));
+  if (!is_same_user(socket)) throw LinkError("another user has that socket");
+  tcp::limit_read_time(socket.get(), kPatience);
+  tcp::send_all(socket, {bytes_of(std::array{counter().group, ticket.secret})});
+  return socket;
+}
+
 }  // namespace
 
-FileOffer::FileOffer(Fd file, std::uint64_t bytes) : ticket_{counter().name, new_key()} {
+void set_exchange_group(const FileTicket::Key& secret) { counter().group = secret; }
+
+FileOffer::FileOffer(Fd file, std::uint64_t bytes) : FileOffer(std::move(file), bytes_of(bytes)) {}
+
+FileOffer::FileOffer(Fd file, Bytes contents) : ticket_{counter().name, new_key()} {
   const std::lock_guard lock(counter().mutex);
   if (!counter().listener) open_counter();
-  counter().files[ticket_.secret] = {std::move(file), bytes};
+  counter().files[ticket_.secret] = {std::move(file), std::string(as_text(contents))};
 }
 
 // NOLINTNEXTLINE(bugprone-exception-escape): the constructor has made the counter
@@ -91,16 +106,20 @@ FileOffer::~FileOffer() {
 bool is_own(const FileTicket& ticket) { return ticket.process == counter().name; }
 
 Fd fetch_file(const FileTicket& ticket, std::uint64_t* bytes) try {
-  const Fd socket = unix_socket::connect_to(address_of(ticket.process));
-  if (!is_same_user(socket)) return Fd();
-  tcp::limit_read_time(socket.get(), kPatience);
-  tcp::send_all(socket, {bytes_at(&ticket.secret, sizeof ticket.secret)});
+  const Fd socket = show(ticket);
   auto files = unix_socket::receive_descriptors(socket);
   if (bytes != nullptr && recv(socket.get(), bytes, sizeof *bytes, MSG_WAITALL) != sizeof *bytes)
     return Fd();
   return files.empty() ? Fd() : std::move(files.front());
 } catch (const LinkError&) {
   return Fd();
+}
+
+bool fetch_bytes(const FileTicket& ticket, std::span<std::byte> contents) try {
+  return recv(show(ticket).get(), contents.data(), contents.size(), MSG_WAITALL) ==
+         static_cast<ssize_t>(contents.size());
+} catch (const LinkError&) {
+  return false;
 }
 
 }  // namespace rgpu

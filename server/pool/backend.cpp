@@ -16,6 +16,7 @@
 #include "server/cpu_device/usage_board.hpp"
 #include "server/log.hpp"
 #include "server/places.hpp"
+#include "server/pool/process_group.hpp"
 
 namespace rgpu::pool {
 namespace {
@@ -129,7 +130,7 @@ pid_t Backend::start_worker(const WorkerPlan& plan, OnExit on_exit) {
   const std::string lease = "lease-" + plan.lease;
   Helper helper{{worker_, "monitor", driver_, options_.log_level, lease},
                 {-1, STDERR_FILENO, STDERR_FILENO},
-                plan.is_durable ? 0 : SIGKILL,
+                plan.is_durable ? 0 : kOrphanSignal,
                 [&] {
                   use_cpu_usage();
                   if (!plan.devices.empty()) setenv(kVisibleDevices, plan.devices.c_str(), 1);
@@ -201,10 +202,15 @@ Fd Backend::start_watcher() const {
   return std::move(ours);
 }
 
+// A child keeps its number until it is reaped, so its group is ended first.
 void Backend::reap() {
-  int status = 0;
-  for (pid_t child = 0; (child = waitpid(-1, &status, WNOHANG)) > 0;) {
-    if (const auto entry = children_.extract(child)) entry.mapped()(status);
+  for (siginfo_t ended{};
+       waitid(P_ALL, 0, &ended, WEXITED | WNOHANG | WNOWAIT) == 0 && ended.si_pid != 0; ended = {}) {
+    const auto entry = children_.extract(ended.si_pid);
+    if (entry) end_group(ended.si_pid);
+    int status = 0;
+    waitpid(ended.si_pid, &status, 0);
+    if (entry) entry.mapped()(status);
   }
 }
 

@@ -36,6 +36,7 @@ class Backend {
   Backend(BackendOptions options, const state::Folder* folder);
 
   int cuda_version() const { return cuda_version_; }
+  const std::string& driver() const { return driver_; }
   const std::vector<Device>& devices() const { return devices_; }
 
   // These three throw std::system_error.

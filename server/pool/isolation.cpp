@@ -11,10 +11,12 @@
 
 #include "proto/control/words.hpp"
 #include "proto/say.hpp"
+#include "proto/settings.hpp"
 #include "server/libraries.hpp"
 #include "server/libraries/family.hpp"
 #include "server/log.hpp"
 #include "server/places.hpp"
+#include "server/pool/process_group.hpp"
 
 namespace rgpu::pool {
 namespace {
@@ -52,6 +54,26 @@ std::map<std::uint64_t, fs::path> gpu_files() {
   return files;
 }
 
+// The driver passes over a GPU that it may not open, as it does in a device cgroup. Each is covered
+// with a file that only root may open.
+void close_devices(const std::vector<fs::path>& files, const fs::path& cover) {
+  if (!files.empty()) close(open(cover.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0));
+  for (const fs::path& file : files) {
+    if (mount(cover.c_str(), file.c_str(), nullptr, MS_BIND, nullptr) != 0)
+      throw std::runtime_error(text("cannot close ", file.string(), ": ", errno_text(errno)));
+  }
+}
+
+// An administrator may keep any of these under /tmp.
+std::vector<fs::path> files_of_workers(const std::string& driver) {
+  std::vector<fs::path> paths = library_path();
+  paths.insert(paths.end(), {parts_folder(), driver, store_folder()});
+  for (const char* variable : {"LD_LIBRARY_PATH", "LD_PRELOAD", "RGPU_VERBS_LIBRARY"}) {
+    for (const std::string_view path : split(setting(variable), ':')) paths.emplace_back(path);
+  }
+  return paths;
+}
+
 }  // namespace
 
 std::vector<std::string> Isolation::unreadable_folders() const {
@@ -78,13 +100,17 @@ std::vector<std::string> Isolation::look_at_host() {
         "workers run as rgpud's own user, so one that a tenant takes over can read the pool's "
         "identity and other tenants' files. Run rgpud as root, where it can become the users ",
         users_.first, " to ", users_.last);
-  } else if (!can_mount_ && gpu_files().size() > 1) {
-    words =
-        "a worker that a tenant takes over can open GPUs that are not in its lease. Give rgpud "
-        "CAP_SYS_ADMIN";
+  } else if (!can_mount_) {
+    words = text("a worker that a tenant takes over can see the host's /tmp and /dev/shm",
+                 gpu_files().size() > 1 ? ", and open GPUs that are not in its lease" : "",
+                 ". Give rgpud CAP_SYS_ADMIN");
   }
   std::vector<std::string> lacks;
   if (!words.empty()) lacks.push_back(words);
+  if (!works_in_child([] { return confine_to_group(0); })) {
+    lacks.emplace_back(
+        "a process that a worker starts can outlive its lease. Use a kernel with seccomp filters");
+  }
   if (const auto folders = unreadable_folders(); !folders.empty()) {
     lacks.push_back(text("tenants cannot load libraries from ", control::joined(folders, ", "),
                          ". Let every user enter and read there"));
@@ -140,9 +166,7 @@ Fd Isolation::cache_of(const std::string& tenant, std::uint32_t user) {
   return Fd();
 }
 
-// The driver passes over a GPU that it may not open, as it does in a device cgroup. Each is covered
-// with a file that only root may open.
-control::Callback Isolation::closing_other_devices(const Lease& lease) {
+std::vector<fs::path> Isolation::other_devices(const Lease& lease) {
   auto files = can_mount_ ? gpu_files() : decltype(gpu_files()){};
   for (const Share& share : lease.shares) {
     const std::uint32_t minor = pool_.devices[share.device].reading.minor;
@@ -155,16 +179,51 @@ control::Callback Isolation::closing_other_devices(const Lease& lease) {
     }
     files.erase(minor);
   }
-  if (files.empty()) return {};
-  return [files, cover = pool_.folder->path() / "run/closed"] {
-    close(open(cover.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0));
-    for (bool is_private = take_own_mounts(); const auto& [minor, file] : files) {
-      if (is_private && mount(cover.c_str(), file.c_str(), nullptr, MS_BIND, nullptr) == 0)
-        continue;
-      say(text("cannot close ", file.string(), " to a worker: ", errno_text(errno)));
+  std::vector<fs::path> others;
+  others.reserve(files.size());
+  for (const auto& [minor, file] : files) others.push_back(file);
+  return others;
+}
+
+PrivateFolders& Isolation::private_folders() {
+  return private_folders_ ? *private_folders_ : private_folders_.emplace(pool_.folder->place());
+}
+
+// Where folders cannot be mounted, TMPDIR and the umask still keep a worker's files to its tenant.
+control::Callback Isolation::confinement(const Lease& lease, std::uint32_t user,
+                                         const std::string& driver) {
+  const std::uint64_t mark = pool_.folder != nullptr ? pool_.folder->place() : 0;
+  if (user == 0) return [mark] { confine_to_group(mark); };
+  private_folders().make(user);
+  return [this, mark, user, driver, devices = other_devices(lease)] {
+    try {
+      const PrivateFolders& folders = private_folders();
+      if (can_mount_) {
+        if (!take_own_mounts()) throw std::runtime_error(errno_text(errno));
+        close_devices(devices, pool_.folder->path() / "run/closed");
+        folders.mount_over_hosts(user, files_of_workers(driver));
+      }
+      setenv("TMPDIR", can_mount_ ? "/tmp" : folders.temporary_folder(user).c_str(), 1);
+    } catch (const std::runtime_error& error) {
+      say(text("cannot isolate a worker: ", error.what()));
       _exit(1);
     }
+    umask(077);
+    confine_to_group(mark);
   };
+}
+
+void Isolation::remove_unused_folders() {
+  if (!can_change_user_) return;
+  std::set<std::string_view> active;
+  for (const auto& [number, lease] : pool_.leases) {
+    if (!lease.has_ended || !lease.workers.empty()) active.insert(lease.who.tenant);
+  }
+  std::set<std::uint32_t> users;
+  for (const stored::Server::Tenant& tenant : pool_.folder->record().tenants()) {
+    if (active.contains(tenant.name())) users.insert(tenant.user());
+  }
+  private_folders().keep_only(users);
 }
 
 }  // namespace rgpu::pool

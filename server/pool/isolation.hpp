@@ -1,7 +1,9 @@
-// What keeps one tenant's workers from another's: a user, a cache and device files of its own.
+// What keeps one tenant's workers from another's: a user, a cache, temporary folders and device files
+// of its own.
 #pragma once
 
 #include "server/pool/model.hpp"
+#include "server/pool/private_folders.hpp"
 
 namespace rgpu::pool {
 
@@ -26,17 +28,25 @@ class Isolation {
   // Empty if there is no cache.
   static Fd cache_of(const std::string& tenant, std::uint32_t user);
 
-  // For a worker, before its exec: it can then open only the lease's /dev/nvidiaN.
-  control::Callback closing_other_devices(const Lease& lease);
+  // For a worker, before its exec. What it starts stays in its process group. With a user, it can
+  // open only the lease's /dev/nvidiaN, and has its tenant's temporary folders. Throws
+  // std::runtime_error.
+  control::Callback confinement(const Lease& lease, std::uint32_t user, const std::string& driver);
+
+  // Those of tenants that have no lease here.
+  void remove_unused_folders();
 
  private:
   std::vector<std::string> unreadable_folders() const;
+  std::vector<std::filesystem::path> other_devices(const Lease& lease);
+  PrivateFolders& private_folders();
 
   Pool& pool_;
   UserRange users_;
   bool has_looked_ = false;
   bool can_change_user_ = false;
   bool can_mount_ = false;
+  std::optional<PrivateFolders> private_folders_;
 };
 
 }  // namespace rgpu::pool

@@ -1,10 +1,9 @@
 #include "server/pool/lease_store.hpp"
 
-#include <csignal>
-
 #include "proto/control/small_file.hpp"
 #include "proto/control/words.hpp"
 #include "server/log.hpp"
+#include "server/pool/process_group.hpp"
 
 namespace rgpu::pool {
 namespace {
@@ -58,7 +57,10 @@ void add_holds_and_workers(const stored::Lease& record, Lease& lease) {
     lease.holds[hold.key] = hold;
   }
   for (const stored::Lease::Worker& entry : record.workers()) {
-    if (entry.start_time() == 0 || start_time_of(entry.pid()) != entry.start_time()) continue;
+    if (entry.start_time() == 0 || start_time_of(entry.pid()) != entry.start_time()) {
+      end_abandoned_group(entry.pid(), record.place());
+      continue;
+    }
     lease.workers.push_back(
         {entry.pid(), entry.start_time(), value_in<Key>(entry.hold()), entry.transport()});
     if (!entry.mark().empty()) lease.workers.back().mark = value_in<Key>(entry.mark());
@@ -84,7 +86,7 @@ void restore(Pool& pool, const std::filesystem::path& path) {
   for (const stored::Lease::Share& share : record.shares()) {
     if (share.device() >= pool.devices.size() ||
         pool.devices[share.device()].label != share.label()) {
-      for (const Worker& worker : lease.workers) kill(worker.pid, SIGKILL);
+      for (const Worker& worker : lease.workers) end_group(worker.pid);
       remove_from_store(pool, lease);
       throw std::runtime_error(text("device ", share.device(), " is no longer ", share.label(),
                                     ". Ask for a new lease"));

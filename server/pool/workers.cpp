@@ -12,6 +12,7 @@
 #include "server/log.hpp"
 #include "server/pool/lease_store.hpp"
 #include "server/pool/ledger.hpp"
+#include "server/pool/process_group.hpp"
 
 namespace rgpu::pool {
 namespace {
@@ -84,8 +85,9 @@ Briefing Workers::briefing_for(const Lease& lease, const Hold& hold, const Calle
   }
   if (lease.who.has_token()) {
     briefing.user = isolation_.user_of(lease.who.tenant);
-    briefing.has_seal = true;
-    briefing.seal = derive(pool_.folder->salt(), "seal", {bytes_in(lease.who.tenant)});
+    briefing.has_token = true;
+    const Secret key = derive(pool_.folder->salt(), "tenant", {bytes_in(lease.who.tenant)});
+    briefing.tenant_key = Reader(bytes_of(key)).get<Key>();
   }
   for (const Share& share : lease.shares) {
     const Device& device = pool_.devices[share.device];
@@ -116,7 +118,7 @@ void Workers::start(Lease& lease, const Hold& hold, const Caller& caller) {
       caller.pid,
       names_devices ? control::joined(labels, ",") : "",
       pool_.folder != nullptr,
-      briefing.user != 0 ? isolation_.closing_other_devices(lease) : nullptr};
+      isolation_.confinement(lease, briefing.user, backend_.driver())};
   std::list<Worker> started(1);
   Worker& worker = started.front();
   worker.pid = backend_.start_worker(plan, [this, &lease, &worker](int status) {
@@ -215,7 +217,7 @@ bool Workers::are_all_back() const {
 }
 
 void Workers::kill(Worker& worker) {
-  if (is_running(worker)) ::kill(worker.pid, SIGKILL);
+  if (is_running(worker)) end_group(worker.pid);
   worker.was_killed = true;
   worker.is_leaving = true;
 }
@@ -252,9 +254,11 @@ void Workers::look_in() {
     }
     for (const pid_t pid : gone) {
       log::info("worker ", pid, " ended");
+      if (pool_.folder != nullptr) end_abandoned_group(pid, pool_.folder->place());
       remove(lease, pid);
     }
   }
+  isolation_.remove_unused_folders();
 }
 
 }  // namespace rgpu::pool

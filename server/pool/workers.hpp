@@ -34,10 +34,11 @@ class Workers {
   void take_over(Fd socket);
   bool are_all_back() const;
 
-  // Which frees all that it holds.
+  // Which frees all that it holds, and ends all that it has started.
   static void kill(Worker& worker);
 
-  // Reads the tallies, and removes workers of an earlier rgpud that have gone.
+  // Reads the tallies, and removes workers of an earlier rgpud that have gone, and what tenants
+  // without a lease have left.
   void look_in();
 
  private:

@@ -11,6 +11,7 @@
 #include "proto/link/tcp/socket.hpp"
 #include "proto/text.hpp"
 #include "proto/trust/tls.hpp"
+#include "server/file_exchange.hpp"
 #include "server/places.hpp"
 #include "server/worker/monitor/library.hpp"
 
@@ -67,7 +68,8 @@ void take_briefing(const std::string& driver_path) {
   tcp::limit_read_time(kDaemonDescriptor, std::chrono::seconds(0));
   if (orders.needs_tls) tls::load(parts_folder() / tls::kModuleFile);
   if (orders.user != 0) become_tenant(driver_path, orders.user);
-  if (orders.has_seal) give_up_privileges();
+  if (orders.has_token) give_up_privileges();
+  set_exchange_group(std::bit_cast<FileTicket::Key>(orders.tenant_key));
 }
 
 const Briefing& briefing() { return orders; }

@@ -96,6 +96,7 @@ void begin(const char* path, const char* log_level) try {
   // Its stderr will be the program's.
   FILE* log_file = fdopen(Fd::out_of_the_way(dup(STDERR_FILENO)).release(), "a");
   log::start(text("worker ", getpid()), log_level, log_file != nullptr ? log_file : stderr);
+  if (getpgrp() == getpid()) std::signal(kOrphanSignal, [](int) { kill(0, SIGKILL); });
   give_threads_full_stacks();
   take_briefing(path);
   open_share();

@@ -203,3 +203,15 @@ def test_a_server_with_a_socket_and_a_port_names_both(at_socket, tmp_path):
     with at_socket(tmp_path / "s", "--listen", "127.0.0.1:0") as server:
         assert server.process.stdout.readline() == f"listening on unix:{tmp_path}/s\n"
         socket.create_connection(("127.0.0.1", server.port)).close()
+
+
+@pytest.mark.plain_only
+def test_forked_children_share_one_copy_of_pinned_memory(server, attempt):
+    result, _ = attempt(server.address, case=["forked_children_share_one_copy"])
+    assert (result.stdout, result.stderr) == ("passed\n", "")
+
+
+@pytest.mark.plain_only
+def test_a_fork_without_room_for_a_copy_says_so(server, attempt):
+    result, _ = attempt(server.address, case=["forks_without_room_for_a_copy"])
+    assert result.stdout == "passed\n" and result.stderr.count("too little memory to copy") == 1

@@ -1,4 +1,5 @@
 import json
+import shutil
 import signal
 
 import pytest
@@ -28,7 +29,10 @@ def station(tree, tmp_path):
     yield start
     for each in started:
         if each.server:
+            folders = each.tenant_folders()
             each.stop(signal.SIGTERM)
+            for folder in folders:
+                shutil.rmtree(folder, ignore_errors=True)
         assert "Sanitizer" not in each.log()
 
 

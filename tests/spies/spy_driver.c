@@ -2,11 +2,13 @@
  *
  *   gpu-dma-buf, gpu-peermem     what the device says that it can do
  *   gpu-orders, gpu-cannot-flush how it treats a card's writes
+ *   flush-fails                  every flush of those but the first fails
  *   no-portable                  it registers no shared memory
  *   no-extra                     it takes a kernel's parameters only one by one
  *   early-flags                  cuStreamWriteValue32 does not wait for its stream
  *   talk                         cuInit prints a variable on stderr
  *   give-up                      a launch aborts a worker
+ *   daemon                       cuIpcGetMemHandle starts a process that tries to get away
  *   hang                         cuMemsetD16 never returns
  *   damage, drop, swap, lose-return    what happens to blocks of `rgpu net-perf --verify`
  */
@@ -14,6 +16,8 @@
 #include <cuda.h>
 #include <stdint.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
 
 #include "spy.h"
 
@@ -24,6 +28,31 @@ CUresult cuInit(unsigned flags) {
   const char* value = getenv("CUDA_DEVICE_MAX_CONNECTIONS");
   if (value != NULL && told("talk")) fprintf(stderr, "the driver has %s connections\n", value);
   return NEXT(cuInit)(flags);
+}
+
+CUresult cuIpcGetMemHandle(CUipcMemHandle* handle, CUdeviceptr address) {
+  const pid_t middle = told("daemon") ? fork() : -1;
+  if (middle == 0) {
+    setsid();
+    const pid_t daemon = fork();
+    if (daemon != 0) {
+      setpgid(daemon, daemon);
+      trace("daemon %d", daemon);
+      _exit(0);
+    }
+    const struct rlimit none = {0, 0};
+    setrlimit(RLIMIT_LOCKS, &none);
+    for (int descriptor = 0; descriptor < 1024; descriptor++) close(descriptor);
+    sleep(60);
+    _exit(0);
+  }
+  if (middle > 0) waitpid(middle, NULL, 0);
+  return NEXT(cuIpcGetMemHandle)(handle, address);
+}
+
+CUresult cuIpcOpenMemHandle(CUdeviceptr* address, CUipcMemHandle handle, unsigned flags) {
+  trace("open-handle");
+  return NEXT(cuIpcOpenMemHandle)(address, handle, flags);
 }
 
 CUresult cuMemsetD16(CUdeviceptr address, unsigned short value, size_t count) {
@@ -69,8 +98,9 @@ CUresult cuMemGetHandleForAddressRange(void* handle, CUdeviceptr address, size_t
 
 CUresult cuFlushGPUDirectRDMAWrites(CUflushGPUDirectRDMAWritesTarget target,
                                     CUflushGPUDirectRDMAWritesScope scope) {
+  static int flushes;
   trace("flush %d %d", target, scope);
-  return CUDA_SUCCESS;
+  return told("flush-fails") && flushes++ > 0 ? CUDA_ERROR_UNKNOWN : CUDA_SUCCESS;
 }
 
 CUresult cuPointerSetAttribute(const void* value, CUpointer_attribute attribute,

@@ -1,9 +1,11 @@
 """Servers with state and tokens, and the `tenant` program that runs on them."""
 
+import contextlib
 import json
 import os
 import subprocess
 import urllib.request
+from pathlib import Path
 
 from support.tree import Listener, run
 
@@ -46,6 +48,14 @@ class Station:
         self._past_logs = self.log()
         self.server.__exit__()
         self.server = None
+
+    def tenant_folders(self):
+        """Where it keeps its tenants' /tmp and /dev/shm, while one of them has a lease."""
+        found = set()
+        for link in Path(f"/proc/{self.server.process.pid}/fd").glob("*"):
+            with contextlib.suppress(OSError):
+                found.add(link.readlink())
+        return sorted(path for path in found if path.name.startswith("rgpu-tenants-"))
 
     def log(self):
         return self._past_logs + (self.server.log() if self.server else "")

@@ -146,7 +146,7 @@ std::unique_ptr<const Driver> metered(const Driver& driver) {
   count_pools(*table);
   count_physical_memory(*table);
   count_graphs(*table);
-  if (briefing().has_seal) seal_handles(*table);
+  if (briefing().has_token) use_ipc_tickets(*table);
   return table;
 }
 

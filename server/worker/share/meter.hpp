@@ -41,7 +41,7 @@ void count_blocks(Driver& table);
 void count_pools(Driver& table);
 void count_physical_memory(Driver& table);
 void count_graphs(Driver& table);
-void seal_handles(Driver& table);
+void use_ipc_tickets(Driver& table);
 
 // A context is gone, and its memory with it.
 void forget_blocks(const Site& site);

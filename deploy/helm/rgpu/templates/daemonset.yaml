@@ -89,7 +89,7 @@ spec:
             readOnlyRootFilesystem: true
             seccompProfile:
               type: RuntimeDefault
-            # The default profile forbids the mounts that close other GPUs to a worker.
+            # The default profile forbids the mounts that give a worker its own /tmp and GPUs.
             appArmorProfile:
               type: Unconfined
           terminationMessagePolicy: FallbackToLogsOnError

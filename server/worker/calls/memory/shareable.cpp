@@ -4,7 +4,6 @@
 #include "server/file_exchange.hpp"
 #include "server/log.hpp"
 #include "server/worker/share/meter.hpp"
-#include "server/worker/share/seal.hpp"
 
 namespace rgpu::worker {
 namespace {
@@ -26,7 +25,7 @@ CUresult offer(Request& request, Fd file, rgpuFileTicket& ticket,
                std::shared_ptr<const Charge> charge = {}) try {
   auto made = std::make_unique<FileOffer>(std::move(file), charge ? charge->bytes() : 0);
   const FileTicket own = made->ticket();
-  ticket = std::bit_cast<rgpuFileTicket>(sealed(own));
+  ticket = std::bit_cast<rgpuFileTicket>(own);
   auto& offers = request.worker().parts.get<Offers>();
   const std::lock_guard lock(offers.mutex);
   offers.by_secret[own.secret] = {std::move(charge), std::move(made)};
@@ -37,7 +36,7 @@ CUresult offer(Request& request, Fd file, rgpuFileTicket& ticket,
 }
 
 Fd redeem(const rgpuFileTicket& ticket, std::uint64_t* bytes = nullptr) {
-  Fd file = fetch_file(unsealed(std::bit_cast<FileTicket>(ticket)), bytes);
+  Fd file = fetch_file(std::bit_cast<FileTicket>(ticket), bytes);
   if (!file) throw Rejection{CUDA_ERROR_NOT_FOUND};
   return file;
 }
@@ -80,7 +79,7 @@ CUresult by_hand::rgpuImportPool(Request& request, CUmemoryPool* pool, rgpuFileT
 CUresult by_hand::rgpuWithdrawFile(Request& request, rgpuFileTicket ticket) {
   auto& offers = request.worker().parts.get<Offers>();
   const std::lock_guard lock(offers.mutex);
-  return offers.by_secret.erase(unsealed(std::bit_cast<FileTicket>(ticket)).secret) != 0
+  return offers.by_secret.erase(std::bit_cast<FileTicket>(ticket).secret) != 0
              ? CUDA_SUCCESS
              : CUDA_ERROR_INVALID_VALUE;
 }
