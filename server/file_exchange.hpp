@@ -1,5 +1,6 @@
-// Hands open files, or a few bytes, to other processes of the same user on this machine. A ticket is plain bytes, so
-// it can travel by any road, a client included; it names no path and no descriptor number.
+// Hands open files, or a few bytes, to other processes of the same user on this machine. A ticket
+// is plain bytes, so it can travel by any road, a client included; it names no path and no
+// descriptor number.
 #pragma once
 
 #include <array>

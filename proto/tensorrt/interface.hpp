@@ -73,7 +73,7 @@ struct Plan {
   std::vector<Value> parameters{};
   Value result{};
   Role role = Role::kOrdinary;
-  std::string setting{};  // what kSets sets
+  std::string setting{};                 // what kSets sets
   std::optional<std::size_t> weights{};  // which of its layer's it replaces
   unsigned marks = 0;
   std::string refusal{};  // empty if it is served

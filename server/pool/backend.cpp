@@ -205,7 +205,8 @@ Fd Backend::start_watcher() const {
 // A child keeps its number until it is reaped, so its group is ended first.
 void Backend::reap() {
   for (siginfo_t ended{};
-       waitid(P_ALL, 0, &ended, WEXITED | WNOHANG | WNOWAIT) == 0 && ended.si_pid != 0; ended = {}) {
+       waitid(P_ALL, 0, &ended, WEXITED | WNOHANG | WNOWAIT) == 0 && ended.si_pid != 0;
+       ended = {}) {
     const auto entry = children_.extract(ended.si_pid);
     if (entry) end_group(ended.si_pid);
     int status = 0;

@@ -64,6 +64,19 @@ void close_devices(const std::vector<fs::path>& files, const fs::path& cover) {
   }
 }
 
+// A host's servers share one cache unless they are told otherwise. The owners of its folders show
+// which users the other servers have given to tenants.
+std::set<std::uint32_t> users_of_other_tenants(const std::string& tenant) {
+  std::set<std::uint32_t> users;
+  std::error_code ignored;
+  for (const auto& entry : fs::directory_iterator(cache_folder() / "v1", ignored)) {
+    struct stat facts {};
+    if (entry.path().filename() != tenant && lstat(entry.path().c_str(), &facts) == 0)
+      users.insert(facts.st_uid);
+  }
+  return users;
+}
+
 // An administrator may keep any of these under /tmp.
 std::vector<fs::path> files_of_workers(const std::string& driver) {
   std::vector<fs::path> paths = library_path();
@@ -120,8 +133,7 @@ std::vector<std::string> Isolation::look_at_host() {
   return lacks;
 }
 
-// The search starts from the name, so that two servers of one host seldom give one user to
-// different tenants.
+// The search starts from the name, so that the servers of one host mostly agree on a tenant's user.
 std::uint32_t Isolation::user_of(const std::string& tenant) {
   look_at_host();
   if (!can_change_user_) return 0;
@@ -131,12 +143,11 @@ std::uint32_t Isolation::user_of(const std::string& tenant) {
   }
   const std::uint64_t count = std::uint64_t{users_.last} - users_.first + 1;
   const std::uint64_t start = Reader(bytes_of(sha256(bytes_in(tenant)))).get<std::uint32_t>();
+  std::set<std::uint32_t> taken = users_of_other_tenants(tenant);
+  for (const stored::Server::Tenant& other : tenants) taken.insert(other.user());
   for (std::uint64_t step = 0; step < count; ++step) {
     const auto user = static_cast<std::uint32_t>(users_.first + (start + step) % count);
-    auto has_it = [user](const stored::Server::Tenant& other) { return other.user() == user; };
-    if (std::any_of(tenants.begin(), tenants.end(), has_it) || getpwuid(user) != nullptr ||
-        getgrgid(user) != nullptr)
-      continue;
+    if (taken.contains(user) || getpwuid(user) != nullptr || getgrgid(user) != nullptr) continue;
     stored::Server::Tenant& added = *tenants.Add();
     added.set_name(tenant);
     added.set_user(user);

@@ -1,5 +1,5 @@
-// What keeps one tenant's workers from another's: a user, a cache, temporary folders and device files
-// of its own.
+// What keeps one tenant's workers from another's: a user, a cache, temporary folders and device
+// files of its own.
 #pragma once
 
 #include "server/pool/model.hpp"

@@ -68,7 +68,8 @@ void take_fork_snapshots(Session& session) noexcept try {
         "it uses the rest. Fork before pinning it, or use --transport tcp");
   }
 } catch (const std::bad_alloc&) {
-  say_once("there is no memory to copy pinned memory for a forked child, which faults if it uses it");
+  say_once(
+      "there is no memory to copy pinned memory for a forked child, which faults if it uses it");
 }
 
 // Addresses without a snapshot stay reserved, so that no other memory turns up there.

@@ -86,8 +86,9 @@ void WeightsCall::after(trt::Frame& frame) {
   if (plan_.weights && exchange_.callbacks() == callbacks_)
     return place({WeightsSlot::kOfLayer, subject_.name, *plan_.weights}, blobs[0]);
   const bool adds_layer = plan_.result.element == trt::Element::kObject;
-  const Proxy* layer =
-      adds_layer ? exchange_.state().at(reinterpret_cast<void*>(frame.integer_results[0])) : nullptr;
+  const Proxy* layer = adds_layer
+                           ? exchange_.state().at(reinterpret_cast<void*>(frame.integer_results[0]))
+                           : nullptr;
   if (adds_layer && layer == nullptr) return;
   for (std::size_t number = 0; number < blobs.size(); ++number) {
     place(adds_layer ? WeightsSlot{WeightsSlot::kOfLayer, layer->name, number}

@@ -94,6 +94,16 @@ def test_without_the_right_to_mount_files_are_still_the_tenants(station, tenant,
     assert "can see the host's /tmp and /dev/shm" in server.log()
 
 
+def test_two_servers_of_a_host_give_no_user_to_two_tenants(station, tenant, root, tmp_path):
+    flags = ["--tenant-uids", "60600-60600", "--cache", tmp_path / "cache"]
+    first, second = station(*flags), station(*flags)
+    assert Inside(first, tenant, "a").user == Inside(second, tenant, "a").user
+    third = station(*flags)
+    refused = tenant(third, token=third.token("b"))
+    refused.tell("devices")
+    assert "no user left for tenant b" in refused.end()
+
+
 @pytest.fixture
 def spy(tree, tmp_path):
     """A server's flags, its environment, and the details of the driver's events of a kind."""

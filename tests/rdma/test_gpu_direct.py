@@ -84,7 +84,12 @@ def test_the_other_means_is_tried_when_one_fails_the_pattern(copy):
 
 @pytest.mark.parametrize(
     ("fault", "mode"),
-    [("write-fails", "auto"), ("read-fails", "auto"), ("read-fails", "send"), ("flush-fails", "auto")],
+    [
+        ("write-fails", "auto"),
+        ("read-fails", "auto"),
+        ("read-fails", "send"),
+        ("flush-fails", "auto"),
+    ],
 )
 def test_it_is_given_up_at_its_first_failure(copy, fault, mode):
     one_break = "" if fault == "flush-fails" else "[^\n]*\n[^\n]*\n"

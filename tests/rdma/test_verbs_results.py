@@ -46,6 +46,14 @@ def test_forks_frees_and_new_mappings_meet_no_stale_registration(fabric, start_s
     assert (job.stdout, job.stderr) == ("passed\n" * len(cases), "")
 
 
+def test_a_child_has_pinned_memory_that_the_kernel_does_not_copy(
+    soft_roce, start_server, case, spied
+):
+    script = start_server() + case("forked_children_keep_the_bytes_of_their_fork")
+    job = soft_roce.run(script, spied | {"SPY": "old-fork"})
+    assert (job.stdout, job.stderr) == ("passed\n", "")
+
+
 @pytest.mark.parametrize("device", ["soft-roce", "pvrdma"])
 def test_the_example(plain, guests, start_server, through, device):
     example = (sys.executable, TOP / "docs/examples/infer.py", "--steps", "2")

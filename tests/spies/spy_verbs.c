@@ -3,6 +3,7 @@
  *   small-regions   the device takes regions of 5 MiB at most
  *   no-gids         the GID table is empty, as it can be in a container
  *   black-hole      nothing that is sent ever leaves
+ *   old-fork        a forked child lacks memory that is open to the peer, as before Linux 5.12
  *   card-dma-buf    a dma-buf can be registered
  *   card-peermem    device memory can be registered by its address
  *   small-bar       only one region of device memory fits at a time
@@ -12,6 +13,7 @@
  */
 
 #include <infiniband/verbs.h>
+#include <sys/mman.h>
 
 #include "spy.h"
 
@@ -28,7 +30,8 @@ static bool bar_has_dma_buf;
 static void spoil(struct ibv_pd* domain, struct ibv_sge* entry, bool card_writes) {
   const struct ibv_mr* region = in_bar;
   if (region == NULL || entry->lkey != region->lkey) return;
-  if (told(card_writes ? "write-fails" : "read-fails") && entry->length == 1 << 20) entry->lkey ^= 1;
+  if (told(card_writes ? "write-fails" : "read-fails") && entry->length == 1 << 20)
+    entry->lkey ^= 1;
   if (told(card_writes ? "drops-writes" : "reads-junk") &&
       (bar_has_dma_buf || !told("dma-buf-only"))) {
     static char junk[1 << 20];
@@ -99,6 +102,10 @@ int ibv_modify_qp(struct ibv_qp* pair, struct ibv_qp_attr* attributes, int mask)
   return REAL(ibv_modify_qp)(pair, attributes, mask);
 }
 
+enum ibv_fork_status ibv_is_fork_initialized(void) {
+  return told("old-fork") ? IBV_FORK_ENABLED : REAL(ibv_is_fork_initialized)();
+}
+
 static bool is_device_memory(void* address) {
   void* driver = dlopen("libspy_driver.so", RTLD_NOW | RTLD_NOLOAD);
   bool (*ask)(void*) = driver != NULL ? dlsym(driver, "spy_is_device_memory") : NULL;
@@ -117,6 +124,7 @@ static struct ibv_mr* register_as(const char* kind, struct ibv_pd* domain, void*
   if (on_device && told("small-bar") && in_bar != NULL) return refuse(ENOMEM);
   struct ibv_mr* region = REAL(ibv_reg_mr)(domain, address, size, access);
   if (region == NULL) return NULL;
+  if (told("old-fork") && access != IBV_ACCESS_LOCAL_WRITE) madvise(address, size, MADV_DONTFORK);
   if (on_device) in_bar = region;
   if (on_device) bar_has_dma_buf = strcmp(kind, "dma-buf") == 0;
   trace("register %s %zu %s %lu", kind, size, access == IBV_ACCESS_LOCAL_WRITE ? "local" : "remote",

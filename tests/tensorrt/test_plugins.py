@@ -110,6 +110,11 @@ def test_a_read_past_the_programs_memory_fails_by_name(remotely, name):
     assert f"createPlugin failed: a plugin read byte 96 of its field '{name}'" in messages[0]
 
 
+def test_a_pointer_in_a_field_fails_by_name(remotely):
+    _, [message] = remotely("a_field_holds_a_pointer")
+    assert "createPlugin failed: a plugin followed a pointer in its field 'pointer'" in message
+
+
 def test_a_read_past_the_limit_fails_by_name(remotely):
     _, [message] = remotely("a_plugin_reads_too_far")
     assert "of its field 'now'" in message and "limit of 64 MiB" in message

@@ -42,8 +42,8 @@ bool is_one_mapping(std::uint64_t start, std::uint64_t end) {
 Fd open_userfaultfd() {
   Fd file = Fd::out_of_the_way(
       static_cast<int>(syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK | UFFD_USER_MODE_ONLY)));
-  uffdio_api api{UFFD_API,
-                 UFFD_FEATURE_EVENT_UNMAP | UFFD_FEATURE_EVENT_REMOVE | UFFD_FEATURE_EVENT_REMAP, 0};
+  uffdio_api api{
+      UFFD_API, UFFD_FEATURE_EVENT_UNMAP | UFFD_FEATURE_EVENT_REMOVE | UFFD_FEATURE_EVENT_REMAP, 0};
   return file && ioctl(file.get(), UFFDIO_API, &api) == 0 ? std::move(file) : Fd();
 }
 

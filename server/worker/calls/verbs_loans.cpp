@@ -97,7 +97,8 @@ void move_directly(Request& request, Direction direction, Loan& loan, DeviceByte
   std::string failure;
   for (; window && failure.empty(); window = moved != loan.size ? next_window() : nullptr) {
     const CUdeviceptr address = device.start + moved;
-    const Loan part = loan.part(moved, std::min<std::uint64_t>(loan.size - moved, window->end - address));
+    const Loan part =
+        loan.part(moved, std::min<std::uint64_t>(loan.size - moved, window->end - address));
     if (!move_window(*worker.carrier, direction, part, address, *window))
       failure = "the link failed during a transfer";
     moved += part.size;

@@ -82,10 +82,39 @@ bool extend_field(const std::byte* place) {
   return true;
 }
 
+// The field that holds an address at or just below the place. Small numbers are no addresses.
+const PlacedField* field_pointing_at(std::uint64_t place) {
+  constexpr std::uint64_t kLowestAddress = 64 << 10;
+  const std::lock_guard lock(placed_fields().mutex);
+  for (const auto& [end, field] : placed_fields().by_end) {
+    for (Reader words({field.data, field.readable / 8 * 8}); !words.done();) {
+      const auto word = words.get<std::uint64_t>();
+      if (word >= kLowestAddress && place - word < trt::kFieldReach) return &field;
+    }
+  }
+  return nullptr;
+}
+
+// False if no field leads there. A thread of the plugin's own goes on with zeros, but no call
+// succeeds after that.
+bool refuse_pointer(std::uint64_t place) {
+  const PlacedField* field = field_pointing_at(place);
+  if (field == nullptr) return false;
+  placed_fields().source->refuse_field(
+      text("a plugin followed a pointer in its field '", field->name, "' into the program's ",
+           "memory, but it runs on the server. Put the values themselves in the field"));
+  return mmap(reinterpret_cast<void*>(page_floor(place)), kPageBytes, PROT_READ | PROT_WRITE,
+              MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0) != MAP_FAILED;
+}
+
 // The fault comes from a read in a plugin's own code, so this may do what a callback may.
 void on_field_fault(int signal, siginfo_t* facts, void* /*context*/) {
   const int saved = errno;
-  if (facts->si_code != SEGV_ACCERR || !extend_field(static_cast<std::byte*>(facts->si_addr))) {
+  const bool is_handled =
+      (facts->si_code == SEGV_ACCERR && extend_field(static_cast<std::byte*>(facts->si_addr))) ||
+      (facts->si_code == SEGV_MAPERR &&
+       refuse_pointer(reinterpret_cast<std::uint64_t>(facts->si_addr)));
+  if (!is_handled) {
     sigaction(signal, &placed_fields().other_handler, nullptr);
     if (facts->si_code <= 0) raise(signal);  // it was sent, and so does not come again
   }

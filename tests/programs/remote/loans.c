@@ -123,7 +123,8 @@ CASE(forks_without_room_for_a_copy) {
   CHECK(pipe(gate) == 0);
   char *small = memset(pinned_zeros(SIZE), 1, SIZE), *large = NULL;
   CU(cuMemAllocHost((void**)&large, size));
-  const struct rlimit limit = {kib_of(getpid(), "status", "VmSize:") * KIB + size / 2, RLIM_INFINITY};
+  const struct rlimit limit = {kib_of(getpid(), "status", "VmSize:") * KIB + size / 2,
+                               RLIM_INFINITY};
   const struct rlimit no_core = {0, 0};
   CHECK(setrlimit(RLIMIT_AS, &limit) == 0 && setrlimit(RLIMIT_CORE, &no_core) == 0);
   const pid_t served = fork_to_look(gate, small, SIZE, 1);

@@ -79,6 +79,8 @@ struct AnchorsCreator : Creator {
     auto* plugin = new AnchorsPlugin;
     if (name == "sum") {
       plugin->runtime.sum = *static_cast<const float*>(field.data);
+    } else if (name == "pointer") {
+      plugin->runtime.sum = **static_cast<const float* const*>(field.data);
     } else {
       plugin->runtime.unread = field;
     }

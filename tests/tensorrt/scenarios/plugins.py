@@ -110,6 +110,15 @@ def a_plugin_reads_past_the_programs_memory(name):
 
 
 @scenario
+def a_field_holds_a_pointer():
+    ctypes.CDLL(library("anchors"))
+    floats = before_a_guard_page(3)
+    address = np.array([floats.ctypes.data], np.uint64)
+    assert plugin_with("pointer", address.view(np.float32), 2) is None
+    check_anchors()
+
+
+@scenario
 def a_plugin_reads_too_far():
     ctypes.CDLL(library("anchors"))
     assert plugin_with("now", np.zeros(24 << 20, np.float32), 3 << 20) is None
