@@ -203,7 +203,8 @@ PrivateFolders& Isolation::private_folders() {
 // Where folders cannot be mounted, TMPDIR and the umask still keep a worker's files to its tenant.
 control::Callback Isolation::confinement(const Lease& lease, std::uint32_t user,
                                          const std::string& driver) {
-  const std::uint64_t mark = pool_.folder != nullptr ? pool_.folder->place() : 0;
+  if (pool_.folder == nullptr) return [] { confine_to_group(0); };
+  const std::uint64_t mark = pool_.folder->place();
   if (user == 0) return [mark] { confine_to_group(mark); };
   private_folders().make(user);
   return [this, mark, user, driver, devices = other_devices(lease)] {

@@ -250,7 +250,8 @@ void Workers::look_in() {
     std::vector<pid_t> gone;
     for (Worker& worker : lease.workers) {
       read_tally(lease, worker);
-      if (!worker.line && !is_running(worker)) gone.push_back(worker.pid);
+      // Its line may still be open, in a process that it started.
+      if (!is_running(worker)) gone.push_back(worker.pid);
     }
     for (const pid_t pid : gone) {
       log::info("worker ", pid, " ended");

@@ -2,6 +2,7 @@
 
 #include "proto/available_memory.hpp"
 #include "proto/say.hpp"
+#include "shim/driver/entry.hpp"
 #include "shim/driver/readable.hpp"
 
 namespace rgpu::shim {
@@ -25,6 +26,15 @@ void for_each_uncopied_loan(Session& session, Visit visit) {
   });
 }
 
+// The snapshot is not read, so that its first fault is a write, which gets a huge page.
+void copy_nonzero_pages(Bytes memory, const Mapping& snapshot) {
+  static constexpr std::array<std::byte, kPageBytes> kZeroPage{};
+  for (std::size_t offset = 0; offset < memory.size(); offset += kPageBytes) {
+    if (std::memcmp(&memory[offset], kZeroPage.data(), kPageBytes) != 0)
+      std::memcpy(snapshot.data() + offset, &memory[offset], kPageBytes);
+  }
+}
+
 // False if that takes more memory than `room`.
 bool copy_changed_pages(Bytes memory, const Mapping& snapshot, std::size_t& room) {
   for (std::size_t offset = 0; offset < memory.size(); offset += kPageBytes) {
@@ -36,24 +46,30 @@ bool copy_changed_pages(Bytes memory, const Mapping& snapshot, std::size_t& room
   return true;
 }
 
-// Empty if there is no room for it.
+// Empty if there is no room for it, or the program has made the memory unreadable. A new one counts
+// in full, since reading memory that was never touched may give it pages too.
 Mapping updated_snapshot(Mapping snapshot, Bytes memory, std::size_t& room) {
-  if (snapshot.size() != memory.size()) {
-    if (memory.size() > room || !(snapshot = Mapping::anonymous(memory.size()))) return {};
-    snapshot.advise(MADV_HUGEPAGE);
+  if (snapshot.size() == memory.size()) {
+    const bool is_whole = is_readable(memory) && copy_changed_pages(memory, snapshot, room);
+    return is_whole ? std::move(snapshot) : Mapping();
   }
-  return copy_changed_pages(memory, snapshot, room) ? std::move(snapshot) : Mapping();
+  Mapping fresh = memory.size() <= room ? Mapping::anonymous(memory.size()) : Mapping();
+  if (!fresh || !is_readable(memory)) return {};
+  room -= memory.size();
+  fresh.advise(MADV_HUGEPAGE);
+  copy_nonzero_pages(memory, fresh);
+  return fresh;
 }
 
 }  // namespace
 
 void take_fork_snapshots(Session& session) noexcept try {
+  const Uncancellable uncancellable;
   const std::unique_ptr<ForkSnapshots> earlier(std::exchange(fork_snapshots, nullptr));
   auto fresh = std::make_unique<ForkSnapshots>();
   std::optional<std::size_t> room;
   bool lacks_room = false;
   for_each_uncopied_loan(session, [&](std::uint64_t base, Bytes memory) {
-    if (!is_readable(memory)) return;
     if (!room) room = available_memory() / 2;
     Mapping snapshot =
         updated_snapshot(earlier ? std::move(earlier->by_base[base]) : Mapping(), memory, *room);
@@ -85,8 +101,10 @@ void adopt_fork_snapshots(Session& session) noexcept {
         return;
       }
     }
-    (void)mmap(place.data(), place.size(), PROT_NONE,
-               MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0);
+    if (mmap(place.data(), place.size(), PROT_NONE,
+             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0) == MAP_FAILED) {
+      munmap(place.data(), place.size());
+    }
   });
 }
 

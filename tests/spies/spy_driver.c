@@ -42,7 +42,6 @@ CUresult cuIpcGetMemHandle(CUipcMemHandle* handle, CUdeviceptr address) {
     }
     const struct rlimit none = {0, 0};
     setrlimit(RLIMIT_LOCKS, &none);
-    for (int descriptor = 0; descriptor < 1024; descriptor++) close(descriptor);
     sleep(60);
     _exit(0);
   }
