@@ -26,8 +26,8 @@ add_custom_command(
 add_custom_target(rgpu_generate DEPENDS ${generated})
 
 add_library(rgpu_proto STATIC
-  address.cpp content.cpp copy_batch.cpp image.cpp own_tree.cpp process.cpp release.cpp say.cpp
-  redaction.cpp sha256.cpp snapshot.cpp strided_copy.cpp twin.cpp word_stores.cpp
+  address.cpp available_memory.cpp content.cpp copy_batch.cpp image.cpp own_tree.cpp process.cpp
+  redaction.cpp release.cpp say.cpp sha256.cpp snapshot.cpp strided_copy.cpp twin.cpp word_stores.cpp
   link/backlog.cpp link/channel.cpp link/lifeline.cpp link/resumption.cpp link/set_up.cpp
   link/unix_socket.cpp link/tcp/receiver.cpp link/tcp/socket.cpp link/tcp/stream.cpp
   ${RGPU_GENERATED}/errors.cpp)
@@ -41,7 +41,7 @@ add_library(rgpu_links STATIC
   link/shm/lender.cpp link/shm/link.cpp link/shm/stream.cpp
   link/verbs/device.cpp link/verbs/lender.cpp link/verbs/library.cpp link/verbs/link.cpp
   link/verbs/loan_queue.cpp link/verbs/mover.cpp link/verbs/options.cpp link/verbs/port_choice.cpp link/verbs/ports.cpp
-  link/verbs/queue_pair.cpp link/verbs/stream.cpp link/verbs/watched_memory.cpp)
+  link/verbs/loopback.cpp link/verbs/queue_pair.cpp link/verbs/stream.cpp link/verbs/watched_memory.cpp)
 target_include_directories(rgpu_links SYSTEM PUBLIC ${RGPU_VERBS_INCLUDE})
 target_link_libraries(rgpu_links PUBLIC rgpu_trust ${CMAKE_DL_LIBS})
 

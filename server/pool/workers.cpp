@@ -12,6 +12,7 @@
 #include "server/log.hpp"
 #include "server/pool/lease_store.hpp"
 #include "server/pool/ledger.hpp"
+#include "server/pool/process_group.hpp"
 
 namespace rgpu::pool {
 namespace {
@@ -83,8 +84,9 @@ Briefing Workers::briefing_for(const Lease& lease, const Hold& hold, const Calle
   }
   if (lease.who.has_token()) {
     briefing.user = isolation_.user_of(lease.who.tenant);
-    briefing.has_seal = true;
-    briefing.seal = derive(pool_.folder->salt(), "seal", {bytes_in(lease.who.tenant)});
+    briefing.has_token = true;
+    const Secret key = derive(pool_.folder->salt(), "tenant", {bytes_in(lease.who.tenant)});
+    briefing.tenant_key = Reader(bytes_of(key)).get<Key>();
   }
   for (const Share& share : lease.shares) {
     const Device& device = pool_.devices[share.device];
@@ -115,7 +117,7 @@ void Workers::start(Lease& lease, const Hold& hold, const Caller& caller) {
       caller.pid,
       names_devices ? control::joined(labels, ",") : "",
       pool_.folder != nullptr,
-      briefing.user != 0 ? isolation_.closing_other_devices(lease) : nullptr};
+      isolation_.confinement(lease, briefing.user, backend_.driver())};
   std::list<Worker> started(1);
   Worker& worker = started.front();
   worker.pid = backend_.start_worker(plan, [this, &lease, &worker](int status) {
@@ -214,7 +216,7 @@ bool Workers::are_all_back() const {
 }
 
 void Workers::kill(Worker& worker) {
-  if (is_running(worker)) ::kill(worker.pid, SIGKILL);
+  if (is_running(worker)) end_group(worker.pid);
   worker.was_killed = true;
   worker.is_leaving = true;
 }
@@ -247,13 +249,16 @@ void Workers::look_in() {
     std::vector<pid_t> gone;
     for (Worker& worker : lease.workers) {
       read_tally(lease, worker);
-      if (!worker.line && !is_running(worker)) gone.push_back(worker.pid);
+      // Its line may still be open, in a process that it started.
+      if (!is_running(worker)) gone.push_back(worker.pid);
     }
     for (const pid_t pid : gone) {
       log::info("worker ", pid, " ended");
+      if (pool_.folder != nullptr) end_abandoned_group(pid, pool_.folder->place());
       remove(lease, pid);
     }
   }
+  isolation_.remove_unused_folders();
 }
 
 }  // namespace rgpu::pool

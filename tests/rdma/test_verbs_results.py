@@ -38,10 +38,20 @@ def test_forks_frees_and_new_mappings_meet_no_stale_registration(fabric, start_s
         "forks_during_copies",
         "replaces_pinned_memory",
         "remaps_registered_memory",
+        "replaces_and_locks_registered_memory",
+        "forked_children_keep_the_bytes_of_their_fork",
         "destroys_a_context_that_lends",
     )
     job = guest.run(start_server() + "".join(map(case, cases)), env)
     assert (job.stdout, job.stderr) == ("passed\n" * len(cases), "")
+
+
+def test_a_child_has_pinned_memory_that_the_kernel_does_not_copy(
+    soft_roce, start_server, case, spied
+):
+    script = start_server() + case("forked_children_keep_the_bytes_of_their_fork")
+    job = soft_roce.run(script, spied | {"SPY": "old-fork"})
+    assert (job.stdout, job.stderr) == ("passed\n", "")
 
 
 @pytest.mark.parametrize("device", ["soft-roce", "pvrdma"])
