@@ -47,7 +47,7 @@ constexpr std::array kOtherFiles{"libcutensor", "libnpp", "libnvjpeg"};
 
 // NVIDIA's do nothing without a handle or an object, which they cannot make. cuda-python returns
 // each status to its caller. XGBoost and CTranslate2 ask for devices, and then take the CPU.
-constexpr std::array kHeedfulFiles{"/libcutensor",    "/libnvjpeg",  "/libnvinfer",
+constexpr std::array kHeedfulFiles{"/libcutensor",     "/libnvjpeg",      "/libnvinfer",
                                    "/libtensorrt_rtx", "/cuda/bindings/", "/libxgboost",
                                    "/libctranslate2"};
 

@@ -113,10 +113,12 @@ void Snapshot::order(const std::vector<Run>& runs, const std::set<std::uint64_t>
   }
   // An array of flags is shorter than its data, and a lone flag lies further off than a scattered
   // value.
-  std::ranges::stable_sort(bulk_, std::greater(), [](const Run& run) { return run.end - run.start; });
+  std::ranges::stable_sort(bulk_, std::greater(),
+                           [](const Run& run) { return run.end - run.start; });
   std::ranges::stable_sort(burst_, {}, &Run::gap);
   burst_.insert(burst_.end(), known.begin(), known.end());
-  const auto kept = burst_.end() - static_cast<std::ptrdiff_t>(std::min(burst_.size(), kLongestBurst));
+  const auto kept =
+      burst_.end() - static_cast<std::ptrdiff_t>(std::min(burst_.size(), kLongestBurst));
   bulk_.insert(bulk_.end(), burst_.begin(), kept);
   burst_.erase(burst_.begin(), kept);
 }
@@ -135,7 +137,8 @@ void Snapshot::put(Buffer& body, const Twin::Send& send_full) const {
   for (const Run& run : bulk_) put_run(run, body, send_full);
   if (!burst_.empty()) {
     // The burst stays in one frame.
-    constexpr std::size_t kRoom = 2 * kPageBytes + kLongestBurst * (kCacheLine + 2 * sizeof(Change));
+    constexpr std::size_t kRoom =
+        2 * kPageBytes + kLongestBurst * (kCacheLine + 2 * sizeof(Change));
     if (body.size() + kRoom > kMaxBody) {
       send_full(body);
       body = {};

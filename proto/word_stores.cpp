@@ -21,7 +21,8 @@ std::uintptr_t line_of(const WordChange& change) {
   return reinterpret_cast<std::uintptr_t>(change.word) / sizeof(CacheLine);
 }
 
-// A store of nothing, which brings the word's line into this core's cache. Returns how long it took.
+// A store of nothing, which brings the word's line into this core's cache. Returns how long it
+// took.
 std::uint64_t take_line(std::uint64_t* word) {
   unsigned core = 0;
   const std::uint64_t began = __rdtscp(&core);
@@ -48,7 +49,8 @@ void put_polled_lines_last(std::span<WordChange> changes) {
   for (int i = 0; i < kTrials; ++i) hit = std::min(hit, take_line(&unshared.word));
   for (int i = 0; i < kTrials; ++i) {
     for (auto& [place, line] : lines) take_line(line.word);
-    for (const std::uint64_t began = __rdtsc(); __rdtsc() - began < kCyclesToTakeItBack;) _mm_pause();
+    for (const std::uint64_t began = __rdtsc(); __rdtsc() - began < kCyclesToTakeItBack;)
+      _mm_pause();
     for (auto& [place, line] : lines) line.misses += take_line(line.word) > hit + kCyclesOfAMiss;
   }
   std::ranges::stable_partition(changes, [&](const WordChange& change) {
@@ -59,7 +61,7 @@ void put_polled_lines_last(std::span<WordChange> changes) {
 template <class Piece>
 RGPU_UNWATCHED_STORE bool store_if_whole(const WordChange& change) {
   const auto shift = static_cast<unsigned>(std::countr_zero(change.mask));
-  if (change.mask != std::uint64_t{std::numeric_limits<Piece>::max()} << shift) return false;
+  if (change.mask >> shift != std::numeric_limits<Piece>::max()) return false;
   const auto piece = static_cast<Piece>(change.value >> shift);
   __builtin_memcpy(reinterpret_cast<char*>(change.word) + shift / 8, &piece, sizeof piece);
   return true;

@@ -25,7 +25,7 @@ std::string Captured::complaint() const {
   std::string_view line;
   for (const std::string_view next : split(errors, '\n')) {
     // Docker ends with a pointer to its help.
-    if (!control::trimmed(next).empty() && next.find(" --help'") == next.npos) line = next;
+    if (!trimmed(next).empty() && next.find(" --help'") == next.npos) line = next;
   }
   if (line.starts_with("rgpu: ")) line.remove_prefix(6);
   if (WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGALRM) return "it did not end in time";

@@ -15,7 +15,6 @@ namespace rgpu::cli {
 namespace {
 
 namespace fs = std::filesystem;
-using control::trimmed;
 using control::YamlNode;
 
 std::string words_of_address(const YamlNode& node) {

@@ -45,7 +45,7 @@ const std::string& TokenSource::words() const {
 
 std::optional<Token> TokenSource::token() const {
   if (!exists()) return std::nullopt;
-  const std::string_view content = control::trimmed(words());
+  const std::string_view content = trimmed(words());
   tls::load(tls_module_path());
   try {
     return Token::parse(content);

@@ -15,7 +15,6 @@ inline constexpr std::uint64_t kMib = 1 << 20;
 // More than any machine has, and few enough that sums of bytes do not overflow.
 inline constexpr std::uint64_t kMaxMib = std::uint64_t{1} << 32;
 
-using rgpu::trimmed;
 std::string lower_case(std::string_view words);
 std::string joined(const std::vector<std::string>& parts, std::string_view separator);
 

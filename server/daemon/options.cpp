@@ -48,7 +48,7 @@ std::vector<std::string> links_left_out(const std::vector<std::string>& lists) {
   const std::string list = control::joined(lists, ",");
   std::vector<std::string> left_out(pool::kLinkNames.begin(), pool::kLinkNames.end());
   for (const std::string_view entry : split(list, ',')) {
-    const std::string name = control::lower_case(control::trimmed(entry));
+    const std::string name = control::lower_case(trimmed(entry));
     if (std::ranges::count(pool::kLinkNames, name) == 0) {
       throw std::invalid_argument(
           text("--links cannot be '", list, "'. Give any of shm, rdma and tcp, such as shm,tcp"));

@@ -46,7 +46,7 @@ Folder::Folder(const fs::path& path, IfAbsent if_absent) : path_(fs::absolute(pa
     make_folder(path_);
     control::write_small_file(format, text(kFormat, "\n"), Writing::kOnce);
   }
-  if (control::trimmed(control::read_small_file(format)) != kFormat) {
+  if (trimmed(control::read_small_file(format)) != kFormat) {
     throw std::runtime_error(
         text(format.string(), " does not say '", kFormat,
              "', so a later release may have written that folder. Upgrade rgpud"));

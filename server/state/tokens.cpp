@@ -40,7 +40,7 @@ bool Tokens::are_needed() {
   const std::string content = control::read_small_file(path);
   const auto secret =
       content.starts_with(kIdentityHeading)
-          ? from_hex(control::trimmed(std::string_view(content).substr(kIdentityHeading.size())))
+          ? from_hex(trimmed(std::string_view(content).substr(kIdentityHeading.size())))
           : std::nullopt;
   if (!secret || secret->size() != sizeof(Secret)) {
     throw std::runtime_error(text(path.string(), " is not a pool's identity of format 1. Copy it ",
@@ -83,8 +83,7 @@ std::uint64_t Tokens::id_with(std::uint64_t random) const {
 }
 
 std::uint64_t Tokens::id_called(std::string_view name) const {
-  if (const auto id = id_in(control::trimmed(name)); id && identity_ && *id == id_with(*id))
-    return *id;
+  if (const auto id = id_in(trimmed(name)); id && identity_ && *id == id_with(*id)) return *id;
   throw std::invalid_argument(text("no token of this pool has ",
                                    name.size() <= 20 ? text("the id '", name, "'") : "that id",
                                    ". See rgpud token list"));

@@ -49,6 +49,7 @@ void Output::capture() {
 void Output::send_last_words() {
   alarm(2);
   std::array<char, 4096> piece{};
+  const bool has_words = lseek(STDERR_FILENO, 0, SEEK_END) > capturing->errors_.sent;
   ssize_t count = 0;
   for (off_t at = capturing->errors_.sent;
        (count = pread(STDERR_FILENO, piece.data(), piece.size(), at)) > 0 &&
@@ -57,6 +58,8 @@ void Output::send_last_words() {
   }
   try {
     capturing->send(Audience::kNobody);
+    // The client stops reading when it finds either channel closed.
+    if (has_words) usleep(500'000);
   } catch (const std::exception&) {
     // The client has gone.
   }

@@ -22,7 +22,8 @@ StreamView Call::stream(CUstream handle) const {
 }
 
 client::Ticket Call::hold(const StreamView& stream, Holds::Cause cause) {
-  if (!stream || std::ranges::count(session().captures, stream.timeline->get(), &Capture::origin) != 0)
+  if (!stream ||
+      std::ranges::count(session().captures, stream.timeline->get(), &Capture::origin) != 0)
     return 0;
   holds_ = true;
   return session().holds.add(stream, cause, this);

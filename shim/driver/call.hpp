@@ -39,12 +39,15 @@ class Call {
 
   // Whether a call may be deferred, or answered from what the client knows.
   // Without a server, that is all that can be answered.
-  bool shortcuts() const { return (!session().always_wait && session().errors.empty()) || is_lost(); }
+  bool shortcuts() const {
+    return (!session().always_wait && session().errors.empty()) || is_lost();
+  }
   bool is_lost() const { return session().client.connection().failed(); }
 
   // The call uses an object or memory of this context, which need not be the current one.
   void touch(Name context) {
-    if (context != 0 && context != context_ && context != others_[0]) others_ = {context, others_[0]};
+    if (context != 0 && context != context_ && context != others_[0])
+      others_ = {context, others_[0]};
   }
 
   // Whether a deferred call has failed in any context that this one uses.

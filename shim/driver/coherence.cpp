@@ -106,7 +106,8 @@ CUresult mirror_host_range(Call& call, CUdeviceptr address) {
 // context to do that, so it is left for a time when no work can be waiting for this thread.
 CUresult stop_sharing_pages(Call& call) {
   Session& session = call.session();
-  while (session.has_shared_pages && session.has_unshared_memory && !session.holds.any() && call.host_work().idle()) {
+  while (session.has_shared_pages && session.has_unshared_memory && !session.holds.any() &&
+         call.host_work().idle()) {
     const Range* found = nullptr;
     if (!call.mirrors().any([&](const Mirror& mirror) {
           return mirror.device != 0 && mirror.reader == Mirror::Reader::kShared &&
@@ -121,7 +122,9 @@ CUresult stop_sharing_pages(Call& call) {
     if (session.ranges.find(range.base) == nullptr) continue;
     range.mirror = nullptr;
     session.ranges.add(range);
-    if (const CUresult result = was_exposed ? expose(call, range.base) : mirror_host_range(call, range.base)) return result;
+    if (const CUresult result =
+            was_exposed ? expose(call, range.base) : mirror_host_range(call, range.base))
+      return result;
   }
   return CUDA_SUCCESS;
 }
@@ -131,9 +134,9 @@ CUresult stop_sharing_pages(Call& call) {
 CUresult start_mirror(Call& call, const Range& range, rgpuMirrorKind kind, bool shares_pages) {
   if (const CUresult result = await_changes(call)) return result;
   CUdeviceptr device = 0;
-  const CUresult result = remote::rgpuMirror(call, &device, range.base, range.size, kind,
-                                             shares_pages ? whole_loan(range) : rgpuLoan{},
-                                             range.context, range.owner);
+  const CUresult result =
+      remote::rgpuMirror(call, &device, range.base, range.size, kind,
+                         shares_pages ? whole_loan(range) : rgpuLoan{}, range.context, range.owner);
   range.mirror->device = device;
   return result;
 }
@@ -185,8 +188,7 @@ CUresult publish(Call& call, CUstream stream, Mirror::Reader reader) {
   if (call.mirrors().empty()) return CUDA_SUCCESS;
   if (const CUresult result = stop_sharing_pages(call)) return result;
   send_all(call, reader);
-  if (call.mirrors().any([](const Mirror& mirror) { return mirror.is_exposed; }))
-  {
+  if (call.mirrors().any([](const Mirror& mirror) { return mirror.is_exposed; })) {
     call.hold(call.stream(stream), Holds::Cause::kKernel);
   } else if (reader == Mirror::Reader::kGraphs) {
     call.hold(call.stream(stream), Holds::Cause::kWrite);
@@ -197,7 +199,8 @@ CUresult publish(Call& call, CUstream stream, Mirror::Reader reader) {
 // The client sends its changes after each host function.
 CUresult publish_in_order(Call& call, CUstream stream) {
   if (call.mirrors().empty() || is_capturing(call, stream)) return CUDA_SUCCESS;
-  return by_hand::cuLaunchHostFunc(call, stream, [](void*) {}, nullptr);
+  return by_hand::cuLaunchHostFunc(
+      call, stream, [](void*) {}, nullptr);
 }
 
 CUresult reach(Call& call, CUdeviceptr address, CUstream stream, std::size_t size) {

@@ -76,7 +76,7 @@ CUresult cross(Call& call, CUdeviceptr device, const void* host, rgpuDirection d
   if (const CUresult result = reach_operand(call, bytes, copy.stream, mirror)) return result;
   const std::uint64_t before = call.session().client.serial();
   const Transfer transfer{bytes, device, copy.stream, copy.returns, pinned};
-  const CUresult result = mirror ? copy_there(call, uploads ? device : *mirror,
+  const CUresult result = mirror    ? copy_there(call, uploads ? device : *mirror,
                                               uploads ? *mirror : device, direction, copy)
                           : uploads ? upload(call, transfer)
                                     : download(call, transfer);

@@ -28,8 +28,9 @@ bool may_reuse_blocks(const Call& call) {
   const Session& session = call.session();
   const Context* context = call.context();
   return call.session().client.connection().lease().reserves && call.shortcuts() &&
-         !session.tells_blocks_apart && !session.shares_memory && session.captures.empty() && context != nullptr &&
-         context->green == 0 && call.mirrors().empty() && !client::HostWork::in_function();
+         !session.tells_blocks_apart && !session.shares_memory && session.captures.empty() &&
+         context != nullptr && context->green == 0 && call.mirrors().empty() &&
+         !client::HostWork::in_function();
 }
 
 }  // namespace
@@ -93,7 +94,8 @@ CUresult by_hand::cuMemAllocPitch_v2(Call& call, CUdeviceptr* dptr, size_t* pPit
 CUresult by_hand::cuMemFree_v2(Call& call, CUdeviceptr dptr) {
   client::Ranges& ranges = call.session().ranges;
   const Range* found = ranges.find(dptr);
-  if (dptr == 0 && call.shortcuts() && !call.is_lost() && call.context() != nullptr && call.session().captures.empty())
+  if (dptr == 0 && call.shortcuts() && !call.is_lost() && call.context() != nullptr &&
+      call.session().captures.empty())
     return CUDA_SUCCESS;
   if (found == nullptr || found->base != dptr || found->owner != 0 ||
       (found->memory != Memory::kDevice && found->memory != Memory::kManaged &&
@@ -104,8 +106,8 @@ CUresult by_hand::cuMemFree_v2(Call& call, CUdeviceptr dptr) {
   // Erased first, as another thread may be given the address before this call has its reply.
   const Range range = *found;
   ranges.erase(dptr);
-  if (range.context != call.context_name() || !call.host_work().idle() ||
-      !call.mirrors().empty() || call.session().shares_memory) {
+  if (range.context != call.context_name() || !call.host_work().idle() || !call.mirrors().empty() ||
+      call.session().shares_memory) {
     call.doubt();
   }
   if (range.memory == Memory::kDevice && may_reuse_blocks(call))

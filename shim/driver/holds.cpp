@@ -22,7 +22,8 @@ client::Ticket Holds::add(const StreamView& stream, Cause cause, const void* cal
     return one.timeline == *stream.timeline && (one.call == nullptr || one.call == call);
   });
   if (hold == holds_.end()) {
-    hold = holds_.insert(hold, {client_.host_work().new_ticket(), stream.context, *stream.timeline});
+    hold =
+        holds_.insert(hold, {client_.host_work().new_ticket(), stream.context, *stream.timeline});
   }
   hold->call = call;
   hold->cause = std::max(hold->cause, cause);

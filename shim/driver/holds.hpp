@@ -1,7 +1,7 @@
 // Work in a stream, other than a host function, that may be waiting for the host: a wait for a word
 // or for another process's event, or a kernel that can poll mapped memory. Until the program is
-// known to have waited for it, uploads behind it take their bytes late, and mapped memory is polled.
-// Work that only writes mapped memory is kept here too, for the polling alone.
+// known to have waited for it, uploads behind it take their bytes late, and mapped memory is
+// polled. Work that only writes mapped memory is kept here too, for the polling alone.
 #pragma once
 
 #include <condition_variable>
@@ -38,7 +38,7 @@ class Holds {
     std::shared_ptr<Timeline> timeline;
     const void* call = nullptr;  // that is still adding work
     std::uint64_t serial = 0;    // it is over when its timeline has finished up to here
-    Cause cause{};  // the last in the enum's order
+    Cause cause{};               // the last in the enum's order
   };
 
   void prune();

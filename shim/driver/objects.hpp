@@ -16,7 +16,7 @@ namespace rgpu::shim {
 // other work that may wait for the host (holds.hpp), and is known by its ticket.
 struct Timeline {
   client::Ticket after_hold = 0;  // the last that new work must follow
-  std::uint64_t finished = 0;         // its commands up to this serial are known to be done
+  std::uint64_t finished = 0;     // its commands up to this serial are known to be done
 };
 
 struct Context : client::Object {

@@ -69,11 +69,11 @@ struct Session {
   std::mutex mirroring;         // held while pinned memory gets its mirror
   std::vector<Capture> captures;
 
-  bool always_wait = false;     // RGPU_SYNC or CUDA_LAUNCH_BLOCKING
-  bool capture_failed = false;  // a call has failed since the captures began
-  bool tells_blocks_apart = false;  // the program has asked for more of one than its place
-  bool shares_memory = false;  // with another process, which can see when its work is done
-  bool has_shared_pages = false;  // a mirror's, on shared memory
+  bool always_wait = false;          // RGPU_SYNC or CUDA_LAUNCH_BLOCKING
+  bool capture_failed = false;       // a call has failed since the captures began
+  bool tells_blocks_apart = false;   // the program has asked for more of one than its place
+  bool shares_memory = false;        // with another process, which can see when its work is done
+  bool has_shared_pages = false;     // a mirror's, on shared memory
   bool has_unshared_memory = false;  // that the device uses, and whose bytes travel in frames
 
  private:

@@ -26,8 +26,8 @@ Lent find_loan(Call& call, const Transfer& transfer, bool downloads) {
   const Bytes memory = transfer.in_stream_order ? transfer.host.extent() : Bytes();
   const Lent lent = Lent::find(call, memory);
   // An upload that a card reads can be made late instead.
-  const bool keeps_order =
-      !lent || !(downloads || lent.in_stream_order()) || !would_pass_frames(call, memory, downloads);
+  const bool keeps_order = !lent || !(downloads || lent.in_stream_order()) ||
+                           !would_pass_frames(call, memory, downloads);
   return keeps_order && (lent.in_stream_order() || transfer.host.is_contiguous())
              ? lent
              : Lent::find(call, {});

@@ -100,13 +100,13 @@ class Request {
     query_.fields.clear();
     const auto& known = is_of_processes ? process_fields() : gpu_fields();
     for (const std::string_view name : split(names, ',')) {
-      query_.fields.push_back(&field_called(known, control::trimmed(name)));
+      query_.fields.push_back(&field_called(known, trimmed(name)));
     }
   }
 
   void take_format(std::string_view words) {
     for (std::string_view word : split(words, ',')) {
-      word = control::trimmed(word);
+      word = trimmed(word);
       if (word == "noheader") {
         query_.has_header = false;
       } else if (word == "nounits") {

@@ -115,7 +115,10 @@ def test_a_refused_runtime_fails_the_next_wait_unless_it_is_exempt(plain, server
     codes, [line] = waits("libmine.so")
     assert codes == "719 0 719\n" and line.endswith("set RGPU_EXEMPT_RUNTIMES=libmine.so")
     assert waits("libmine.so", {"RGPU_EXEMPT_RUNTIMES": "libother.so,"})[0] == codes
-    assert waits("libmine.so", {"RGPU_EXEMPT_RUNTIMES": "libother.so, libmine.so"}) == ("0 0 0\n", [])
+    assert waits("libmine.so", {"RGPU_EXEMPT_RUNTIMES": "libother.so, libmine.so"}) == (
+        "0 0 0\n",
+        [],
+    )
     assert waits("libnccl.so.2") == ("0 0 0\n", [])
 
 

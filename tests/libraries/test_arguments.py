@@ -222,7 +222,9 @@ def test_the_servers_library_gets_the_variables_that_change_results(spied):
         "CUBLAS_WORKSPACE_CONFIG": ":16:8",
         "CUBLAS_LOGDEST_DBG": "x",
     }
-    assert spied(read_variables, *own, env=own).value == ["0", ":16:8", ""]
+    outcome = spied(read_variables, *own, env=own)
+    assert outcome.value == ["0", ":16:8", ""]
+    assert "CUBLAS_LOGDEST_DBG is not served with a file" in outcome.stderr
 
 
 def fail_to_start(status):

@@ -228,6 +228,9 @@ def solve_twice():
         spy.do(name, **given)
         if spy.call(name, gives=6, **given) == 6:
             waited.append(name)
+        else:  # the failure has stuck to the context
+            spy.driver.do("cuDevicePrimaryCtxReset_v2", 0)
+            spy, objects = Spy(), {}
     return waited
 
 

@@ -24,7 +24,8 @@ def test_c_programs(tree, fabric, start_server, through):
     """The cases that move memory, or that need the two channels to work at once."""
     guest, env = fabric
     program = tree.program("portable_cases")
-    pattern = "upload|download|cop|holds_no|mapped_and_managed|polled|freeing_host|unregistered|a_free_waits"
+    pattern = "upload|download|cop|holds_no|mapped_and_managed|polled|freeing_host|unregistered"
+    pattern += "|a_free_waits"
     cases = [c for c in tree.portable_cases() if re.search(pattern, c)]
     job = guest.run(start_server() + "".join(through(program, case) for case in cases), env)
     native = {"LD_LIBRARY_PATH": str(tree.cpu_device.parent)}

@@ -61,7 +61,7 @@ void check_image(Engine engine, const std::string& image) {
   }
   const Captured answer = capture(
       {find_engine(engine), "image", "inspect", "--format", "{{.Architecture}}", image}, 10);
-  const std::string_view cpu = control::trimmed(answer.output);
+  const std::string_view cpu = trimmed(answer.output);
   const bool is_name = cpu.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789") == cpu.npos;
   if (answer.wait_status != 0 || cpu.empty() || !is_name || cpu == "amd64") return;
   throw std::runtime_error(text("the image is for ", cpu,

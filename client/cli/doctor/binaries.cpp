@@ -53,7 +53,7 @@ bool Binary::is_for_this_cpu() const {
 
 std::string Binary::interpreter() const {
   const std::string_view all = bytes();
-  if (all.starts_with("#!")) return text(control::trimmed(split(all.substr(2, 256), '\n').front()));
+  if (all.starts_with("#!")) return text(trimmed(split(all.substr(2, 256), '\n').front()));
   const auto header = header_at<Elf64_Ehdr>(all, 0);
   for (unsigned index = 0; is_elf() && index < header.e_phnum; ++index) {
     const auto segment = header_at<Elf64_Phdr>(all, header.e_phoff + index * sizeof(Elf64_Phdr));
@@ -100,7 +100,7 @@ std::vector<std::string> Binary::libraries() const {
     const std::size_t arrow = line.find(kArrow);
     if (arrow == line.npos) continue;
     const std::string_view path = line.substr(arrow + kArrow.size());
-    found.emplace_back(path == "not found" ? control::trimmed(line.substr(0, arrow))
+    found.emplace_back(path == "not found" ? trimmed(line.substr(0, arrow))
                                            : path.substr(0, path.rfind(" (0x")));
   }
   return found;

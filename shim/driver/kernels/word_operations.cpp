@@ -36,11 +36,13 @@ CUresult expose_operations(Call& call, const CUstreamBatchMemOpParams* operation
 CUresult by_hand::cuStreamWaitValue32_v2(Call& call, CUstream stream, CUdeviceptr addr,
                                          cuuint32_t value, unsigned int flags) {
   if (const CUresult result = expose_flag(call, addr)) return result;
-  return wait_for_word(call, stream, [&] { return remote::cuStreamWaitValue32_v2(call, stream, addr, value, flags); });
+  return wait_for_word(call, stream, [&] {
+    return remote::cuStreamWaitValue32_v2(call, stream, addr, value, flags);
+  });
 }
 
 CUresult by_hand::cuStreamWriteValue32_v2(Call& call, CUstream stream, CUdeviceptr addr,
-                                         cuuint32_t value, unsigned int flags) {
+                                          cuuint32_t value, unsigned int flags) {
   if (const CUresult result = expose_flag(call, addr)) return result;
   return remote::cuStreamWriteValue32_v2(call, stream, addr, value, flags);
 }
@@ -48,11 +50,13 @@ CUresult by_hand::cuStreamWriteValue32_v2(Call& call, CUstream stream, CUdevicep
 CUresult by_hand::cuStreamWaitValue64_v2(Call& call, CUstream stream, CUdeviceptr addr,
                                          cuuint64_t value, unsigned int flags) {
   if (const CUresult result = expose_flag(call, addr)) return result;
-  return wait_for_word(call, stream, [&] { return remote::cuStreamWaitValue64_v2(call, stream, addr, value, flags); });
+  return wait_for_word(call, stream, [&] {
+    return remote::cuStreamWaitValue64_v2(call, stream, addr, value, flags);
+  });
 }
 
 CUresult by_hand::cuStreamWriteValue64_v2(Call& call, CUstream stream, CUdeviceptr addr,
-                                         cuuint64_t value, unsigned int flags) {
+                                          cuuint64_t value, unsigned int flags) {
   if (const CUresult result = expose_flag(call, addr)) return result;
   return remote::cuStreamWriteValue64_v2(call, stream, addr, value, flags);
 }
@@ -61,7 +65,9 @@ CUresult by_hand::cuStreamBatchMemOp_v2(Call& call, CUstream stream, unsigned in
                                         CUstreamBatchMemOpParams* paramArray, unsigned int flags) {
   if (const CUresult result = expose_operations(call, paramArray, count)) return result;
   if (const CUresult result = publish(call, stream)) return result;
-  return wait_for_word(call, stream, [&] { return remote::cuStreamBatchMemOp_v2(call, stream, count, paramArray, flags); });
+  return wait_for_word(call, stream, [&] {
+    return remote::cuStreamBatchMemOp_v2(call, stream, count, paramArray, flags);
+  });
 }
 
 }  // namespace rgpu::shim

@@ -210,10 +210,10 @@ CUresult by_hand::cuCtxWaitEvent(Call& call, CUcontext hCtx, CUevent hEvent) {
   if (const auto* event = call.session().find<Event>(hEvent)) {
     for (Context* context :
          family_of(call, hCtx != nullptr ? name_of(hCtx) : call.context_name())) {
-      context->awaited_hold =
-          std::max(context->awaited_hold, hold_before(call, *event));
+      context->awaited_hold = std::max(context->awaited_hold, hold_before(call, *event));
       if (event->is_shared) {
-        context->awaited_hold = std::max(context->awaited_hold,
+        context->awaited_hold = std::max(
+            context->awaited_hold,
             call.hold({context, &context->legacy, StreamView::Role::kLegacy}, Holds::Cause::kWait));
       }
     }

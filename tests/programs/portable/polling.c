@@ -1,4 +1,5 @@
-/* Flags in mapped memory, which one side writes while the other reads them, with no call between. */
+/* Flags in mapped memory, which one side writes while the other reads them, with no call between.
+ */
 
 #include <sched.h>
 #include <time.h>

@@ -27,7 +27,7 @@ struct player {
   struct memory memory;
   CUstream streams[STREAMS]; /* the last two are non-blocking */
   CUstream stream;
-  CUstream opener; /* it writes the word that holds another */
+  CUstream opener;      /* it writes the word that holds another */
   CUdeviceptr words[2]; /* in device memory, and in mapped memory */
   unsigned holds, doomed_calls, failures;
   CUevent event;

@@ -46,7 +46,8 @@ CASE(a_late_error_outlasts_a_call_that_the_program_did_not_make) {
   void* pinned = pinned_zeros(4);
   launch_fold(NULL, word, 1);
   fail_late(word, NULL);
-  cuLaunchKernel(kernel("fold"), 1, 1, 1, 1, 1, 1, 0, NULL, (void*[]){&pinned, &(unsigned){1}}, NULL);
+  cuLaunchKernel(kernel("fold"), 1, 1, 1, 1, 1, 1, 0, NULL, (void*[]){&pinned, &(unsigned){1}},
+                 NULL);
   STUCK(cuCtxSynchronize());
   CHECK(*(unsigned*)pinned == 0);
 }
