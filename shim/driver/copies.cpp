@@ -18,6 +18,11 @@ bool is_pinned(const Call& call, CUdeviceptr address) {
   return range != nullptr && range->on_host();
 }
 
+bool is_in_host_memory(const Call& call, CUdeviceptr address) {
+  const client::Range* range = call.session().ranges.find(address);
+  return range != nullptr && (range->on_host() || range->memory == client::Memory::kAlias);
+}
+
 // The worker has both ends.
 CUresult copy_there(Call& call, CUdeviceptr destination, CUdeviceptr source,
                     rgpuDirection direction, const Copy& copy) {
@@ -98,6 +103,8 @@ CUresult copy_on_device(Call& call, CUdeviceptr destination, CUdeviceptr source,
   for (const CUdeviceptr end : {destination, source}) {
     if (const CUresult result = reach(call, end, copy.stream, copy.size)) return result;
   }
+  // The driver blocks in such a copy: see Plan::run.
+  if (is_in_host_memory(call, destination) && is_in_host_memory(call, source)) call.doubt();
   const CUresult result =
       remote::cuMemcpyDtoDAsync_v2(call, destination, source, copy.size, copy.stream);
   return copy.returns == Returns::kWhenDone ? finish_blocking(call, result) : result;

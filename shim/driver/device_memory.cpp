@@ -90,7 +90,7 @@ CUresult by_hand::cuMemAllocPitch_v2(Call& call, CUdeviceptr* dptr, size_t* pPit
 }
 
 // The driver's free waits for the device, and programs lean on that. Without downloads, host
-// functions, mirrors or other processes, nothing that can be seen depends on the wait.
+// functions, holds, mirrors or other processes, nothing that can be seen depends on the wait.
 CUresult by_hand::cuMemFree_v2(Call& call, CUdeviceptr dptr) {
   client::Ranges& ranges = call.session().ranges;
   const Range* found = ranges.find(dptr);
@@ -107,7 +107,7 @@ CUresult by_hand::cuMemFree_v2(Call& call, CUdeviceptr dptr) {
   const Range range = *found;
   ranges.erase(dptr);
   if (range.context != call.context_name() || !call.host_work().idle() || !call.mirrors().empty() ||
-      call.session().shares_memory) {
+      call.session().shares_memory || call.session().holds.any()) {
     call.doubt();
   }
   if (range.memory == Memory::kDevice && may_reuse_blocks(call))

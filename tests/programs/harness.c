@@ -67,7 +67,7 @@ bool is_cpu_device(void) {
 }
 
 const char* beside_program(const char* name) {
-  static char path[PATH_MAX];
+  static _Thread_local char path[PATH_MAX];
   const ssize_t length = readlink("/proc/self/exe", path, sizeof path / 2);
   CHECK(length > 0);
   path[length] = '\0';

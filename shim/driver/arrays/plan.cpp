@@ -131,7 +131,9 @@ CUresult Plan::run(Returns returns) {
   }
   const bool accepted = is_accepted(call_.context_name(), call_.context_name());
   if (!to_.on_host && !from_.on_host) {
-    if (!accepted) call_.doubt();
+    // The driver blocks in a copy within the host, and other threads' calls would queue behind a
+    // deferred one, though it may be waiting for them.
+    if (!accepted || (to_.mapped && from_.mapped)) call_.doubt();
     if (const CUresult result = remote::rgpuCopyRows(call_, copy_, stream_)) return result;
     const bool waits = returns == Returns::kWhenDone && call_.reached_host_memory();
     return waits ? wait_for_stream(call_, stream_) : CUDA_SUCCESS;
