@@ -24,11 +24,12 @@ std::uintptr_t line_of(const WordChange& change) {
 // A store of nothing, which brings the word's line into this core's cache. Returns how long it
 // took.
 std::uint64_t take_line(std::uint64_t* word) {
-  unsigned core = 0;
-  const std::uint64_t began = __rdtscp(&core);
+  _mm_lfence();
+  const std::uint64_t began = __rdtsc();
   _mm_lfence();
   store({word, 0, 0});
-  return __rdtscp(&core) - began;
+  _mm_lfence();
+  return __rdtsc() - began;
 }
 
 // A thread that polls a line takes it back at once, so that taking it again is slow.
