@@ -102,6 +102,15 @@ void Mirrors::poll(Lock& lock) {
   connection_.send_side(lock, {FrameType::kPoll});
 }
 
+std::size_t Mirrors::polled_bytes() const {
+  std::size_t bytes = 0;
+  for (const auto& [address, mirror] : own_) {
+    if (!mirror->is_managed && mirror->reader != Mirror::Reader::kShared)
+      bytes += mirror->memory.size();
+  }
+  return bytes;
+}
+
 void Mirrors::add_flag(Lock& lock, std::uint64_t address) {
   if (!twin_.add_flag(address)) return;
   Buffer sign;

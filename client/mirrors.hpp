@@ -60,6 +60,7 @@ class Mirrors {
 
   // Exchanges the changes of mapped memory, for a thread or a kernel that may be waiting for one.
   void poll(Lock& lock);
+  std::size_t polled_bytes() const;
 
   // Streams wait for the word at this address, or write it.
   void add_flag(Lock& lock, std::uint64_t address);

@@ -18,6 +18,13 @@ constexpr std::uint64_t word_floor(std::uint64_t address) {
   return address / Twin::kWord * Twin::kWord;
 }
 
+void add_pages(const Twin::Differences& pages, Twin::Differences& sums) {
+  for (const auto& [address, page] : pages) {
+    Twin::Page& sum = sums[address];
+    std::ranges::transform(page, sum, sum.begin(), std::bit_xor());
+  }
+}
+
 }  // namespace
 
 Snapshot::Snapshot(Twin& twin, std::span<const Part> parts) {
@@ -28,27 +35,28 @@ Snapshot::Snapshot(Twin& twin, std::span<const Part> parts) {
   };
   if (!pass(changes_)) return;
   Twin::Differences later;
-  int passes = 1;
-  while (passes < kMostPasses && pass(later)) ++passes;
-  for (const auto& [address, page] : later) {
-    Twin::Page& sum = changes_[address];
-    std::ranges::transform(page, sum, sum.begin(), std::bit_xor());
+  Twin::Differences last;
+  for (int passes = 1; passes < kMostPasses; ++passes) {
+    last.clear();
+    if (!pass(last)) break;
+    add_pages(last, later);
   }
+  add_pages(later, changes_);
 
-  // The writer does not pause. What may be a flag keeps its value from the first pass, whose data
-  // the later passes have seen.
+  // If the writer has not paused, what may be a flag keeps an earlier value, whose data a later
+  // pass has seen. A flag below its data needs no such care, as it is read first.
   const std::vector<Run> found = runs(parts);
-  if (passes == kMostPasses) {
-    for (const Run& run : found) {
-      if (run.end - run.start <= kCacheLine) {
-        hold_back(twin, run, later);
-        continue;
-      }
-      for (auto flag = twin.flags().lower_bound(word_floor(run.start));
-           flag != twin.flags().end() && *flag < run.end; ++flag) {
-        hold_back(twin, {*flag, *flag + Twin::kWord}, later);
-      }
+  for (const Run& run : last.empty() ? std::span<const Run>() : found) {
+    if (run.end - run.start <= kCacheLine) {
+      hold_back(twin, run, later);
+      continue;
     }
+    for (auto flag = twin.flags().lower_bound(word_floor(run.start));
+         flag != twin.flags().end() && *flag < run.end; ++flag) {
+      hold_back(twin, {std::max(*flag, run.start), std::min(*flag + Twin::kWord, run.end)}, later);
+    }
+    const Run top{word_floor(run.end - 1), run.end};
+    if (!twin.flags().contains(top.start)) hold_back(twin, top, last);
   }
   order(found, twin.flags());
 }
@@ -87,14 +95,13 @@ void Snapshot::hold_back(Twin& twin, const Run& run, const Twin::Differences& la
 }
 
 void Snapshot::order(const std::vector<Run>& runs, const std::set<std::uint64_t>& flags) {
-  std::vector<Run> known;
   // Adds all of the run but its known flags.
   auto add = [&](std::vector<Run>& list, Run run) {
     for (auto flag = flags.lower_bound(word_floor(run.start));
          flag != flags.end() && *flag < run.end; ++flag) {
       if (run.start < *flag) list.push_back({run.start, *flag, run.gap});
-      known.push_back({std::max(run.start, *flag), std::min(run.end, *flag + Twin::kWord)});
-      run.start = known.back().end;
+      flags_.push_back({std::max(run.start, *flag), std::min(run.end, *flag + Twin::kWord)});
+      run.start = flags_.back().end;
     }
     if (run.start < run.end) list.push_back(run);
   };
@@ -116,7 +123,6 @@ void Snapshot::order(const std::vector<Run>& runs, const std::set<std::uint64_t>
   std::ranges::stable_sort(bulk_, std::greater(),
                            [](const Run& run) { return run.end - run.start; });
   std::ranges::stable_sort(burst_, {}, &Run::gap);
-  burst_.insert(burst_.end(), known.begin(), known.end());
   const auto kept =
       burst_.end() - static_cast<std::ptrdiff_t>(std::min(burst_.size(), kLongestBurst));
   bulk_.insert(bulk_.end(), burst_.begin(), kept);
@@ -144,8 +150,10 @@ void Snapshot::put(Buffer& body, const Twin::Send& send_full) const {
       body = {};
     }
     body.put(Change{});
+    for (const Run& run : burst_) put_run(run, body, send_full);
+    body.put(Change{});
   }
-  for (const Run& run : burst_) put_run(run, body, send_full);
+  for (const Run& run : flags_) put_run(run, body, send_full);
 }
 
 }  // namespace rgpu

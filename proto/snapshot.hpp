@@ -3,7 +3,7 @@
 //
 // So the memory is read until a pass finds nothing new, which gives its state at one moment. The
 // other end cannot store all of that at once. It stores the bulk first, and then in one burst what
-// may be a flag: short runs of changed bytes, the ends of long ones, and last the known flags.
+// may be a flag: short runs of changed bytes, and the ends of long ones. Known flags come last.
 #pragma once
 
 #include "proto/twin.hpp"
@@ -20,9 +20,9 @@ class Snapshot {
   // The twin takes the changes. The parts do not overlap, and come in the order of their addresses.
   Snapshot(Twin& twin, std::span<const Part> parts);
 
-  bool empty() const { return bulk_.empty() && burst_.empty(); }
+  bool empty() const { return bulk_.empty() && burst_.empty() && flags_.empty(); }
 
-  // Nothing may be added to `body` afterwards. Uses neither the twin nor the memory.
+  // Uses neither the twin nor the memory.
   void put(Buffer& body, const Twin::Send& send_full) const;
 
  private:
@@ -40,6 +40,7 @@ class Snapshot {
   Twin::Differences changes_;
   std::vector<Run> bulk_;
   std::vector<Run> burst_;
+  std::vector<Run> flags_;
 };
 
 }  // namespace rgpu

@@ -155,12 +155,13 @@ void Twin::receive(Reader body, const std::function<void(const Change&, Bytes)>&
       take(change, body.take(change.size));
     } else if (change.address != 0) {
       add_flag(change.address);
-    } else {
-      is_gathering_ = true;
+    } else if (is_gathering_ = !is_gathering_; !is_gathering_) {
+      store_in_one_burst(together_);
+      together_.clear();
     }
   }
-  is_gathering_ = false;
-  store_in_one_burst(together_);
+  if (std::exchange(is_gathering_, false))
+    throw ProtocolError("a burst of changes to mirrored memory has no end");
 }
 
 void Twin::apply(const Change& change, Bytes difference, std::byte* memory) {

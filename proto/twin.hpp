@@ -5,8 +5,8 @@
 // ones XOR the twin's. A zero leaves its byte alone, so that a change at one end never overwrites a
 // neighbouring change at the other. A Change without bytes is a sign:
 //
-//   at address 0     the rest of the frame is to be stored at once: see snapshot.hpp
-//   at any other     streams wait for that word or write it, so it is a flag
+//   at address 0     the changes up to the next such sign are to be stored at once: see
+//   snapshot.hpp at any other     streams wait for that word or write it, so it is a flag
 #pragma once
 
 #include <functional>

@@ -3,9 +3,11 @@
 #include <x86intrin.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
-#include <limits>
 #include <map>
+#include <utility>
+#include <vector>
 
 // The program's threads and kernels use these words too.
 #define RGPU_UNWATCHED_STORE __attribute__((no_sanitize("address", "thread"), noinline))
@@ -34,48 +36,62 @@ std::uint64_t take_line(std::uint64_t* word) {
 
 // A thread that polls a line takes it back at once, so that taking it again is slow.
 void put_polled_lines_last(std::span<WordChange> changes) {
-  constexpr int kTrials = 5;
+  constexpr std::size_t kTrials = 7;
   constexpr std::uint64_t kCyclesToTakeItBack = 2000;
-  constexpr std::uint64_t kCyclesOfAMiss = 40;
   struct Line {
     std::uint64_t* word;
-    int misses = 0;
+    std::array<std::uint64_t, kTrials> times{};
   };
   std::map<std::uintptr_t, Line> lines;
   for (const WordChange& change : changes) lines.emplace(line_of(change), Line{change.word});
   if (lines.size() == 1) return;
 
-  CacheLine unshared;
-  std::uint64_t hit = UINT64_MAX;
-  for (int i = 0; i < kTrials; ++i) hit = std::min(hit, take_line(&unshared.word));
-  for (int i = 0; i < kTrials; ++i) {
-    for (auto& [place, line] : lines) take_line(line.word);
+  for (auto& [place, line] : lines) take_line(line.word);
+  for (std::size_t i = 0; i < kTrials; ++i) {
     for (const std::uint64_t began = __rdtsc(); __rdtsc() - began < kCyclesToTakeItBack;)
       _mm_pause();
-    for (auto& [place, line] : lines) line.misses += take_line(line.word) > hit + kCyclesOfAMiss;
+    for (auto& [place, line] : lines) line.times[i] = take_line(line.word);
   }
-  std::ranges::stable_partition(changes, [&](const WordChange& change) {
-    return lines.at(line_of(change)).misses <= kTrials / 2;
+  for (auto& [place, line] : lines) std::ranges::sort(line.times);
+  std::ranges::stable_sort(changes, {}, [&](const WordChange& change) {
+    return lines.at(line_of(change)).times[kTrials / 2];
   });
 }
 
-template <class Piece>
-RGPU_UNWATCHED_STORE bool store_if_whole(const WordChange& change) {
-  const auto shift = static_cast<unsigned>(std::countr_zero(change.mask));
-  if (change.mask >> shift != std::numeric_limits<Piece>::max()) return false;
-  const auto piece = static_cast<Piece>(change.value >> shift);
-  __builtin_memcpy(reinterpret_cast<char*>(change.word) + shift / 8, &piece, sizeof piece);
-  return true;
+// As many changed bytes as one instruction can store.
+struct PlainStore {
+  std::uintptr_t address;
+  std::uint64_t value;
+  int size;
+};
+
+std::vector<PlainStore> plain_stores_for(std::span<const WordChange> changes) {
+  std::vector<PlainStore> pieces;
+  for (const WordChange& change : changes) {
+    for (std::uint64_t mask = change.mask; mask != 0;) {
+      const int shift = std::countr_zero(mask);
+      const auto bits = std::bit_floor(static_cast<unsigned>(std::countr_one(mask >> shift)));
+      pieces.push_back({reinterpret_cast<std::uintptr_t>(change.word) + shift / 8,
+                        change.value >> shift, static_cast<int>(bits / 8)});
+      mask ^= UINT64_MAX >> (64 - bits) << shift;
+    }
+  }
+  return pieces;
 }
 
-void store_plainly(const WordChange& change) {
-  if (store_if_whole<std::uint32_t>(change) || store_if_whole<std::uint8_t>(change) ||
-      store_if_whole<std::uint64_t>(change) || store_if_whole<std::uint16_t>(change)) {
-    return;
-  }
-  for (unsigned shift = 0; shift < 64; shift += 8) {
-    const std::uint64_t byte = change.mask & std::uint64_t{0xFF} << shift;
-    if (byte != 0) store_if_whole<std::uint8_t>({change.word, byte, change.value});
+// The loop is short, because an interrupt within it lets a reader in.
+RGPU_UNWATCHED_STORE void run_stores(const PlainStore* piece, const PlainStore* end) {
+  for (; piece != end; ++piece) {
+    void* place = reinterpret_cast<void*>(piece->address);
+    if (piece->size == 4) {
+      __builtin_memcpy(place, &piece->value, 4);
+    } else if (piece->size == 1) {
+      __builtin_memcpy(place, &piece->value, 1);
+    } else if (piece->size == 8) {
+      __builtin_memcpy(place, &piece->value, 8);
+    } else {
+      __builtin_memcpy(place, &piece->value, 2);
+    }
   }
 }
 
@@ -91,23 +107,22 @@ RGPU_UNWATCHED_STORE void store(const WordChange& change) {
 
 // Plain stores queue behind one that misses the cache, and then land in consecutive cycles. An
 // atomic one would let a reader of the same line in before the next. A rehearsal on the scratch
-// word, through the very same instructions, keeps a cold branch from parting them.
+// word keeps a cold branch from parting them.
 void store_in_one_burst(std::span<WordChange> changes) {
   if (changes.empty()) return;
   if (changes.size() == 1) return store(changes.front());
   put_polled_lines_last(changes);
   CacheLine scratch;
-  for (const volatile std::uintptr_t unseen : {std::uintptr_t{0}, UINTPTR_MAX}) {
-    const std::uintptr_t is_real = unseen;
+  const std::vector<PlainStore> pieces = plain_stores_for(changes);
+  std::vector<PlainStore> rehearsal = pieces;
+  for (PlainStore& piece : rehearsal)
+    piece.address = reinterpret_cast<std::uintptr_t>(&scratch.word);
+  for (const std::vector<PlainStore>* list : {&std::as_const(rehearsal), &pieces}) {
     _mm_clflush(&scratch);
     _mm_mfence();
     for (const WordChange& change : changes) store({change.word, 0, 0});
     *static_cast<volatile std::uint64_t*>(&scratch.word) = 0;
-    for (const WordChange& change : changes) {
-      const std::uintptr_t place = (reinterpret_cast<std::uintptr_t>(change.word) & is_real) |
-                                   (reinterpret_cast<std::uintptr_t>(&scratch.word) & ~is_real);
-      store_plainly({reinterpret_cast<std::uint64_t*>(place), change.mask, change.value});
-    }
+    run_stores(list->data(), list->data() + list->size());
   }
 }
 

@@ -17,7 +17,7 @@ struct WordChange {
 void store(const WordChange& change);
 
 // For a few words of which any may be a flag for the others. Those that another thread is polling
-// go last, and the rest keep their order.
+// go last.
 void store_in_one_burst(std::span<WordChange> changes);
 
 }  // namespace rgpu

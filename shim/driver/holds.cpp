@@ -1,20 +1,10 @@
 #include "shim/driver/holds.hpp"
 
-#include <ctime>
 #include <thread>
 
 #include "client/client.hpp"
 
 namespace rgpu::shim {
-namespace {
-
-std::chrono::nanoseconds thread_time() {
-  timespec time{};
-  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
-}
-
-}  // namespace
 
 client::Ticket Holds::add(const StreamView& stream, Cause cause, const void* call) {
   prune();
@@ -83,27 +73,24 @@ void Holds::forget(Name context) {
 
 bool Holds::needs_polling() {
   return any(Cause::kWrite) && !client_.connection().failed() &&
-         client_.mirrors().any([](const client::Mirror& mirror) {
-           return !mirror.is_managed && mirror.reader != client::Mirror::Reader::kShared;
-         });
+         client_.mirrors().polled_bytes() != 0;
 }
 
 // Work that the program waits for within one pause costs no exchange. Comparing holds the lock, so
-// it gets a twentieth of the time at most.
+// the pause grows with the memory, and leaves it about a thirtieth of the time.
 void Holds::poll_while_held(client::Lock& lock) {
-  constexpr std::chrono::nanoseconds kShortestPause = std::chrono::milliseconds(3);
-  for (auto pause = kShortestPause;;) {
+  constexpr std::chrono::milliseconds kPauseForEachMib{3};
+  for (;;) {
     is_parked_ = !needs_polling();
     wake_.wait(lock, [this] { return !is_parked_; });
     const client::Ticket before = oldest(Cause::kWrite);
+    const auto pause =
+        kPauseForEachMib * std::max<std::size_t>(client_.mirrors().polled_bytes() >> 20, 1);
     {
       const client::Unlocked unlocked(lock);
       std::this_thread::sleep_for(pause);
     }
-    if (oldest(Cause::kWrite) > before || !needs_polling()) continue;
-    const auto began = thread_time();
-    client_.mirrors().poll(lock);
-    pause = std::max(kShortestPause, 20 * (thread_time() - began));
+    if (oldest(Cause::kWrite) <= before && needs_polling()) client_.mirrors().poll(lock);
   }
 }
 

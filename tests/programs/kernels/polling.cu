@@ -5,7 +5,8 @@ extern "C" __global__ void await(volatile unsigned* flag, unsigned value) {
 }
 
 // For each round: waits until `in` says that the data is the host's, counts the words that are not,
-// overwrites them, and says so in `out`. One word in each `step` is data.
+// overwrites them, and says so in `out`. One word in each `step` is data. Words that look like
+// flags themselves are stored within a few instructions of the flag, and are only waited for.
 extern "C" __global__ void answer(volatile unsigned* in, volatile unsigned* out,
                                   volatile unsigned* data, unsigned words, unsigned step,
                                   unsigned rounds, unsigned* stale) {
@@ -14,7 +15,7 @@ extern "C" __global__ void answer(volatile unsigned* in, volatile unsigned* out,
     while (*in != mark) __nanosleep(1000);
     __threadfence_system();
     for (unsigned i = 0; i < words; i += step) {
-      *stale += data[i] != mark;
+      while (data[i] != mark) *stale += step == 1 && i >= 2 && i + 2 < words;
       data[i] = ~mark;
     }
     __threadfence_system();

@@ -1,7 +1,6 @@
 /* Flags in mapped memory, which one side writes while the other reads them, with no call between.
  */
 
-#include <sched.h>
 #include <time.h>
 
 #include "graphs.h"
@@ -29,9 +28,9 @@ static void take_turns(unsigned* in, unsigned* out, unsigned* data, unsigned wor
     for (unsigned i = 0; i < words; i += step) data[i] = mark;
     __atomic_store_n(in, mark, __ATOMIC_RELEASE);
     await_word(out, mark);
-    /* The bulk is read at once. Words that look like flags are stored within cycles of the flag. */
+    /* The bulk is read at once. The call waits for the few stores that go with the flag's. */
     if (step == 1 && words > 4) stale += (data[words - 3] != ~mark) + (data[2] != ~mark);
-    sched_yield();
+    CU(cuCtxGetCurrent(&(CUcontext){NULL}));
     for (unsigned i = 0; i < words; i += step) stale += data[i] != ~mark;
   }
   CU(cuCtxSynchronize());
@@ -55,11 +54,11 @@ CASE(polled_flags_follow_their_data_wherever_they_lie) {
 CASE(polled_flags_follow_data_in_registered_memory) {
   enum { WORDS = 4096 };
   start();
-  unsigned *flags = mapped_zeros(12), *data = calloc(WORDS, 4);
+  unsigned *flags = mapped_zeros(4 * WORDS), *data = calloc(WORDS, 4);
   take_turns(flags, flags + 1, flags + 2, 1, 1);
   CU(cuMemHostRegister(data, WORDS * 4, CU_MEMHOSTREGISTER_DEVICEMAP));
   take_turns(flags, flags + 1, data + 2, WORDS - 2, 1);
-  take_turns(data, data + 1, flags + 2, 1, 1);
+  take_turns(data, data + 1, flags + 2, WORDS - 2, 1);
   CU(cuMemHostUnregister(data));
   free(data);
 }
