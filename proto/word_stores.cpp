@@ -73,7 +73,7 @@ std::vector<PlainStore> plain_stores_for(std::span<const WordChange> changes) {
       const auto bits = std::bit_floor(static_cast<unsigned>(std::countr_one(mask >> shift)));
       pieces.push_back({reinterpret_cast<std::uintptr_t>(change.word) + shift / 8,
                         change.value >> shift, static_cast<int>(bits / 8)});
-      mask ^= UINT64_MAX >> (64 - bits) << shift;
+      for (unsigned left = bits; left != 0; --left) mask &= mask - 1;
     }
   }
   return pieces;
