@@ -120,8 +120,13 @@ CUresult stop_sharing_pages(Call& call) {
     const bool was_exposed = range.mirror->is_exposed;
     if (const CUresult result = end_mirror(call, range)) return result;
     if (session.ranges.find(range.base) == nullptr) continue;
+    const Range lent = range;
     range.mirror = nullptr;
+    range.mapped = 0;
     session.ranges.add(range);
+    const Name caller = call.context_name();
+    take_back(call, lent);
+    call.act_in(caller);
     if (const CUresult result =
             was_exposed ? expose(call, range.base) : mirror_host_range(call, range.base))
       return result;

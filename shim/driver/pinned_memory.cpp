@@ -70,7 +70,11 @@ CUresult by_hand::cuMemHostAlloc(Call& call, void** pp, size_t bytesize, unsigne
   // With unified addressing the driver reports DEVICEMAP for every pinned allocation.
   Range range{name_of(memory.data()), bytesize, Memory::kPinned,
               call.context_name(),    0,        Flags | CU_MEMHOSTALLOC_DEVICEMAP};
-  if (const CUresult result = lend(call, range)) return result;
+  // A block that is about to get a twin would be pinned twice on the server.
+  const Lender* lender = call.session().client.connection().lender();
+  const bool gets_twin = (Flags & CU_MEMHOSTALLOC_DEVICEMAP) != 0 && lender != nullptr &&
+                         lender->worker_maps() && call.session().has_unshared_memory;
+  if (const CUresult result = gets_twin ? CUDA_SUCCESS : lend(call, range)) return result;
   if (range.mapped == 0) call.session().has_unshared_memory = true;
   call.session().ranges.add(range);
   *pp = memory.release().data();
