@@ -259,3 +259,11 @@ int main(int argc, char** argv) {
   if (!list) fprintf(stderr, "usage: %s --list | CASE [NUMBER]\n", argv[0]);
   return list ? 0 : 2;
 }
+
+__attribute__((no_sanitize("thread"))) unsigned peek(const unsigned* word) {
+  return __atomic_load_n(word, __ATOMIC_ACQUIRE);
+}
+
+__attribute__((no_sanitize("thread"))) void poke(unsigned* word, unsigned value) {
+  __atomic_store_n(word, value, __ATOMIC_RELEASE);
+}

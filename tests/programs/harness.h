@@ -82,6 +82,10 @@ void launch_add(CUstream stream, CUdeviceptr data, unsigned count, unsigned valu
 void launch_fold(CUstream stream, CUdeviceptr word, unsigned value);
 void launch_linger(CUstream stream, unsigned milliseconds);
 
+/* For a word that only the device or another process orders, which ThreadSanitizer cannot see. */
+unsigned peek(const unsigned* word);
+void poke(unsigned* word, unsigned value);
+
 void fill(void* bytes, size_t size, unsigned seed);
 void sleep_ms(unsigned milliseconds);
 

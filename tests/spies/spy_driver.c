@@ -165,14 +165,14 @@ CUresult cuLaunchKernel(CUfunction function, unsigned gx, unsigned gy, unsigned 
 
 /* A block's first words are its checksum, its sequence number and its length in words. The second
  * and the fifth block are of one size. */
-static uint64_t last_block;
+static _Atomic uint64_t last_block;
 
 CUresult cuMemcpyHtoDAsync(CUdeviceptr destination, const void* source, size_t size,
                            CUstream stream) {
   uint64_t header[3] = {0};
   trace("upload %zu", size);
   if (size == DOOMED_SIZE && told("fail-doomed")) return CUDA_ERROR_OUT_OF_MEMORY;
-  if (size >= sizeof header) memcpy(header, source, sizeof header);
+  if (size >= sizeof header && !told("fail-doomed")) memcpy(header, source, sizeof header);
   last_block = header[2] == size / 8 ? header[1] : 0;
   if (last_block == 2 && told("drop")) return CUDA_SUCCESS;
 

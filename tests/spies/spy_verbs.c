@@ -23,13 +23,13 @@ enum { SMALL_REGION = 5 << 20 };
 
 static struct ibv_context_ops real_ops;
 static struct ibv_mr* _Atomic in_bar;
+static _Atomic uint32_t key_in_bar;
 
 static bool bar_has_dma_buf;
 
 /* Sends a transfer of device memory elsewhere, or gives it a key that the card refuses. */
 static void spoil(struct ibv_pd* domain, struct ibv_sge* entry, bool card_writes) {
-  const struct ibv_mr* region = in_bar;
-  if (region == NULL || entry->lkey != region->lkey) return;
+  if (in_bar == NULL || entry->lkey != key_in_bar) return;
   if (told(card_writes ? "write-fails" : "read-fails") && entry->length == 1 << 20)
     entry->lkey ^= 1;
   if (told(card_writes ? "drops-writes" : "reads-junk") &&
@@ -125,6 +125,7 @@ static struct ibv_mr* register_as(const char* kind, struct ibv_pd* domain, void*
   struct ibv_mr* region = REAL(ibv_reg_mr)(domain, address, size, access);
   if (region == NULL) return NULL;
   if (told("old-fork") && access != IBV_ACCESS_LOCAL_WRITE) madvise(address, size, MADV_DONTFORK);
+  if (on_device) key_in_bar = region->lkey;
   if (on_device) in_bar = region;
   if (on_device) bar_has_dma_buf = strcmp(kind, "dma-buf") == 0;
   trace("register %s %zu %s %lu", kind, size, access == IBV_ACCESS_LOCAL_WRITE ? "local" : "remote",

@@ -101,7 +101,7 @@ static void upload_behind_the_other(int partner) {
     CU(cuStreamWaitEvent(stream, event, 0));
     CU(cuMemcpyHtoDAsync(target, source, 4 * WORDS, stream));
     EXPECT(CUDA_ERROR_NOT_READY, cuStreamQuery(stream));
-    *source = 5 + round;
+    poke(source, 5 + round);
     meet(partner);
     sleep_ms(50);
     CU(cuStreamSynchronize(stream));

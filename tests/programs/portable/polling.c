@@ -7,7 +7,7 @@
 
 static void await_word(const unsigned* word, unsigned value) {
   const time_t end = time(NULL) + 60;
-  while (__atomic_load_n(word, __ATOMIC_ACQUIRE) != value) CHECK(time(NULL) < end);
+  while (peek(word) != value) CHECK(time(NULL) < end);
 }
 
 static CUdeviceptr on_device(void* host) {
@@ -77,7 +77,7 @@ CASE(polled_flags_follow_a_download) {
     CU(cuMemcpyDtoHAsync(host, device, words * 4, stream));
     CU(cuStreamWriteValue32(stream, ADDRESS(flag), round, 0));
     await_word(flag, round);
-    CHECK(host[words - 1] == round && host[0] == round);
+    CHECK(peek(host + words - 1) == round && peek(host) == round);
   }
   CU(cuMemHostUnregister(own));
   free(own);
@@ -95,7 +95,7 @@ CASE(polled_flags_that_are_downloaded_follow_their_data) {
     CU(cuMemcpyDtoHAsync(flag, device, 4, NULL));
     CU(cuMemcpyHtoDAsync(device + 4, flag, 4, NULL));
     await_word(flag, round);
-    CHECK(*own == round && read_word(device + 4) == round);
+    CHECK(peek(own) == round && read_word(device + 4) == round);
   }
   CU(cuMemHostUnregister(own));
   free(own);
