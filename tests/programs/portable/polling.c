@@ -28,6 +28,7 @@ static void take_turns(unsigned* in, unsigned* out, unsigned* data, unsigned wor
     for (unsigned i = 0; i < words; i += step) data[i] = mark;
     __atomic_store_n(in, mark, __ATOMIC_RELEASE);
     await_word(out, mark);
+    CHECK(__atomic_load_n(out, __ATOMIC_ACQUIRE) == mark); /* for ThreadSanitizer to see */
     /* The bulk is read at once. The call waits for the few stores that go with the flag's. */
     if (step == 1 && words > 4) stale += (data[words - 3] != ~mark) + (data[2] != ~mark);
     CU(cuCtxGetCurrent(&(CUcontext){NULL}));
