@@ -168,8 +168,9 @@ static void hold_on_a_value(struct player* p) {
   }
   for (size_t i = 0; i < COUNT(held); i++) {
     const struct operation* o = held[i];
-    if (o->from >= MAPPED)
-      p->memory.buffers[o->from][o->from_word] = p->memory.model[o->from][o->from_word] = value;
+    if (o->from < MAPPED) continue;
+    p->memory.model[o->from][o->from_word] = value;
+    poke(&p->memory.buffers[o->from][o->from_word], value);
   }
   if (is_mapped) __atomic_store_n((unsigned*)p->words[1], value, __ATOMIC_RELEASE);
   if (!is_mapped) CU(cuStreamWriteValue32(p->opener, p->words[0], value, 0));
