@@ -1,11 +1,20 @@
 find_package(CLI11 REQUIRED)
 
-# Goes into the program's process, so it uses no library but the C++ runtime.
-add_library(rgpu_client STATIC
-  address_space.cpp client.cpp command_stream.cpp connection.cpp costs.cpp dial.cpp
-  embedded_runtime.cpp handle_table.cpp host_work.cpp lease.cpp mender.cpp mirrors.cpp progress.cpp
-  replies.cpp threads.cpp transport.cpp)
+# These go into the program's process, so they use no library but the C++ runtime. The first is what
+# `rgpu` and NVML need too. The second keeps the state of CUDA, and is a part of libcuda.
+rgpu_sources(sources connection stats)
+add_library(rgpu_client STATIC ${sources} embedded_runtime.cpp memory/mirrors.cpp)
 target_link_libraries(rgpu_client PUBLIC rgpu_links rgpu_trust)
+
+rgpu_sources(sources call memory)
+list(FILTER sources EXCLUDE REGEX "/mirrors.cpp$")
+add_library(rgpu_client_calls OBJECT ${sources} loaded_libraries.cpp ${RGPU_GENERATED}/shim_calls.cpp)
+target_link_libraries(rgpu_client_calls PUBLIC rgpu_client ${RGPU_LZ4})
+
+rgpu_sources(sources net_perf)
+add_executable(rgpu-net-perf ${sources})
+target_link_libraries(rgpu-net-perf PRIVATE rgpu_shim_parts rgpu_client_calls rgpu_common_exports)
+rgpu_program(rgpu-net-perf ${RGPU_LIB_DIR})
 
 rgpu_sources(sources cli)
 add_executable(rgpu ${sources})

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "proto/settings.hpp"
+#include "proto/base/settings.hpp"
 
 namespace rgpu::client {
 namespace {

@@ -2,7 +2,7 @@
 
 set(folder ${PROJECT_BINARY_DIR}/${RGPU_LIB_DIR})
 set(reports ${folder}/coverage.txt ${folder}/coverage.json)
-file(GLOB_RECURSE inputs CONFIGURE_DEPENDS proto/generator/*.py proto/tables/*.txt)
+file(GLOB_RECURSE inputs CONFIGURE_DEPENDS proto/generator/*.py proto/api/*.txt)
 execute_process(COMMAND ${CMAKE_C_COMPILER} -print-file-name=include
   OUTPUT_VARIABLE compiler_include OUTPUT_STRIP_TRAILING_WHITESPACE)
 add_custom_command(

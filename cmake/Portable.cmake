@@ -2,7 +2,7 @@
 # code is compiled as usual, and so the tests run the very files that deploy/package ships.
 
 set(sysroot ${PROJECT_SOURCE_DIR}/build/portable/x86_64-conda-linux-gnu/sysroot)
-set(stand_ins ${PROJECT_SOURCE_DIR}/proto/portable/old_glibc.c)
+set(stand_ins ${PROJECT_SOURCE_DIR}/proto/base/old_glibc/old_glibc.c)
 
 # Later headers and archives ask for functions that have no stand-in yet.
 execute_process(COMMAND getconf GNU_LIBC_VERSION OUTPUT_VARIABLE own_libc ERROR_QUIET)

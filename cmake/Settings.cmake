@@ -36,13 +36,17 @@ endif()
 
 find_package(Threads REQUIRED)
 
-# Programs find their parts relative to themselves (proto/install_tree.hpp).
+# Programs find their parts relative to themselves (proto/base/install_tree.hpp).
 set(RGPU_LIB_DIR lib/rgpu)
 
-# Sets a variable to every C and C++ file in a folder and below it.
-function(rgpu_sources variable folder)
-  get_filename_component(folder ${folder} ABSOLUTE)
-  file(GLOB_RECURSE found CONFIGURE_DEPENDS ${folder}/*.c ${folder}/*.cpp)
+# Sets a variable to every C and C++ file in some folders and below them.
+function(rgpu_sources variable)
+  set(found "")
+  foreach(folder ${ARGN})
+    get_filename_component(folder ${folder} ABSOLUTE)
+    file(GLOB_RECURSE inside CONFIGURE_DEPENDS ${folder}/*.c ${folder}/*.cpp)
+    list(APPEND found ${inside})
+  endforeach()
   set(${variable} ${found} PARENT_SCOPE)
 endfunction()
 
@@ -87,9 +91,9 @@ function(rgpu_program target folder)
   install(TARGETS ${target} RUNTIME DESTINATION ${folder})
 endfunction()
 
-# Gives a target proto/bare in place of a C library, and nothing that would call one.
+# Gives a target proto/base/no_libc in place of a C library, and nothing that would call one.
 function(rgpu_without_libc target)
-  target_sources(${target} PRIVATE ${PROJECT_SOURCE_DIR}/proto/bare/system.c)
+  target_sources(${target} PRIVATE ${PROJECT_SOURCE_DIR}/proto/base/no_libc/system.c)
   set_target_properties(${target} PROPERTIES C_VISIBILITY_PRESET hidden)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
   target_compile_definitions(${target} PRIVATE _GNU_SOURCE)

@@ -2,9 +2,10 @@ set(RGPU_GENERATED ${PROJECT_BINARY_DIR}/generated CACHE INTERNAL "")
 
 file(GLOB templates CONFIGURE_DEPENDS generator/templates/*.j2)
 file(GLOB area_templates CONFIGURE_DEPENDS generator/templates/area/*.j2)
-file(GLOB areas CONFIGURE_DEPENDS tables/driver/*.txt)
+file(GLOB areas CONFIGURE_DEPENDS api/driver/tables/*.txt)
+list(FILTER areas EXCLUDE REGEX "/driver.txt$")
 file(GLOB generator_inputs CONFIGURE_DEPENDS
-  generator/*.py tables/driver*.* tables/driver/* tables/before_init.txt driver_api.hpp handle_kind.hpp)
+  generator/*.py api/driver/*.txt api/driver/tables/* api/driver/driver_api.hpp wire/handle_kind.hpp)
 list(APPEND templates ${area_templates})
 list(TRANSFORM templates REPLACE "^.*/(.*)\\.j2$" "${RGPU_GENERATED}/\\1" OUTPUT_VARIABLE generated)
 foreach(area ${areas})
@@ -25,38 +26,32 @@ add_custom_command(
   VERBATIM)
 add_custom_target(rgpu_generate DEPENDS ${generated})
 
-add_library(rgpu_proto STATIC
-  address.cpp available_memory.cpp content.cpp copy_batch.cpp image.cpp own_tree.cpp process.cpp
-  redaction.cpp release.cpp say.cpp sha256.cpp snapshot.cpp strided_copy.cpp twin.cpp word_stores.cpp
-  link/backlog.cpp link/channel.cpp link/lifeline.cpp link/resumption.cpp link/set_up.cpp
-  link/unix_socket.cpp link/tcp/receiver.cpp link/tcp/socket.cpp link/tcp/stream.cpp
-  ${RGPU_GENERATED}/errors.cpp)
+file(GLOB sources CONFIGURE_DEPENDS
+  api/*.cpp api/driver/*.cpp base/*.cpp link/*.cpp link/tcp/*.cpp wire/*.cpp wire/mirrors/*.cpp)
+add_library(rgpu_proto STATIC ${sources} ${RGPU_GENERATED}/errors.cpp)
 add_dependencies(rgpu_proto rgpu_generate)
 target_include_directories(rgpu_proto PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR})
 target_link_libraries(rgpu_proto PUBLIC cuda_headers Threads::Threads ${CMAKE_DL_LIBS})
 
 # libibverbs is opened at run time, so only its header is needed.
 find_path(RGPU_VERBS_INCLUDE infiniband/verbs.h REQUIRED)
-add_library(rgpu_links STATIC
-  link/shm/lender.cpp link/shm/link.cpp link/shm/stream.cpp
-  link/verbs/device.cpp link/verbs/lender.cpp link/verbs/library.cpp link/verbs/link.cpp
-  link/verbs/loan_queue.cpp link/verbs/mover.cpp link/verbs/options.cpp link/verbs/port_choice.cpp link/verbs/ports.cpp
-  link/verbs/loopback.cpp link/verbs/queue_pair.cpp link/verbs/stream.cpp link/verbs/watched_memory.cpp)
+rgpu_sources(sources link/shm link/verbs)
+add_library(rgpu_links STATIC ${sources})
 target_include_directories(rgpu_links SYSTEM PUBLIC ${RGPU_VERBS_INCLUDE})
 target_link_libraries(rgpu_links PUBLIC rgpu_trust ${CMAKE_DL_LIBS})
 
 # What every library that stands in for libcuda exports.
 add_library(rgpu_common_exports OBJECT
-  stand_in/common.cpp ${RGPU_GENERATED}/refusals.cpp ${RGPU_GENERATED}/variants.cpp)
+  api/driver/exports/common.cpp ${RGPU_GENERATED}/refusals.cpp ${RGPU_GENERATED}/variants.cpp)
 target_link_libraries(rgpu_common_exports PUBLIC rgpu_proto)
 
 # The same, with a default for each served name, for the CPU device and the tests' drivers.
-add_library(rgpu_stand_in_exports OBJECT ${RGPU_GENERATED}/stand_in_defaults.cpp)
+add_library(rgpu_stand_in_exports OBJECT ${RGPU_GENERATED}/default_exports.cpp)
 target_link_libraries(rgpu_stand_in_exports PUBLIC rgpu_proto
   INTERFACE $<TARGET_OBJECTS:rgpu_common_exports>)
 add_dependencies(rgpu_stand_in_exports rgpu_common_exports)
 
+add_subdirectory(api/libraries)
+add_subdirectory(api/tensorrt)
 add_subdirectory(control)
-add_subdirectory(libraries)
-add_subdirectory(tensorrt)
 add_subdirectory(trust)

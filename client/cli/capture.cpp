@@ -6,9 +6,9 @@
 #include <csignal>
 #include <filesystem>
 
-#include "proto/control/words.hpp"
-#include "proto/process.hpp"
-#include "proto/settings.hpp"
+#include "proto/base/process.hpp"
+#include "proto/base/settings.hpp"
+#include "proto/control/cli/words.hpp"
 
 namespace rgpu::cli {
 namespace {

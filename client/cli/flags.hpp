@@ -5,8 +5,8 @@
 #include <filesystem>
 
 #include "client/cli/options.hpp"
-#include "proto/control/described.hpp"
-#include "proto/text.hpp"
+#include "proto/base/text.hpp"
+#include "proto/control/cli/described.hpp"
 
 namespace rgpu::cli {
 

@@ -3,14 +3,14 @@
 #include <fstream>
 #include <iostream>
 
-#include "client/cli/child.hpp"
 #include "client/cli/container/container.hpp"
 #include "client/cli/doctor/doctor.hpp"
-#include "client/cli/kept_leases.hpp"
-#include "client/cli/reports.hpp"
-#include "client/cli/run.hpp"
-#include "proto/install_tree.hpp"
-#include "proto/say.hpp"
+#include "client/cli/lease/kept_leases.hpp"
+#include "client/cli/pool/reports.hpp"
+#include "client/cli/run/child.hpp"
+#include "client/cli/run/run.hpp"
+#include "proto/base/install_tree.hpp"
+#include "proto/base/say.hpp"
 
 namespace rgpu::cli {
 namespace {

@@ -1,10 +1,10 @@
 #include "client/cli/options.hpp"
 
 #include "client/cli/flags.hpp"
-#include "client/cli/servers.hpp"
-#include "client/command_stream.hpp"
-#include "proto/install_tree.hpp"
-#include "proto/link/verbs/options.hpp"
+#include "client/cli/pool/servers.hpp"
+#include "client/connection/command_stream.hpp"
+#include "proto/base/install_tree.hpp"
+#include "proto/link/verbs/ports/options.hpp"
 
 namespace rgpu::cli {
 namespace {

@@ -4,11 +4,11 @@
 #include <chrono>
 
 #include "client/cli/container/engine.hpp"
-#include "client/cli/token_source.hpp"
-#include "client/transport.hpp"
+#include "client/cli/pool/token_source.hpp"
+#include "client/connection/transport.hpp"
 #include "generated/control.pb.h"
-#include "proto/address.hpp"
 #include "proto/control/filter.hpp"
+#include "proto/link/address.hpp"
 
 namespace rgpu::cli {
 

@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
-#include "proto/bare/system.h"
+#include "proto/base/no_libc/system.h"
 
 enum { kExitFailure = 125 };
 

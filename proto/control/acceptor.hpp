@@ -1,8 +1,8 @@
 // Takes a listening socket's connections, on a loop.
 #pragma once
 
+#include "proto/base/fd.hpp"
 #include "proto/control/loop.hpp"
-#include "proto/fd.hpp"
 
 namespace rgpu::control {
 

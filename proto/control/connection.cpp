@@ -2,8 +2,8 @@
 
 #include <sys/socket.h>
 
+#include "proto/base/text.hpp"
 #include "proto/link/tcp/socket.hpp"
-#include "proto/text.hpp"
 
 namespace rgpu::control {
 namespace {

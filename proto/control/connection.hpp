@@ -4,8 +4,8 @@
 #include <optional>
 #include <string>
 
+#include "proto/base/fd.hpp"
 #include "proto/control/loop.hpp"
-#include "proto/fd.hpp"
 #include "proto/link/channel.hpp"
 #include "proto/trust/tls.hpp"
 

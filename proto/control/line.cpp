@@ -2,11 +2,11 @@
 
 #include <sys/socket.h>
 
-#include "proto/control/status_views.hpp"
+#include "proto/base/say.hpp"
+#include "proto/base/text.hpp"
+#include "proto/control/cli/status_views.hpp"
 #include "proto/link/tcp/socket.hpp"
 #include "proto/link/unix_socket.hpp"
-#include "proto/say.hpp"
-#include "proto/text.hpp"
 
 namespace rgpu::control {
 namespace {

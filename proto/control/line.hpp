@@ -2,8 +2,8 @@
 #pragma once
 
 #include "generated/control.pb.h"
-#include "proto/address.hpp"
 #include "proto/control/connection.hpp"
+#include "proto/link/address.hpp"
 #include "proto/trust/token.hpp"
 
 namespace rgpu::control {

@@ -6,9 +6,9 @@
 #include <cstring>
 #include <filesystem>
 
-#include "proto/control/words.hpp"
-#include "proto/system_file.hpp"
-#include "proto/text.hpp"
+#include "proto/base/system_file.hpp"
+#include "proto/base/text.hpp"
+#include "proto/control/cli/words.hpp"
 
 namespace rgpu::control {
 namespace {

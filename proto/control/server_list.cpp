@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "proto/control/words.hpp"
-#include "proto/text.hpp"
-#include "proto/wire.hpp"
+#include "proto/base/text.hpp"
+#include "proto/control/cli/words.hpp"
+#include "proto/wire/wire.hpp"
 
 namespace rgpu::control {
 

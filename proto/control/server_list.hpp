@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "proto/address.hpp"
+#include "proto/link/address.hpp"
 
 namespace rgpu::control {
 

@@ -2,9 +2,9 @@
 
 #include <sys/stat.h>
 
-#include "proto/fd.hpp"
-#include "proto/random.hpp"
-#include "proto/text.hpp"
+#include "proto/base/fd.hpp"
+#include "proto/base/random.hpp"
+#include "proto/base/text.hpp"
 
 namespace rgpu::control {
 namespace {

@@ -27,7 +27,7 @@ def generate(cuda: Path, compiler: Path, out: Path) -> None:
         "calls": model.wire_calls(entries, signatures),
         "exports": model.exports(entries, signatures),
         "variants": model.variants(entries, headers.versions(cuda)),
-        "errors": table.parse_errors((areas.TABLES / "driver_errors.txt").read_text()),
+        "errors": table.parse_errors((areas.DRIVER / "errors.txt").read_text()),
     }
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(HERE / "templates"),
@@ -40,7 +40,7 @@ def generate(cuda: Path, compiler: Path, out: Path) -> None:
     for name in templates.list_templates():
         for area in areas.areas() if name.startswith("area/") else areas.areas()[:1]:
             body = templates.get_template(name).render(values, area=area)
-            source = f"// Generated from proto/tables and generator/templates/{name}.\n{body}\n"
+            source = f"// Generated from proto/api and generator/templates/{name}.\n{body}\n"
             path = out / area.folder / Path(name).stem
             path.parent.mkdir(parents=True, exist_ok=True)
             if not path.exists() or path.read_text() != source:

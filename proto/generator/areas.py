@@ -1,4 +1,4 @@
-"""Finds the driver's tables: driver.txt for the base of the API, and driver/*.txt for its areas."""
+"""Finds the driver's tables: driver.txt for the base of the API, and one for each other area."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 from . import headers, table
 
 TOP = Path(__file__).parents[2]
-TABLES = TOP / "proto/tables"
+DRIVER = TOP / "proto/api/driver"
 
 
 @dataclass(frozen=True)
@@ -18,10 +18,15 @@ class Area:
 
 
 def areas() -> list[Area]:
-    base = Area("driver", TABLES / "driver.txt", "proto/tables/driver_internal.h", "")
-    return [base] + [
-        Area(path.stem, path, f"proto/tables/driver/{path.stem}.h", f"{path.stem}/")
-        for path in sorted(TABLES.glob("driver/*.txt"))
+    paths = sorted(DRIVER.glob("tables/*.txt"), key=lambda path: (path.stem != "driver", path))
+    return [
+        Area(
+            path.stem,
+            path,
+            str(path.with_suffix(".h").relative_to(TOP)),
+            "" if path.stem == "driver" else f"{path.stem}/",
+        )
+        for path in paths
     ]
 
 

@@ -1,11 +1,11 @@
-"""Reads the checks that come before initialisation. See the top of tables/before_init.txt."""
+"""Reads the checks that come before initialisation. See api/driver/before_init.txt."""
 
 import re
 from pathlib import Path
 
 from .table import TableError
 
-TABLE = Path(__file__).parents[1] / "tables/before_init.txt"
+TABLE = Path(__file__).parents[1] / "api/driver/before_init.txt"
 AFTER_FAILURE = "[after a cuInit that failed]"
 
 Rule = tuple[str, int]  # a condition in C++, and its result

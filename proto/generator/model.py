@@ -9,7 +9,7 @@ from .headers import Parameter
 from .table import MODES, PARAMETER_NOTES, Entry, TableError
 
 HANDLES = re.findall(
-    r"X\(k\w+, (\w+),", (Path(__file__).parents[1] / "handle_kind.hpp").read_text()
+    r"X\(k\w+, (\w+),", (Path(__file__).parents[1] / "wire/handle_kind.hpp").read_text()
 )
 OUTPUTS = ("out", "inout", "finds", "fills", "text", "bytes_out")
 ORDERED_HANDLES = ("CUstream", "CUevent")
@@ -173,7 +173,7 @@ def exports(table: dict[str, Entry], signatures: Signatures) -> list[Export]:
 
 
 def is_patchable(symbol: str) -> bool:
-    """Whether memory trackers hook it; see proto/stand_in/patchable.hpp."""
+    """Whether memory trackers hook it; see proto/api/driver/exports/patchable.hpp."""
     return bool(re.match(r"cu(Mem(Alloc|Free|Map|Unmap)|(Module|Library)GetGlobal)", symbol))
 
 

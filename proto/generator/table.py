@@ -1,4 +1,4 @@
-"""Reads a call table. The format is described at the top of tables/driver.txt."""
+"""Reads a call table. The format is described at the top of api/driver/tables/driver.txt."""
 
 import re
 import shlex

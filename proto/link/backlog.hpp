@@ -3,8 +3,8 @@
 
 #include <vector>
 
-#include "proto/link/pledge.hpp"
-#include "proto/mapping.hpp"
+#include "proto/base/mapping.hpp"
+#include "proto/link/stable_buffer.hpp"
 
 namespace rgpu {
 

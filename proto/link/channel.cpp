@@ -1,6 +1,6 @@
 #include "proto/link/channel.hpp"
 
-#include "proto/text.hpp"
+#include "proto/base/text.hpp"
 
 namespace rgpu {
 

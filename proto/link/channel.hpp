@@ -5,8 +5,8 @@
 #include <atomic>
 #include <cstdint>
 
-#include "proto/link/lifeline.hpp"
-#include "proto/wire.hpp"
+#include "proto/link/replay_buffer.hpp"
+#include "proto/wire/wire.hpp"
 
 namespace rgpu {
 

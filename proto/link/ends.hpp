@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "proto/link/channel.hpp"
-#include "proto/link/lender.hpp"
+#include "proto/link/registrar.hpp"
 
 namespace rgpu {
 

@@ -1,7 +1,7 @@
 // What the shared-memory and verbs links share while they are being made.
 #pragma once
 
-#include "proto/fd.hpp"
+#include "proto/base/fd.hpp"
 #include "proto/link/ends.hpp"
 
 namespace rgpu {

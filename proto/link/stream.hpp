@@ -5,7 +5,7 @@
 #include <span>
 #include <stdexcept>
 
-#include "proto/codec.hpp"
+#include "proto/wire/codec.hpp"
 
 namespace rgpu {
 

@@ -5,9 +5,9 @@
 
 #include <cerrno>
 
+#include "proto/base/text.hpp"
 #include "proto/link/stream.hpp"
 #include "proto/link/tcp/socket.hpp"
-#include "proto/text.hpp"
 
 namespace rgpu::unix_socket {
 namespace {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "proto/fd.hpp"
+#include "proto/base/fd.hpp"
 
 namespace rgpu::unix_socket {
 

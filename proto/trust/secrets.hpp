@@ -4,8 +4,8 @@
 #include <optional>
 #include <string>
 
-#include "proto/codec.hpp"
-#include "proto/sha256.hpp"
+#include "proto/base/sha256.hpp"
+#include "proto/wire/codec.hpp"
 
 namespace rgpu {
 

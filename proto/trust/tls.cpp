@@ -4,7 +4,7 @@
 
 #include <atomic>
 
-#include "proto/text.hpp"
+#include "proto/base/text.hpp"
 
 namespace rgpu::tls {
 namespace {

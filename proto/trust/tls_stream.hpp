@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "proto/fd.hpp"
+#include "proto/base/fd.hpp"
 #include "proto/link/channel.hpp"
 #include "proto/trust/tls.hpp"
 

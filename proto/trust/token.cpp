@@ -1,7 +1,7 @@
 #include "proto/trust/token.hpp"
 
-#include "proto/redaction.hpp"
-#include "proto/text.hpp"
+#include "proto/base/redaction.hpp"
+#include "proto/base/text.hpp"
 
 namespace rgpu {
 

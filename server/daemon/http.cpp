@@ -2,7 +2,7 @@
 
 #include <sys/socket.h>
 
-#include "proto/text.hpp"
+#include "proto/base/text.hpp"
 
 namespace rgpu::daemon {
 namespace {

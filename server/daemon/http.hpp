@@ -4,8 +4,8 @@
 #include <list>
 #include <string>
 
+#include "proto/base/fd.hpp"
 #include "proto/control/loop.hpp"
-#include "proto/fd.hpp"
 
 namespace rgpu::daemon {
 

@@ -6,7 +6,7 @@
 #include "proto/link/stream.hpp"
 #include "proto/link/tcp/socket.hpp"
 #include "proto/link/unix_socket.hpp"
-#include "server/log.hpp"
+#include "server/common/log.hpp"
 
 namespace rgpu::daemon {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <sys/socket.h>
 
-#include "proto/address.hpp"
 #include "proto/control/acceptor.hpp"
+#include "proto/link/address.hpp"
 
 namespace rgpu::daemon {
 

@@ -5,14 +5,14 @@
 #include <csignal>
 #include <cstdio>
 
-#include "proto/install_tree.hpp"
-#include "proto/link/verbs/options.hpp"
-#include "proto/link/verbs/ports.hpp"
-#include "proto/process.hpp"
-#include "proto/redaction.hpp"
+#include "proto/base/install_tree.hpp"
+#include "proto/base/process.hpp"
+#include "proto/base/redaction.hpp"
+#include "proto/link/verbs/ports/options.hpp"
+#include "proto/link/verbs/ports/ports.hpp"
+#include "server/common/log.hpp"
+#include "server/common/settings.hpp"
 #include "server/daemon/server.hpp"
-#include "server/log.hpp"
-#include "server/settings.hpp"
 
 namespace {
 

@@ -1,7 +1,7 @@
 #include "server/daemon/metrics.hpp"
 
-#include "proto/control/status_views.hpp"
-#include "proto/text.hpp"
+#include "proto/base/text.hpp"
+#include "proto/control/cli/status_views.hpp"
 
 namespace rgpu::daemon {
 namespace {

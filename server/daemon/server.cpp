@@ -4,12 +4,12 @@
 
 #include <csignal>
 
-#include "proto/control/words.hpp"
-#include "proto/random.hpp"
-#include "proto/system_file.hpp"
+#include "proto/base/random.hpp"
+#include "proto/base/system_file.hpp"
+#include "proto/control/cli/words.hpp"
+#include "server/common/log.hpp"
+#include "server/common/places.hpp"
 #include "server/daemon/metrics.hpp"
-#include "server/log.hpp"
-#include "server/places.hpp"
 
 namespace rgpu::daemon {
 namespace {

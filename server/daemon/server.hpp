@@ -1,11 +1,11 @@
 // Puts the parts of rgpud together, and gives each new connection to the one that it is for.
 #pragma once
 
-#include "server/daemon/desk.hpp"
-#include "server/daemon/door.hpp"
+#include "server/daemon/acceptor.hpp"
+#include "server/daemon/cli/options.hpp"
+#include "server/daemon/control_service.hpp"
 #include "server/daemon/http.hpp"
 #include "server/daemon/listeners.hpp"
-#include "server/daemon/options.hpp"
 
 namespace rgpu::daemon {
 

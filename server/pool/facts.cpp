@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
+#include "proto/base/text.hpp"
 #include "proto/control/loop.hpp"
-#include "proto/text.hpp"
-#include "server/libraries.hpp"
-#include "server/libraries/family.hpp"
+#include "server/store/family.hpp"
+#include "server/store/releases.hpp"
 
 namespace rgpu::pool {
 

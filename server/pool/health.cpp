@@ -4,13 +4,13 @@
 
 #include <csignal>
 
+#include "proto/base/install_tree.hpp"
+#include "proto/base/process.hpp"
+#include "proto/base/settings.hpp"
+#include "proto/base/system_file.hpp"
+#include "proto/control/cli/words.hpp"
 #include "proto/control/small_file.hpp"
-#include "proto/control/words.hpp"
-#include "proto/install_tree.hpp"
-#include "proto/process.hpp"
-#include "proto/settings.hpp"
-#include "proto/system_file.hpp"
-#include "server/log.hpp"
+#include "server/common/log.hpp"
 
 namespace rgpu::pool {
 namespace {

@@ -1,7 +1,7 @@
 // Which devices are offered: those that are neither drained nor faulty.
 #pragma once
 
-#include "server/pool/backend.hpp"
+#include "server/pool/workers/backend.hpp"
 
 namespace rgpu::pool {
 

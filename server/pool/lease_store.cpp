@@ -1,9 +1,9 @@
 #include "server/pool/lease_store.hpp"
 
+#include "proto/control/cli/words.hpp"
 #include "proto/control/small_file.hpp"
-#include "proto/control/words.hpp"
-#include "server/log.hpp"
-#include "server/pool/process_group.hpp"
+#include "server/common/log.hpp"
+#include "server/pool/workers/process_group.hpp"
 
 namespace rgpu::pool {
 namespace {

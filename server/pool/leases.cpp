@@ -1,11 +1,11 @@
 #include "server/pool/leases.hpp"
 
-#include "proto/control/words.hpp"
-#include "proto/random.hpp"
-#include "server/log.hpp"
+#include "proto/base/random.hpp"
+#include "proto/control/cli/words.hpp"
+#include "server/common/log.hpp"
 #include "server/pool/lease_store.hpp"
 #include "server/pool/ledger.hpp"
-#include "server/pool/workers.hpp"
+#include "server/pool/workers/workers.hpp"
 
 namespace rgpu::pool {
 namespace {

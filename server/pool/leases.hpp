@@ -1,7 +1,7 @@
 // The life of leases. One lasts while something holds it, and a kept one for some time after that.
 #pragma once
 
-#include "server/pool/wish.hpp"
+#include "server/pool/request.hpp"
 
 namespace rgpu::pool {
 

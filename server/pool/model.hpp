@@ -4,10 +4,10 @@
 #include <list>
 #include <map>
 
+#include "proto/base/mapping.hpp"
 #include "proto/control/connection.hpp"
-#include "proto/mapping.hpp"
+#include "server/common/readings.hpp"
 #include "server/pool/link_policy.hpp"
-#include "server/readings.hpp"
 #include "server/state/audit.hpp"
 #include "server/state/tokens.hpp"
 

@@ -1,7 +1,7 @@
 #include "server/pool/queue.hpp"
 
-#include "proto/control/words.hpp"
-#include "proto/text.hpp"
+#include "proto/base/text.hpp"
+#include "proto/control/cli/words.hpp"
 
 namespace rgpu::pool {
 namespace {

@@ -6,7 +6,7 @@
 #include <set>
 
 #include "server/pool/ledger.hpp"
-#include "server/pool/wish.hpp"
+#include "server/pool/request.hpp"
 
 namespace rgpu::pool {
 

@@ -1,7 +1,7 @@
 #include "server/pool/status.hpp"
 
-#include "proto/control/words.hpp"
-#include "proto/random.hpp"
+#include "proto/base/random.hpp"
+#include "proto/control/cli/words.hpp"
 #include "server/pool/facts.hpp"
 
 namespace rgpu::pool {

@@ -2,11 +2,11 @@
 
 #include <nlohmann/json.hpp>
 
+#include "proto/base/fd.hpp"
+#include "proto/base/redaction.hpp"
+#include "proto/control/cli/status_views.hpp"
 #include "proto/control/small_file.hpp"
-#include "proto/control/status_views.hpp"
-#include "proto/fd.hpp"
-#include "proto/redaction.hpp"
-#include "server/log.hpp"
+#include "server/common/log.hpp"
 
 namespace rgpu::state {
 namespace {

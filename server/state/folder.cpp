@@ -5,11 +5,11 @@
 
 #include <thread>
 
+#include "proto/base/random.hpp"
+#include "proto/base/system_file.hpp"
+#include "proto/base/text.hpp"
+#include "proto/control/cli/words.hpp"
 #include "proto/control/small_file.hpp"
-#include "proto/control/words.hpp"
-#include "proto/random.hpp"
-#include "proto/system_file.hpp"
-#include "proto/text.hpp"
 
 namespace rgpu::state {
 namespace {

@@ -13,7 +13,7 @@
 #include <filesystem>
 
 #include "generated/state.pb.h"
-#include "proto/fd.hpp"
+#include "proto/base/fd.hpp"
 #include "proto/trust/secrets.hpp"
 
 namespace rgpu::state {

@@ -1,9 +1,9 @@
 #include "server/state/revoked_ids.hpp"
 
+#include "proto/api/release.hpp"
+#include "proto/base/fd.hpp"
+#include "proto/base/text.hpp"
 #include "proto/control/small_file.hpp"
-#include "proto/fd.hpp"
-#include "proto/release.hpp"
-#include "proto/text.hpp"
 #include "proto/trust/token.hpp"
 
 namespace rgpu::state {

@@ -1,9 +1,9 @@
 #include "server/state/tokens.hpp"
 
+#include "proto/base/random.hpp"
+#include "proto/base/text.hpp"
+#include "proto/control/cli/words.hpp"
 #include "proto/control/small_file.hpp"
-#include "proto/control/words.hpp"
-#include "proto/random.hpp"
-#include "proto/text.hpp"
 #include "proto/trust/tls.hpp"
 
 namespace rgpu::state {

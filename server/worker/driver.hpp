@@ -4,7 +4,7 @@
 #include <string>
 
 #include "generated/driver_functions.hpp"
-#include "proto/tables/driver_internal.h"
+#include "proto/api/driver/tables/driver.h"
 
 namespace rgpu::worker {
 

@@ -10,22 +10,22 @@
 //   rgpu-worker start-library DRIVER USER FAMILY RELEASE
 //                                   see health/
 //
-// Its descriptors are in server/briefing.hpp.
+// Its descriptors are in server/common/worker_config.hpp.
 
 #include <pthread.h>
 
 #include <cstdio>
 
-#include "server/log.hpp"
-#include "server/worker/address_window.hpp"
-#include "server/worker/back_door.hpp"
-#include "server/worker/briefing.hpp"
+#include "server/common/log.hpp"
+#include "server/worker/api/nvml/monitor.hpp"
+#include "server/worker/config.hpp"
+#include "server/worker/dispatch/scheduler.hpp"
 #include "server/worker/health/library_test.hpp"
 #include "server/worker/health/probe.hpp"
 #include "server/worker/health/self_test.hpp"
 #include "server/worker/health/watcher.hpp"
-#include "server/worker/monitor/monitor.hpp"
-#include "server/worker/scheduler.hpp"
+#include "server/worker/link/resume_listener.hpp"
+#include "server/worker/memory/address_window.hpp"
 #include "server/worker/share/meter.hpp"
 
 namespace rgpu::worker {

@@ -10,8 +10,8 @@
 #include <csignal>
 #include <cstdio>
 
-#include "proto/fd.hpp"
-#include "server/log.hpp"
+#include "proto/base/fd.hpp"
+#include "server/common/log.hpp"
 
 namespace rgpu::worker {
 namespace {

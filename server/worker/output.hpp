@@ -7,7 +7,7 @@
 #include <atomic>
 #include <mutex>
 
-#include "server/worker/link.hpp"
+#include "server/worker/link/link.hpp"
 
 namespace rgpu::worker {
 

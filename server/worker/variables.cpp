@@ -8,7 +8,7 @@
 #include <set>
 #include <vector>
 
-#include "proto/variables.hpp"
+#include "proto/wire/variables.hpp"
 
 namespace rgpu::worker {
 

@@ -1,4 +1,4 @@
-// The program's values of the variables in proto/variables.hpp, in the worker's environment.
+// The program's values of the variables in proto/wire/variables.hpp, in the worker's environment.
 #pragma once
 
 #include <string_view>

@@ -4,20 +4,20 @@
 #include <atomic>
 #include <optional>
 
-#include "proto/parts.hpp"
-#include "proto/tables/driver_internal.h"
-#include "server/worker/accept.hpp"
-#include "server/worker/briefing.hpp"
-#include "server/worker/downloads.hpp"
+#include "proto/api/driver/tables/driver.h"
+#include "proto/base/parts.hpp"
+#include "server/worker/config.hpp"
+#include "server/worker/dispatch/handles.hpp"
+#include "server/worker/dispatch/host_calls.hpp"
 #include "server/worker/driver.hpp"
-#include "server/worker/gpu_direct.hpp"
-#include "server/worker/handles.hpp"
-#include "server/worker/host_calls.hpp"
-#include "server/worker/link.hpp"
-#include "server/worker/mapped_loans.hpp"
-#include "server/worker/mirrors.hpp"
+#include "server/worker/link/accept.hpp"
+#include "server/worker/link/gpu_direct.hpp"
+#include "server/worker/link/link.hpp"
+#include "server/worker/memory/downloads.hpp"
+#include "server/worker/memory/mapped_regions.hpp"
+#include "server/worker/memory/mirrors.hpp"
+#include "server/worker/memory/staging.hpp"
 #include "server/worker/output.hpp"
-#include "server/worker/staging.hpp"
 
 namespace rgpu::worker {
 

@@ -1,9 +1,9 @@
 // Contexts. Each thread's stack lives here; every command names the context that it runs in.
 
+#include "client/call/primary_context.hpp"
 #include "generated/memory/shim_calls.hpp"
 #include "generated/shim_calls.hpp"
 #include "shim/driver/old_runtime/local_values.hpp"
-#include "shim/driver/primary_context.hpp"
 
 namespace rgpu::shim {
 namespace {

@@ -3,8 +3,8 @@
 
 #include "shim/driver/events.hpp"
 
+#include "client/memory/coherence.hpp"
 #include "generated/shim_calls.hpp"
-#include "shim/driver/coherence.hpp"
 
 namespace rgpu::shim {
 namespace {

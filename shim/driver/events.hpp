@@ -1,7 +1,7 @@
 // What other calls need of events.
 #pragma once
 
-#include "shim/driver/call.hpp"
+#include "client/call/call.hpp"
 
 namespace rgpu::shim {
 

@@ -1,8 +1,8 @@
 // Host functions run in the client, while the worker holds their stream.
 
+#include "client/memory/coherence.hpp"
 #include "generated/graphs/shim_calls.hpp"
-#include "proto/errors.hpp"
-#include "shim/driver/coherence.hpp"
+#include "proto/api/driver/errors.hpp"
 #include "shim/driver/graphs/nodes.hpp"
 
 namespace rgpu::shim {

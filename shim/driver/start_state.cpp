@@ -4,7 +4,7 @@
 
 #include <atomic>
 
-#include "proto/stand_in/refuse.hpp"
+#include "proto/api/driver/exports/refuse.hpp"
 
 namespace rgpu {
 namespace {

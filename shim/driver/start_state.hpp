@@ -1,7 +1,7 @@
 // How far cuInit has got in this process, for the answers that are given without a session.
 #pragma once
 
-#include "proto/driver_api.hpp"
+#include "proto/api/driver/driver_api.hpp"
 
 namespace rgpu::shim {
 

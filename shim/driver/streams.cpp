@@ -1,7 +1,7 @@
 // Streams.
 
+#include "client/memory/coherence.hpp"
 #include "generated/shim_calls.hpp"
-#include "shim/driver/coherence.hpp"
 #include "shim/driver/events.hpp"
 
 namespace rgpu::shim {

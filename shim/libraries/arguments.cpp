@@ -2,9 +2,9 @@
 
 #include "shim/libraries/arguments.hpp"
 
-#include "proto/text.hpp"
-#include "shim/driver/coherence.hpp"
-#include "shim/driver/readable.hpp"
+#include "client/memory/coherence.hpp"
+#include "client/memory/readable.hpp"
+#include "proto/base/text.hpp"
 #include "shim/libraries/lists.hpp"
 
 namespace rgpu::shim::libraries {

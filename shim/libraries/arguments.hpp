@@ -1,8 +1,8 @@
 // One call's arguments: what they lead to, how they cross, and what the reply does to them.
 #pragma once
 
-#include "proto/libraries/wire.hpp"
-#include "shim/driver/call.hpp"
+#include "client/call/call.hpp"
+#include "proto/api/libraries/wire.hpp"
 #include "shim/libraries/failure.hpp"
 #include "shim/libraries/state.hpp"
 

@@ -1,9 +1,9 @@
 // cublasSetVector, cublasGetMatrixAsync and the rest of that family, as the driver's copies.
 
+#include "client/call/primary_context.hpp"
+#include "client/memory/coherence.hpp"
 #include "generated/arrays/shim_calls.hpp"
 #include "generated/shim_calls.hpp"
-#include "shim/driver/coherence.hpp"
-#include "shim/driver/primary_context.hpp"
 #include "shim/libraries/forward.hpp"
 
 namespace rgpu::shim::libraries {

@@ -1,11 +1,11 @@
 // The way in. Lets no exception out, and turns a failure into a message and the library's status.
 
-#include "shim/driver/entry.hpp"
+#include "client/call/entry.hpp"
 
-#include "proto/errors.hpp"
-#include "proto/libraries/wire.hpp"
-#include "proto/say.hpp"
-#include "proto/text.hpp"
+#include "proto/api/driver/errors.hpp"
+#include "proto/api/libraries/wire.hpp"
+#include "proto/base/say.hpp"
+#include "proto/base/text.hpp"
 #include "shim/libraries/forward.hpp"
 #include "shim/libraries/last_error.hpp"
 #include "shim/libraries/state.hpp"

@@ -3,8 +3,8 @@
 
 #include <string>
 
-#include "proto/driver_api.hpp"
-#include "proto/libraries/interface.hpp"
+#include "proto/api/driver/driver_api.hpp"
+#include "proto/api/libraries/interface.hpp"
 
 namespace rgpu::shim::libraries {
 

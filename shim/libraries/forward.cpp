@@ -4,11 +4,11 @@
 
 #include <set>
 
-#include "proto/text.hpp"
-#include "shim/driver/coherence.hpp"
-#include "shim/driver/command.hpp"
-#include "shim/driver/content.hpp"
-#include "shim/driver/primary_context.hpp"
+#include "client/call/command.hpp"
+#include "client/call/primary_context.hpp"
+#include "client/memory/coherence.hpp"
+#include "client/memory/content.hpp"
+#include "proto/base/text.hpp"
 #include "shim/libraries/arguments.hpp"
 
 namespace rgpu::shim::libraries {
@@ -16,7 +16,7 @@ namespace {
 
 using namespace lib;
 
-constexpr std::uint16_t kLibraryCall = 751;  // as in proto/tables/driver/libraries.txt
+constexpr std::uint16_t kLibraryCall = 751;  // as in proto/api/driver/tables/libraries.txt
 constexpr std::uint16_t kFetchCall = 115;    // as in kernels.txt there
 
 // A library's strings last as long as the process, and so do these: no session is destroyed.

@@ -1,8 +1,8 @@
 // The ways to serve a library's call. Each throws Failed.
 #pragma once
 
-#include "shim/driver/call.hpp"
-#include "shim/libraries/bridge.h"
+#include "client/call/call.hpp"
+#include "proto/api/libraries/bridge.h"
 #include "shim/libraries/failure.hpp"
 
 namespace rgpu::shim::libraries {

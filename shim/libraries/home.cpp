@@ -6,8 +6,8 @@
 #include <atomic>
 #include <set>
 
-#include "proto/fd.hpp"
-#include "proto/text.hpp"
+#include "proto/base/fd.hpp"
+#include "proto/base/text.hpp"
 #include "shim/libraries/forward.hpp"
 
 namespace rgpu::shim::libraries {

@@ -2,8 +2,8 @@
 
 #include <optional>
 
-#include "proto/libraries/wire.hpp"
-#include "shim/driver/readable.hpp"
+#include "client/memory/readable.hpp"
+#include "proto/api/libraries/wire.hpp"
 
 namespace rgpu::shim::libraries {
 namespace {

@@ -1,7 +1,7 @@
 // Arrays whose pointers lead on to more of the program's memory.
 #pragma once
 
-#include "proto/codec.hpp"
+#include "proto/wire/codec.hpp"
 
 namespace rgpu::shim::libraries {
 

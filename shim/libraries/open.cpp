@@ -1,13 +1,13 @@
 #include <climits>
 
+#include "client/loaded_libraries.hpp"
 #include "generated/libraries/shim_calls.hpp"
-#include "proto/libraries/wire.hpp"
-#include "proto/release.hpp"
-#include "proto/say.hpp"
-#include "proto/text.hpp"
-#include "proto/variables.hpp"
+#include "proto/api/libraries/wire.hpp"
+#include "proto/api/release.hpp"
+#include "proto/base/say.hpp"
+#include "proto/base/text.hpp"
+#include "proto/wire/variables.hpp"
 #include "shim/libraries/forward.hpp"
-#include "shim/libraries/loaded.hpp"
 #include "shim/libraries/state.hpp"
 
 namespace rgpu::shim::libraries {

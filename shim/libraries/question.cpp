@@ -1,4 +1,4 @@
-// Writes the arguments as proto/libraries/wire.hpp has them.
+// Writes the arguments as proto/api/libraries/wire.hpp has them.
 
 #include "shim/libraries/arguments.hpp"
 

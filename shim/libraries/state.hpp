@@ -5,8 +5,8 @@
 #include <string>
 #include <unordered_map>
 
-#include "proto/parts.hpp"
-#include "shim/libraries/object.hpp"
+#include "client/call/objects/libraries.hpp"
+#include "proto/base/parts.hpp"
 
 namespace rgpu::shim::libraries {
 

@@ -5,12 +5,12 @@ add_custom_command(
   OUTPUT ${generated}
   COMMAND ${RGPU_PYTHON} -B -m generator.nvml --out ${RGPU_GENERATED}
   WORKING_DIRECTORY ${proto}
-  DEPENDS ${inputs} ${proto}/generator/render.py ${proto}/tables/nvml.txt
+  DEPENDS ${inputs} ${proto}/generator/render.py ${proto}/api/nvml/nvml.txt
   COMMENT "Generating NVML's exports"
   VERBATIM)
 add_custom_target(rgpu_generate_nvml DEPENDS ${generated})
 
-rgpu_sources(sources .)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(rgpu_shim_nvml SHARED ${sources} ${RGPU_GENERATED}/nvml_exports.cpp)
 add_dependencies(rgpu_shim_nvml rgpu_generate_nvml)
 target_link_libraries(rgpu_shim_nvml PRIVATE rgpu_client)

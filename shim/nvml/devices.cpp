@@ -5,7 +5,7 @@
 #include <cstdio>
 
 #include "generated/nvml_queries.hpp"
-#include "proto/uuid.hpp"
+#include "proto/base/uuid.hpp"
 #include "shim/nvml/forward.hpp"
 
 namespace rgpu::nvml {

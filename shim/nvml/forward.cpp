@@ -2,7 +2,7 @@
 
 #include <cstdio>
 
-#include "proto/say.hpp"
+#include "proto/base/say.hpp"
 
 namespace rgpu::nvml {
 namespace {

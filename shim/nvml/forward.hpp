@@ -1,7 +1,7 @@
-// The calls that tables/nvml.txt describes. server/worker/monitor/ has the other end.
+// The calls that tables/nvml.txt describes. server/worker/api/nvml/ has the other end.
 #pragma once
 
-#include "proto/monitor.hpp"
+#include "proto/api/nvml/monitor.hpp"
 #include "shim/nvml/session.hpp"
 
 namespace rgpu::nvml {

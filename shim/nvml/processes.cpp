@@ -1,7 +1,7 @@
 // The processes on a device: those of this lease, under the pids that they have on this machine.
 
-#include "proto/system_file.hpp"
-#include "proto/text.hpp"
+#include "proto/base/system_file.hpp"
+#include "proto/base/text.hpp"
 #include "shim/nvml/forward.hpp"
 
 namespace rgpu::nvml {

@@ -4,11 +4,11 @@
 
 #include <mutex>
 
-#include "client/dial.hpp"
+#include "client/connection/dial.hpp"
+#include "proto/api/nvml/monitor.hpp"
+#include "proto/base/say.hpp"
+#include "proto/base/text.hpp"
 #include "proto/link/tcp/socket.hpp"
-#include "proto/monitor.hpp"
-#include "proto/say.hpp"
-#include "proto/text.hpp"
 
 namespace rgpu::nvml {
 namespace {

@@ -4,8 +4,8 @@
 #include <functional>
 #include <memory>
 
+#include "proto/api/nvml/nvml_api.hpp"
 #include "proto/link/channel.hpp"
-#include "proto/nvml_api.hpp"
 
 namespace rgpu::nvml {
 

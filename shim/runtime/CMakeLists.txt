@@ -14,7 +14,7 @@ set(include_13 ${RGPU_CUDA_INCLUDE})
 
 set(proto ${PROJECT_SOURCE_DIR}/proto)
 file(GLOB_RECURSE inputs CONFIGURE_DEPENDS ${proto}/generator/runtime/*.py ${proto}/generator/runtime/*.j2)
-file(GLOB tables CONFIGURE_DEPENDS ${proto}/tables/runtime*)
+file(GLOB tables CONFIGURE_DEPENDS ${proto}/api/runtime/*)
 file(GLOB common CONFIGURE_DEPENDS *.cpp)
 rgpu_sources(versioned versioned)
 execute_process(COMMAND ${CMAKE_C_COMPILER} -print-file-name=include

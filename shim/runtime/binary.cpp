@@ -5,7 +5,7 @@
 #include <memory>
 #include <new>
 
-#include "proto/image.hpp"
+#include "proto/api/driver/image.hpp"
 #include "shim/runtime/contexts.hpp"
 
 namespace rgpu::runtime {

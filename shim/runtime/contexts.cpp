@@ -6,8 +6,8 @@
 #include <cstdio>
 
 #include "by_hand.hpp"
-#include "proto/errors.hpp"
-#include "proto/say.hpp"
+#include "proto/api/driver/errors.hpp"
+#include "proto/base/say.hpp"
 #include "shim/runtime/registry.hpp"
 
 namespace rgpu::runtime {

@@ -5,7 +5,7 @@
 #include <new>
 #include <stdexcept>
 
-#include "proto/say.hpp"
+#include "proto/base/say.hpp"
 #include "shim/runtime/contexts.hpp"
 
 namespace rgpu::runtime {

@@ -4,7 +4,7 @@
 
 #include <cstddef>
 
-#include "proto/tables/runtime_internal.h"
+#include "proto/api/runtime/runtime_internal.h"
 
 namespace rgpu::runtime {
 

@@ -14,8 +14,8 @@
 #include <unordered_map>
 #include <utility>
 
-#include "proto/say.hpp"
-#include "proto/settings.hpp"
+#include "proto/base/say.hpp"
+#include "proto/base/settings.hpp"
 #include "shim/runtime/binary.hpp"
 #include "shim/runtime/contexts.hpp"
 

@@ -1,8 +1,8 @@
 #include "shim/tensorrt/end.hpp"
 
-#include "proto/mapping.hpp"
-#include "proto/text.hpp"
-#include "shim/driver/coherence.hpp"
+#include "client/memory/coherence.hpp"
+#include "proto/base/mapping.hpp"
+#include "proto/base/text.hpp"
 #include "shim/driver/events.hpp"
 #include "shim/tensorrt/files.hpp"
 #include "shim/tensorrt/plugins.hpp"

@@ -1,8 +1,8 @@
-// The client's end of one call, in either direction. server/worker/tensorrt/end.hpp is its mirror
-// image.
+// The client's end of one call, in either direction. server/worker/api/tensorrt/end.hpp is its
+// mirror image.
 #pragma once
 
-#include "proto/tensorrt/marshal.hpp"
+#include "proto/api/tensorrt/marshal.hpp"
 #include "shim/tensorrt/state.hpp"
 
 namespace rgpu::shim::tensorrt {

@@ -1,13 +1,13 @@
 // The ways in: the C functions, the thunks of every object's methods, and the worker's nudges. Lets
 // no exception out, and turns a refusal into a message and a failed call.
 
-#include "shim/driver/entry.hpp"
+#include "client/call/entry.hpp"
 
-#include "proto/release.hpp"
-#include "proto/say.hpp"
-#include "proto/tensorrt/marshal.hpp"
-#include "proto/text.hpp"
-#include "shim/tensorrt/bridge.h"
+#include "proto/api/release.hpp"
+#include "proto/api/tensorrt/bridge.h"
+#include "proto/api/tensorrt/marshal.hpp"
+#include "proto/base/say.hpp"
+#include "proto/base/text.hpp"
 #include "shim/tensorrt/method_call.hpp"
 #include "shim/tensorrt/release.hpp"
 

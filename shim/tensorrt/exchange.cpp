@@ -1,13 +1,13 @@
 #include "shim/tensorrt/exchange.hpp"
 
+#include "client/call/primary_context.hpp"
+#include "client/memory/coherence.hpp"
+#include "client/memory/content.hpp"
 #include "generated/shim_calls.hpp"
-#include "proto/errors.hpp"
-#include "proto/say.hpp"
-#include "proto/text.hpp"
-#include "proto/variables.hpp"
-#include "shim/driver/coherence.hpp"
-#include "shim/driver/content.hpp"
-#include "shim/driver/primary_context.hpp"
+#include "proto/api/driver/errors.hpp"
+#include "proto/base/say.hpp"
+#include "proto/base/text.hpp"
+#include "proto/wire/variables.hpp"
 #include "shim/tensorrt/end.hpp"
 
 namespace rgpu::shim::tensorrt {

@@ -4,8 +4,8 @@
 
 #include <optional>
 
-#include "proto/tensorrt/wire.hpp"
-#include "shim/driver/command.hpp"
+#include "client/call/command.hpp"
+#include "proto/api/tensorrt/wire.hpp"
 
 namespace rgpu::shim::tensorrt {
 

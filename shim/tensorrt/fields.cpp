@@ -1,7 +1,7 @@
 #include "shim/tensorrt/fields.hpp"
 
-#include "proto/tensorrt/wire.hpp"
-#include "shim/driver/readable.hpp"
+#include "client/memory/readable.hpp"
+#include "proto/api/tensorrt/wire.hpp"
 
 namespace rgpu::shim::tensorrt {
 namespace {

@@ -1,12 +1,12 @@
 // The data of plugin fields. A plugin may read more than a field declares, so the worker can come
-// back for what follows it: see server/worker/tensorrt/fields.hpp.
+// back for what follows it: see server/worker/api/tensorrt/fields.hpp.
 #pragma once
 
 #include <unordered_map>
 #include <unordered_set>
 
-#include "proto/codec.hpp"
-#include "proto/tensorrt/interface.hpp"
+#include "proto/api/tensorrt/interface.hpp"
+#include "proto/wire/codec.hpp"
 
 namespace rgpu::shim::tensorrt {
 

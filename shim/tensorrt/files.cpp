@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#include "proto/fd.hpp"
+#include "proto/base/fd.hpp"
 
 namespace rgpu::shim::tensorrt {
 namespace {

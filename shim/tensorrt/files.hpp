@@ -4,7 +4,7 @@
 #include <set>
 #include <string>
 
-#include "proto/codec.hpp"
+#include "proto/wire/codec.hpp"
 
 namespace rgpu::shim::tensorrt {
 

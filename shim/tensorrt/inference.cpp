@@ -1,6 +1,6 @@
 #include "shim/tensorrt/inference.hpp"
 
-#include "shim/driver/readable.hpp"
+#include "client/memory/readable.hpp"
 #include "shim/tensorrt/state.hpp"
 
 namespace rgpu::shim::tensorrt {

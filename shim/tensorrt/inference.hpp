@@ -8,7 +8,7 @@
 #include <map>
 #include <set>
 
-#include "proto/tensorrt/interface.hpp"
+#include "proto/api/tensorrt/interface.hpp"
 #include "shim/tensorrt/exchange.hpp"
 
 namespace rgpu::shim::tensorrt {

@@ -1,7 +1,7 @@
 #include "shim/tensorrt/method_call.hpp"
 
-#include "proto/text.hpp"
-#include "shim/driver/coherence.hpp"
+#include "client/memory/coherence.hpp"
+#include "proto/base/text.hpp"
 #include "shim/tensorrt/end.hpp"
 #include "shim/tensorrt/plugins.hpp"
 #include "shim/tensorrt/weights_call.hpp"

@@ -5,7 +5,7 @@
 
 #include <climits>
 
-#include "proto/text.hpp"
+#include "proto/base/text.hpp"
 #include "shim/tensorrt/files.hpp"
 #include "shim/tensorrt/method_call.hpp"
 

@@ -6,9 +6,9 @@
 #include <climits>
 #include <optional>
 
-#include "proto/release.hpp"
-#include "proto/settings.hpp"
-#include "shim/libraries/loaded.hpp"
+#include "client/loaded_libraries.hpp"
+#include "proto/api/release.hpp"
+#include "proto/base/settings.hpp"
 #include "shim/tensorrt/files.hpp"
 
 namespace rgpu::shim::tensorrt {

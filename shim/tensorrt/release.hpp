@@ -1,8 +1,8 @@
 // Which release of TensorRT the program would have run on by itself.
 #pragma once
 
-#include "proto/tensorrt/product.hpp"
-#include "proto/tensorrt/wire.hpp"
+#include "proto/api/tensorrt/product.hpp"
+#include "proto/api/tensorrt/wire.hpp"
 
 namespace rgpu::shim::tensorrt {
 

@@ -4,8 +4,8 @@
 #include <set>
 #include <unordered_set>
 
-#include "proto/tensorrt/facade.hpp"
-#include "proto/tensorrt/product.hpp"
+#include "proto/api/tensorrt/facade.hpp"
+#include "proto/api/tensorrt/product.hpp"
 #include "shim/tensorrt/fields.hpp"
 #include "shim/tensorrt/inference.hpp"
 #include "shim/tensorrt/weights.hpp"

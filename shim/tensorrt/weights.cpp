@@ -1,6 +1,6 @@
 #include "shim/tensorrt/weights.hpp"
 
-#include "shim/driver/readable.hpp"
+#include "client/memory/readable.hpp"
 
 namespace rgpu::shim::tensorrt {
 namespace {

@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "proto/driver_api.hpp"
+#include "proto/api/driver/driver_api.hpp"
 
 #define EXPECT_OK(call) EXPECT_EQ(call, CUDA_SUCCESS)
 #define ASSERT_OK(call) ASSERT_EQ(call, CUDA_SUCCESS)

@@ -1,7 +1,7 @@
 // The corners of single instructions. Expected values are worked out from the PTX manual's rules.
 #include <bit>
 
-#include "proto/text.hpp"
+#include "proto/base/text.hpp"
 #include "tests/cpu_device/fixture.hpp"
 
 namespace rgpu::cpu {

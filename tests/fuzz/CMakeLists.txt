@@ -15,7 +15,7 @@ function(rgpu_fuzzer name)
 endfunction()
 
 add_library(fuzz_replay OBJECT replay.cpp)
-rgpu_fuzzer(configuration LIBRARIES rgpu_daemon_parts SOURCES ${PROJECT_SOURCE_DIR}/client/cli/servers.cpp)
+rgpu_fuzzer(configuration LIBRARIES rgpu_daemon_parts SOURCES ${PROJECT_SOURCE_DIR}/client/cli/pool/servers.cpp)
 rgpu_fuzzer(frames LIBRARIES rgpu_worker_parts)
 rgpu_fuzzer(handshake LIBRARIES rgpu_daemon_parts)
 rgpu_fuzzer(images LIBRARIES rgpu_proto rgpu_cpu_device

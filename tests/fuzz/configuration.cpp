@@ -1,11 +1,11 @@
 // rgpud.yaml, servers.conf, and the lists, tokens, filters and durations of a command line.
 
-#include "client/cli/servers.hpp"
+#include "client/cli/pool/servers.hpp"
+#include "proto/base/mapping.hpp"
+#include "proto/base/text.hpp"
+#include "proto/control/cli/words.hpp"
 #include "proto/control/filter.hpp"
-#include "proto/control/words.hpp"
-#include "proto/mapping.hpp"
-#include "proto/text.hpp"
-#include "server/daemon/options.hpp"
+#include "server/daemon/cli/options.hpp"
 
 namespace {
 

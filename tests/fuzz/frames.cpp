@@ -3,10 +3,10 @@
 #include <sys/socket.h>
 
 #include "generated/worker_calls.hpp"
-#include "proto/install_tree.hpp"
+#include "proto/base/install_tree.hpp"
 #include "proto/link/unix_socket.hpp"
-#include "server/log.hpp"
-#include "server/worker/inbox.hpp"
+#include "server/common/log.hpp"
+#include "server/worker/dispatch/inbox.hpp"
 #include "server/worker/share/share.hpp"
 
 namespace {

@@ -4,10 +4,10 @@
 
 #include <thread>
 
+#include "proto/base/text.hpp"
 #include "proto/link/unix_socket.hpp"
-#include "proto/text.hpp"
+#include "server/common/log.hpp"
 #include "server/daemon/server.hpp"
-#include "server/log.hpp"
 
 namespace {
 

@@ -2,7 +2,7 @@
 
 #include <cuda.h>
 
-#include "proto/image.hpp"
+#include "proto/api/driver/image.hpp"
 #include "shim/driver/kernels/narrow_fatbin.hpp"
 
 namespace {

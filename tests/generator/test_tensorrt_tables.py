@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import pytest
 from support.tree import TOP, run
 
-TABLES = sorted((TOP / "proto/tensorrt/tables").glob("*.txt"))
+TABLES = sorted((TOP / "proto/api/tensorrt/tables").glob("*.txt"))
 
 # Invented, in TensorRT's manner: a wrapper reaches its methods through a part.
 PARTS = """
@@ -139,7 +139,7 @@ class Table:
 def write_table(folder, *flags, **headers):
     for name, text in headers.items():
         (folder / f"{name}.h").write_text(text)
-    script = TOP / "proto/tensorrt/write_table.py"
+    script = TOP / "proto/api/tensorrt/write_table.py"
     return run([sys.executable, "-B", script, folder, folder / "tables", *flags])
 
 

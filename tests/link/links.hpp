@@ -7,7 +7,7 @@
 #include <functional>
 #include <vector>
 
-#include "proto/fd.hpp"
+#include "proto/base/fd.hpp"
 #include "proto/link/ends.hpp"
 
 namespace rgpu::testing {

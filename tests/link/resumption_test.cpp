@@ -4,8 +4,8 @@
 
 #include <future>
 
+#include "proto/base/text.hpp"
 #include "proto/link/tcp/stream.hpp"
-#include "proto/text.hpp"
 #include "tests/link/links.hpp"
 
 namespace rgpu::testing {

@@ -6,8 +6,8 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "proto/fd.hpp"
-#include "proto/mapping.hpp"
+#include "proto/base/fd.hpp"
+#include "proto/base/mapping.hpp"
 
 namespace rgpu::verbs {
 namespace {

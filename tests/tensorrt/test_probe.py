@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from support.tree import TOP, run
 
-TABLES = TOP / "proto/tensorrt/tables"
+TABLES = TOP / "proto/api/tensorrt/tables"
 FULL = pytest.mark.full
 
 pytestmark = pytest.mark.plain_only

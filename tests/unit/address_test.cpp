@@ -1,4 +1,4 @@
-#include "proto/address.hpp"
+#include "proto/link/address.hpp"
 
 #include <gtest/gtest.h>
 

@@ -1,10 +1,10 @@
 #include <gtest/gtest.h>
 #include <sys/mman.h>
 
-#include "client/address_space.hpp"
-#include "client/handle_table.hpp"
-#include "client/memo.hpp"
-#include "client/ranges.hpp"
+#include "client/call/handle_table.hpp"
+#include "client/call/memo.hpp"
+#include "client/memory/address_space.hpp"
+#include "client/memory/ranges.hpp"
 
 namespace rgpu::client {
 namespace {

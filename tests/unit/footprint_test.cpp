@@ -1,4 +1,4 @@
-#include "server/worker/footprint.hpp"
+#include "server/worker/dispatch/footprint.hpp"
 
 #include <gtest/gtest.h>
 

@@ -1,11 +1,11 @@
-#include "proto/image.hpp"
+#include "proto/api/driver/image.hpp"
 
 #include <gtest/gtest.h>
 
 #include <fstream>
 #include <sstream>
 
-#include "proto/codec.hpp"
+#include "proto/wire/codec.hpp"
 
 namespace rgpu {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <gtest/gtest.h>
 
-#include "proto/image.hpp"
-#include "proto/text.hpp"
+#include "proto/api/driver/image.hpp"
+#include "proto/base/text.hpp"
 
 namespace rgpu::shim {
 namespace {

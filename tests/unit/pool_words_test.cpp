@@ -1,7 +1,7 @@
 #include <gtest/gtest.h>
 
+#include "proto/control/cli/words.hpp"
 #include "proto/control/filter.hpp"
-#include "proto/control/words.hpp"
 #include "proto/trust/token.hpp"
 
 namespace rgpu::control {

@@ -1,8 +1,8 @@
-#include "proto/sha256.hpp"
+#include "proto/base/sha256.hpp"
 
 #include <gtest/gtest.h>
 
-#include "proto/codec.hpp"
+#include "proto/wire/codec.hpp"
 
 namespace rgpu {
 namespace {

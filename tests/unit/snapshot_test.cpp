@@ -1,4 +1,4 @@
-#include "proto/snapshot.hpp"
+#include "proto/wire/mirrors/snapshot.hpp"
 
 #include <gtest/gtest.h>
 

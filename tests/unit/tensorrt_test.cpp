@@ -6,8 +6,8 @@
 #include <fstream>
 #include <map>
 
-#include "proto/tensorrt/facade.hpp"
-#include "proto/tensorrt/interface.hpp"
+#include "proto/api/tensorrt/facade.hpp"
+#include "proto/api/tensorrt/interface.hpp"
 
 namespace rgpu::trt {
 namespace {

@@ -1,4 +1,4 @@
-#include "proto/word_stores.hpp"
+#include "proto/wire/mirrors/word_stores.hpp"
 
 #include <gtest/gtest.h>
 

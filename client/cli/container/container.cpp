@@ -4,18 +4,18 @@
 
 #include <csignal>
 
-#include "client/cli/child.hpp"
 #include "client/cli/container/host.hpp"
 #include "client/cli/container/recipes.hpp"
 #include "client/cli/container/token_copy.hpp"
-#include "client/cli/local_server.hpp"
-#include "client/cli/report_file.hpp"
-#include "proto/control/words.hpp"
-#include "proto/install_tree.hpp"
-#include "proto/own_tree.hpp"
-#include "proto/process.hpp"
-#include "proto/say.hpp"
-#include "proto/settings.hpp"
+#include "client/cli/run/child.hpp"
+#include "client/cli/run/local_server.hpp"
+#include "client/cli/run/reports/report_file.hpp"
+#include "proto/base/install_tree.hpp"
+#include "proto/base/own_tree.hpp"
+#include "proto/base/process.hpp"
+#include "proto/base/say.hpp"
+#include "proto/base/settings.hpp"
+#include "proto/control/cli/words.hpp"
 
 namespace rgpu::cli {
 namespace {

@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "proto/control/words.hpp"
-#include "proto/text.hpp"
+#include "proto/base/text.hpp"
+#include "proto/control/cli/words.hpp"
 
 namespace rgpu::cli {
 namespace {

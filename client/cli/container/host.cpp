@@ -3,12 +3,12 @@
 #include <unistd.h>
 
 #include "client/cli/capture.hpp"
-#include "proto/control/words.hpp"
-#include "proto/fd.hpp"
-#include "proto/install_tree.hpp"
-#include "proto/release.hpp"
-#include "proto/say.hpp"
-#include "proto/settings.hpp"
+#include "proto/api/release.hpp"
+#include "proto/base/fd.hpp"
+#include "proto/base/install_tree.hpp"
+#include "proto/base/say.hpp"
+#include "proto/base/settings.hpp"
+#include "proto/control/cli/words.hpp"
 
 namespace rgpu::cli {
 namespace {

@@ -5,9 +5,9 @@
 
 #include "client/cli/container/engine.hpp"
 #include "client/cli/container/host.hpp"
-#include "proto/control/status_views.hpp"
-#include "proto/own_tree.hpp"
-#include "proto/text.hpp"
+#include "proto/base/own_tree.hpp"
+#include "proto/base/text.hpp"
+#include "proto/control/cli/status_views.hpp"
 
 namespace rgpu::cli {
 namespace {

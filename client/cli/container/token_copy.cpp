@@ -1,7 +1,7 @@
 #include "client/cli/container/token_copy.hpp"
 
+#include "proto/base/settings.hpp"
 #include "proto/control/small_file.hpp"
-#include "proto/settings.hpp"
 
 namespace rgpu::cli {
 namespace {

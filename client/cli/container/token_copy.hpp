@@ -3,7 +3,7 @@
 
 #include <filesystem>
 
-#include "proto/process.hpp"
+#include "proto/base/process.hpp"
 #include "proto/trust/token.hpp"
 
 namespace rgpu::cli {

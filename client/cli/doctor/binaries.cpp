@@ -8,10 +8,10 @@
 
 #include "client/cli/capture.hpp"
 #include "client/embedded_runtime.hpp"
-#include "proto/control/words.hpp"
-#include "proto/fd.hpp"
-#include "proto/image.hpp"
-#include "proto/text.hpp"
+#include "proto/api/driver/image.hpp"
+#include "proto/base/fd.hpp"
+#include "proto/base/text.hpp"
+#include "proto/control/cli/words.hpp"
 #include "proto/trust/secrets.hpp"
 
 namespace rgpu::cli::doctor {

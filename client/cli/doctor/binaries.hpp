@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "proto/mapping.hpp"
+#include "proto/base/mapping.hpp"
 
 namespace rgpu::cli::doctor {
 

@@ -6,11 +6,11 @@
 #include "client/cli/doctor/rdma.hpp"
 #include "client/cli/doctor/software.hpp"
 #include "client/cli/doctor/transfer.hpp"
-#include "client/cli/servers.hpp"
-#include "proto/control/words.hpp"
-#include "proto/process.hpp"
-#include "proto/say.hpp"
-#include "proto/text.hpp"
+#include "client/cli/pool/servers.hpp"
+#include "proto/base/process.hpp"
+#include "proto/base/say.hpp"
+#include "proto/base/text.hpp"
+#include "proto/control/cli/words.hpp"
 
 namespace rgpu::cli::doctor {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include "proto/control/status_views.hpp"
-#include "proto/text.hpp"
+#include "proto/base/text.hpp"
+#include "proto/control/cli/status_views.hpp"
 
 namespace rgpu::cli::doctor {
 namespace {

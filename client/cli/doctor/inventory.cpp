@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "proto/control/status_views.hpp"
-#include "proto/settings.hpp"
+#include "proto/base/settings.hpp"
+#include "proto/control/cli/status_views.hpp"
 
 namespace rgpu::cli::doctor {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "proto/release.hpp"
+#include "proto/api/release.hpp"
 
 namespace rgpu::cli::doctor {
 

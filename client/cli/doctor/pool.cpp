@@ -1,9 +1,9 @@
 #include "client/cli/doctor/pool.hpp"
 
-#include "client/cli/roll_call.hpp"
-#include "proto/control/status_views.hpp"
-#include "proto/release.hpp"
-#include "proto/text.hpp"
+#include "client/cli/pool/discovery.hpp"
+#include "proto/api/release.hpp"
+#include "proto/base/text.hpp"
+#include "proto/control/cli/status_views.hpp"
 
 namespace rgpu::cli::doctor {
 namespace {

@@ -5,12 +5,12 @@
 
 #include "client/cli/container/host.hpp"
 #include "client/cli/doctor/verbs_packages.hpp"
-#include "proto/control/words.hpp"
+#include "proto/api/release.hpp"
+#include "proto/base/system_file.hpp"
+#include "proto/base/text.hpp"
+#include "proto/control/cli/words.hpp"
 #include "proto/link/verbs/device.hpp"
-#include "proto/link/verbs/ports.hpp"
-#include "proto/release.hpp"
-#include "proto/system_file.hpp"
-#include "proto/text.hpp"
+#include "proto/link/verbs/ports/ports.hpp"
 
 namespace rgpu::cli::doctor {
 namespace {

@@ -6,8 +6,8 @@
 #include "client/cli/doctor/binaries.hpp"
 #include "client/cli/doctor/inventory.hpp"
 #include "client/embedded_runtime.hpp"
-#include "proto/control/status_views.hpp"
-#include "proto/text.hpp"
+#include "proto/base/text.hpp"
+#include "proto/control/cli/status_views.hpp"
 
 namespace rgpu::cli::doctor {
 namespace {

@@ -3,10 +3,10 @@
 #include <nlohmann/json.hpp>
 
 #include "client/cli/capture.hpp"
-#include "client/cli/link_choice.hpp"
-#include "proto/control/status_views.hpp"
-#include "proto/own_tree.hpp"
-#include "proto/text.hpp"
+#include "client/cli/run/link_choice.hpp"
+#include "proto/base/own_tree.hpp"
+#include "proto/base/text.hpp"
+#include "proto/control/cli/status_views.hpp"
 
 namespace rgpu::cli::doctor {
 namespace {

@@ -3,9 +3,9 @@
 #include <fstream>
 
 #include "client/cli/capture.hpp"
-#include "proto/control/status_views.hpp"
+#include "proto/base/text.hpp"
+#include "proto/control/cli/status_views.hpp"
 #include "proto/link/verbs/library.hpp"
-#include "proto/text.hpp"
 
 namespace rgpu::cli::doctor {
 namespace {

@@ -13,7 +13,7 @@ from .expressions import Expressions
 from .model import FACTS, HOST_ROLES, Function, Library, Parameter
 
 TEMPLATES = Path(__file__).parent / "templates"
-MAX_PARAMETERS = 40  # as in proto/libraries/values.hpp
+MAX_PARAMETERS = 40  # as in proto/api/libraries/values.hpp
 MAX_REALS = 8
 
 
@@ -139,7 +139,7 @@ def main() -> int:
         ]
         write(Interface(libraries), options.out)
     except TableError as error:
-        print(f"proto/tables/libraries: {error}", file=sys.stderr)
+        print(f"proto/api/libraries/tables: {error}", file=sys.stderr)
         return 1
     return 0
 

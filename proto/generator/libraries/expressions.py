@@ -1,4 +1,4 @@
-"""Turns the tables' expressions into C++ over the Values of proto/libraries/values.hpp."""
+"""Turns the tables' expressions into C++ over the Values of proto/api/libraries/values.hpp."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""Reads a library's table, proto/tables/libraries/NAME.txt.
+"""Reads a library's table, proto/api/libraries/tables/NAME.txt.
 
 It starts with directives:
 
@@ -49,7 +49,7 @@ refused. Only a rule that spells a parameter's name can give it to the device.
 
 Expressions are C, over the parameters and the headers' constants. An element of `void` is a byte.
 There are also FACT(handle), at(array,i), sum(array,n), and the functions of
-proto/libraries/values.hpp. FORM says what the pointer leads to:
+proto/api/libraries/values.hpp. FORM says what the pointer leads to:
 
     PLAIN           bytes; the default, unless the elements are pointers
     DEVICE          device memory after all
@@ -69,7 +69,7 @@ from pathlib import Path
 
 from ..table import TableError
 
-TABLES = Path(__file__).parents[2] / "tables/libraries"
+TABLES = Path(__file__).parents[2] / "api/libraries/tables"
 MODES = ("ask", "set", "work", "run", "repeat", "make", "wait", "home", "copy")
 DIRECTIVES = (
     "library", "sonames", "headers", "others", "statuses", "contexts", "accepts", "attributes",

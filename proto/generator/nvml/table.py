@@ -1,4 +1,4 @@
-"""Reads NVML's table. The format is described at the top of tables/nvml.txt."""
+"""Reads NVML's table. The format is described at the top of api/nvml/nvml.txt."""
 
 import re
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from .. import table
 
-TABLE = Path(__file__).parents[2] / "tables/nvml.txt"
+TABLE = Path(__file__).parents[2] / "api/nvml/nvml.txt"
 FIRST_NUMBER = 10
 SERVER_LINE = re.compile(r"^(\w+) +(\d+) (.*)$", re.MULTILINE)
 C_TYPES = {"in": ["unsigned"], "text": ["void*", "unsigned"]}

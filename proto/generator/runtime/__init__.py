@@ -1,1 +1,1 @@
-"""Generates the exports of libcudart from tables/runtime.txt."""
+"""Generates the exports of libcudart from api/runtime/runtime.txt."""

@@ -12,7 +12,7 @@ from . import model, table
 
 HERE = Path(__file__).parent
 TOP = HERE.parents[2]
-TABLES = TOP / "proto/tables"
+TABLES = TOP / "proto/api/runtime"
 
 
 def declare(parameters: dict[str, str]) -> str:
@@ -26,7 +26,7 @@ def generate(major: int, include: list[Path], out: Path) -> None:
         "major": major,
         "table": list(entries.values()),
         "exports": model.exports(entries, declared),
-        "errors": parse_errors((TABLES / "runtime_errors.txt").read_text()),
+        "errors": parse_errors((TABLES / "errors.txt").read_text()),
     }
     loader = jinja2.FileSystemLoader(HERE / "templates")
     templates = jinja2.Environment(loader=loader, trim_blocks=True, lstrip_blocks=True)
@@ -34,7 +34,7 @@ def generate(major: int, include: list[Path], out: Path) -> None:
     templates.filters.update(declare=declare, literal=json.dumps)
     out.mkdir(parents=True, exist_ok=True)
     for name in templates.list_templates():
-        origin = f"/* Generated from proto/tables and proto/generator/runtime/templates/{name}. */"
+        origin = f"/* Generated from proto/api and proto/generator/runtime/templates/{name}. */"
         source = f"{origin}\n{templates.get_template(name).render(values)}\n"
         (out / name.removesuffix(".j2")).write_text(source)
 

@@ -1,4 +1,4 @@
-"""Reads the runtime's table. The format is described at the top of tables/runtime.txt."""
+"""Reads the runtime's table. The format is described at the top of api/runtime/runtime.txt."""
 
 import re
 from dataclasses import dataclass, replace

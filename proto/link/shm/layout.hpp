@@ -12,7 +12,7 @@
 #include <atomic>
 #include <cstdint>
 
-#include "proto/mapping.hpp"
+#include "proto/base/mapping.hpp"
 
 namespace rgpu::shm {
 

@@ -3,12 +3,12 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
+#include "proto/base/text.hpp"
 #include "proto/link/set_up.hpp"
-#include "proto/link/shm/lender.hpp"
+#include "proto/link/shm/registrar.hpp"
 #include "proto/link/shm/stream.hpp"
 #include "proto/link/tcp/socket.hpp"
 #include "proto/link/unix_socket.hpp"
-#include "proto/text.hpp"
 
 namespace rgpu::shm {
 namespace {

@@ -2,9 +2,9 @@
 // prove the link before they return, and throw LinkError or ProtocolError.
 #pragma once
 
-#include "proto/fd.hpp"
+#include "proto/base/fd.hpp"
+#include "proto/base/mapping.hpp"
 #include "proto/link/ends.hpp"
-#include "proto/mapping.hpp"
 
 namespace rgpu::shm {
 

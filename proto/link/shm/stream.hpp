@@ -1,7 +1,7 @@
 // Bytes through two rings in shared memory. Nothing that the peer writes there is trusted.
 #pragma once
 
-#include "proto/fd.hpp"
+#include "proto/base/fd.hpp"
 #include "proto/link/shm/layout.hpp"
 #include "proto/link/stream.hpp"
 

@@ -2,8 +2,8 @@
 // so it first looks for a moment without sleeping, for as long as that has lately paid.
 #pragma once
 
-#include "proto/codec.hpp"
-#include "proto/fd.hpp"
+#include "proto/base/fd.hpp"
+#include "proto/wire/codec.hpp"
 
 namespace rgpu::tcp {
 

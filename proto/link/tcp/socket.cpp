@@ -9,8 +9,8 @@
 
 #include <cerrno>
 
+#include "proto/base/text.hpp"
 #include "proto/link/channel.hpp"
-#include "proto/text.hpp"
 
 namespace rgpu::tcp {
 namespace {

@@ -5,9 +5,9 @@
 #include <initializer_list>
 #include <vector>
 
-#include "proto/address.hpp"
-#include "proto/codec.hpp"
-#include "proto/fd.hpp"
+#include "proto/base/fd.hpp"
+#include "proto/link/address.hpp"
+#include "proto/wire/codec.hpp"
 
 namespace rgpu::tcp {
 

@@ -1,7 +1,7 @@
 // The bytes of a connected stream socket.
 #pragma once
 
-#include "proto/fd.hpp"
+#include "proto/base/fd.hpp"
 #include "proto/link/channel.hpp"
 #include "proto/link/tcp/receiver.hpp"
 

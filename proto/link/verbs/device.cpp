@@ -4,8 +4,8 @@
 
 #include <cerrno>
 
-#include "proto/fd.hpp"
-#include "proto/text.hpp"
+#include "proto/base/fd.hpp"
+#include "proto/base/text.hpp"
 
 namespace rgpu::verbs {
 namespace {

@@ -5,11 +5,11 @@
 #include <atomic>
 #include <memory>
 
-#include "proto/codec.hpp"
+#include "proto/base/mapping.hpp"
 #include "proto/link/stream.hpp"
 #include "proto/link/verbs/library.hpp"
-#include "proto/link/verbs/options.hpp"
-#include "proto/mapping.hpp"
+#include "proto/link/verbs/ports/options.hpp"
+#include "proto/wire/codec.hpp"
 
 namespace rgpu::verbs {
 

@@ -15,7 +15,7 @@
 #include <array>
 #include <cstdint>
 
-#include "proto/wire.hpp"
+#include "proto/wire/wire.hpp"
 
 namespace rgpu::verbs {
 

@@ -3,11 +3,11 @@
 #include <dlfcn.h>
 #include <unistd.h>
 
+#include "proto/api/release.hpp"
+#include "proto/base/own_tree.hpp"
+#include "proto/base/settings.hpp"
+#include "proto/base/text.hpp"
 #include "proto/link/stream.hpp"
-#include "proto/own_tree.hpp"
-#include "proto/release.hpp"
-#include "proto/settings.hpp"
-#include "proto/text.hpp"
 
 namespace rgpu::verbs {
 namespace {

@@ -1,9 +1,9 @@
 #include "proto/link/verbs/link.hpp"
 
+#include "proto/base/text.hpp"
 #include "proto/link/set_up.hpp"
-#include "proto/link/verbs/lender.hpp"
+#include "proto/link/verbs/registrar.hpp"
 #include "proto/link/verbs/stream.hpp"
-#include "proto/text.hpp"
 
 namespace rgpu::verbs {
 namespace {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "proto/link/ends.hpp"
-#include "proto/link/verbs/mover.hpp"
+#include "proto/link/verbs/rdma_engine.hpp"
 #include "proto/trust/secrets.hpp"
 
 namespace rgpu::verbs {

@@ -6,8 +6,8 @@
 
 #include <cerrno>
 
-#include "proto/random.hpp"
-#include "proto/text.hpp"
+#include "proto/base/random.hpp"
+#include "proto/base/text.hpp"
 
 namespace rgpu::verbs {
 namespace {

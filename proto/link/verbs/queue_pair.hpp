@@ -6,9 +6,9 @@
 #include <mutex>
 #include <vector>
 
-#include "proto/fd.hpp"
+#include "proto/base/fd.hpp"
 #include "proto/link/verbs/device.hpp"
-#include "proto/link/verbs/ports.hpp"
+#include "proto/link/verbs/ports/ports.hpp"
 
 namespace rgpu::verbs {
 

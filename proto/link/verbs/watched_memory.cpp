@@ -9,10 +9,10 @@
 #include <cerrno>
 #include <mutex>
 
-#include "proto/mapping.hpp"
-#include "proto/quiet_thread.hpp"
-#include "proto/system_file.hpp"
-#include "proto/text.hpp"
+#include "proto/base/mapping.hpp"
+#include "proto/base/quiet_thread.hpp"
+#include "proto/base/system_file.hpp"
+#include "proto/base/text.hpp"
 
 namespace rgpu::verbs {
 namespace {

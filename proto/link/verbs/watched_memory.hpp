@@ -8,7 +8,7 @@
 
 #include <memory>
 
-#include "proto/codec.hpp"
+#include "proto/wire/codec.hpp"
 
 namespace rgpu::verbs {
 

@@ -5,13 +5,13 @@
 
 #include <cstdio>
 
-#include "proto/install_tree.hpp"
-#include "server/log.hpp"
-#include "server/worker/briefing.hpp"
-#include "server/worker/libraries/dependencies.hpp"
-#include "server/worker/libraries/loader.hpp"
-#include "server/worker/libraries/start_failure.hpp"
-#include "server/worker/tensorrt/library.hpp"
+#include "proto/base/install_tree.hpp"
+#include "server/common/log.hpp"
+#include "server/worker/api/libraries/dependencies.hpp"
+#include "server/worker/api/libraries/loader.hpp"
+#include "server/worker/api/libraries/start_failure.hpp"
+#include "server/worker/api/tensorrt/library.hpp"
+#include "server/worker/config.hpp"
 
 namespace rgpu::worker {
 namespace {

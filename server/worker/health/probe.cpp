@@ -1,6 +1,6 @@
 #include "server/worker/health/probe.hpp"
 
-#include "proto/text.hpp"
+#include "proto/base/text.hpp"
 #include "proto/trust/secrets.hpp"
 #include "server/worker/health/report.hpp"
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cstdio>
 
-#include "proto/errors.hpp"
-#include "proto/install_tree.hpp"
-#include "proto/text.hpp"
+#include "proto/api/driver/errors.hpp"
+#include "proto/base/install_tree.hpp"
+#include "proto/base/text.hpp"
 
 namespace rgpu::worker {
 namespace {

@@ -6,14 +6,14 @@
 #include <cstdio>
 #include <numeric>
 
-#include "proto/fd.hpp"
-#include "proto/handle_kind.hpp"
-#include "proto/low_addresses.hpp"
-#include "proto/mapping.hpp"
-#include "proto/process.hpp"
-#include "server/worker/address_window.hpp"
-#include "server/worker/briefing.hpp"
+#include "proto/base/fd.hpp"
+#include "proto/base/mapping.hpp"
+#include "proto/base/process.hpp"
+#include "proto/wire/handle_kind.hpp"
+#include "proto/wire/low_addresses.hpp"
+#include "server/worker/config.hpp"
 #include "server/worker/health/report.hpp"
+#include "server/worker/memory/address_window.hpp"
 
 namespace rgpu::worker {
 namespace {

@@ -3,8 +3,8 @@
 #include <optional>
 
 #include "proto/link/tcp/socket.hpp"
-#include "server/readings.hpp"
-#include "server/worker/monitor/library.hpp"
+#include "server/common/readings.hpp"
+#include "server/worker/api/nvml/library.hpp"
 
 namespace rgpu::worker {
 namespace {

@@ -1,9 +1,9 @@
-// The process that has NVML open for rgpud. What the two say is in server/readings.hpp.
+// The process that has NVML open for rgpud. What the two say is in server/common/readings.hpp.
 #pragma once
 
 #include <string>
 
-#include "proto/fd.hpp"
+#include "proto/base/fd.hpp"
 
 namespace rgpu::worker {
 

@@ -4,8 +4,8 @@
 #include <mutex>
 #include <set>
 
-#include "proto/array_format.hpp"
-#include "server/worker/share/lending.hpp"
+#include "proto/api/driver/array_format.hpp"
+#include "server/worker/share/ipc_imports.hpp"
 #include "server/worker/share/meter.hpp"
 
 namespace rgpu::worker::meter {

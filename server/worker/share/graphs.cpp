@@ -2,7 +2,7 @@
 
 #include <mutex>
 
-#include "server/worker/relaxed_capture.hpp"
+#include "server/worker/dispatch/relaxed_capture.hpp"
 #include "server/worker/share/meter.hpp"
 
 namespace rgpu::worker::meter {

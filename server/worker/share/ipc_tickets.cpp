@@ -5,9 +5,9 @@
 #include <map>
 #include <mutex>
 
-#include "proto/handle_kind.hpp"
-#include "server/file_exchange.hpp"
-#include "server/log.hpp"
+#include "proto/wire/handle_kind.hpp"
+#include "server/common/file_exchange.hpp"
+#include "server/common/log.hpp"
 #include "server/worker/share/meter.hpp"
 
 namespace rgpu::worker {

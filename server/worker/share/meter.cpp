@@ -5,7 +5,7 @@
 #include <map>
 #include <mutex>
 
-#include "server/worker/briefing.hpp"
+#include "server/worker/config.hpp"
 
 namespace rgpu::worker {
 namespace meter {

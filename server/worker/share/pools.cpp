@@ -3,7 +3,7 @@
 #include <map>
 #include <mutex>
 
-#include "server/worker/relaxed_capture.hpp"
+#include "server/worker/dispatch/relaxed_capture.hpp"
 #include "server/worker/share/meter.hpp"
 
 namespace rgpu::worker::meter {

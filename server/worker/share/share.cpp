@@ -6,11 +6,11 @@
 #include <condition_variable>
 #include <thread>
 
+#include "proto/base/mapping.hpp"
 #include "proto/link/tcp/socket.hpp"
 #include "proto/link/unix_socket.hpp"
-#include "proto/mapping.hpp"
-#include "server/log.hpp"
-#include "server/worker/briefing.hpp"
+#include "server/common/log.hpp"
+#include "server/worker/config.hpp"
 
 namespace rgpu::worker {
 namespace {

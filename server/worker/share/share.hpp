@@ -1,7 +1,7 @@
 // This worker's part of its lease's memory. rgpud has the sums, and grants the bytes.
 #pragma once
 
-#include "server/briefing.hpp"
+#include "server/common/worker_config.hpp"
 
 namespace rgpu::worker {
 

@@ -4,8 +4,8 @@
 #include <span>
 #include <vector>
 
+#include "client/call/objects/arrays.hpp"
 #include "generated/arrays/shim_calls.hpp"
-#include "shim/driver/arrays/objects.hpp"
 
 namespace rgpu::shim {
 namespace {

@@ -1,11 +1,11 @@
 // Copies with rows, arrays or contexts, alone and in batches.
 
+#include "client/memory/coherence.hpp"
 #include "generated/arrays/shim_calls.hpp"
 #include "generated/shim_calls.hpp"
-#include "proto/array_format.hpp"
-#include "proto/copy_batch.hpp"
+#include "proto/api/driver/array_format.hpp"
+#include "proto/api/driver/copy_batch.hpp"
 #include "shim/driver/arrays/plan.hpp"
-#include "shim/driver/coherence.hpp"
 
 namespace rgpu::shim {
 namespace {

@@ -2,11 +2,11 @@
 
 #include <cstring>
 
+#include "client/call/objects/arrays.hpp"
+#include "client/memory/coherence.hpp"
 #include "generated/arrays/shim_calls.hpp"
 #include "generated/shim_calls.hpp"
-#include "proto/array_format.hpp"
-#include "shim/driver/arrays/objects.hpp"
-#include "shim/driver/coherence.hpp"
+#include "proto/api/driver/array_format.hpp"
 
 namespace rgpu::shim {
 

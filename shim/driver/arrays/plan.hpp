@@ -1,8 +1,8 @@
 // A strided copy whose ends have been examined, and the way that it then takes.
 #pragma once
 
-#include "proto/strided_copy.hpp"
-#include "shim/driver/transfers.hpp"
+#include "client/memory/transfers.hpp"
+#include "proto/api/driver/strided_copy.hpp"
 
 namespace rgpu::shim {
 

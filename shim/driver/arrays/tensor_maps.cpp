@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "client/memory/coherence.hpp"
 #include "generated/arrays/shim_calls.hpp"
-#include "shim/driver/coherence.hpp"
 
 namespace rgpu::shim {
 namespace {

@@ -4,9 +4,9 @@
 #include <map>
 #include <set>
 
+#include "client/memory/coherence.hpp"
 #include "generated/arrays/shim_calls.hpp"
-#include "proto/resource.hpp"
-#include "shim/driver/coherence.hpp"
+#include "proto/api/driver/resource.hpp"
 
 namespace rgpu::shim {
 namespace {

@@ -1,8 +1,8 @@
 // Stream capture. The client knows only in which streams one was begun: while there is none, no
 // stream is capturing, and otherwise the driver is asked.
 
+#include "client/memory/coherence.hpp"
 #include "generated/graphs/shim_calls.hpp"
-#include "shim/driver/coherence.hpp"
 
 namespace rgpu::shim {
 namespace {

@@ -1,9 +1,9 @@
 // Executable graphs.
 
+#include "client/call/objects/graphs.hpp"
+#include "client/memory/coherence.hpp"
 #include "generated/graphs/shim_calls.hpp"
-#include "shim/driver/coherence.hpp"
 #include "shim/driver/graphs/nodes.hpp"
-#include "shim/driver/graphs/objects.hpp"
 
 namespace rgpu::shim {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <cstdio>
 
+#include "client/call/entry.hpp"
 #include "generated/graphs/shim_calls.hpp"
-#include "shim/driver/entry.hpp"
 #include "shim/driver/kernels/images.hpp"
 
 namespace rgpu::shim {

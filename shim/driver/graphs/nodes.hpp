@@ -1,8 +1,8 @@
 // Every call on a node's parameters is one of these four, on the form that all types share.
 #pragma once
 
-#include "proto/graph_node.hpp"
-#include "shim/driver/call.hpp"
+#include "client/call/call.hpp"
+#include "proto/api/driver/graph_node.hpp"
 
 namespace rgpu::shim {
 

@@ -1,7 +1,7 @@
 #include "shim/driver/kernels/attributes.hpp"
 
 #include "generated/kernels/shim_calls.hpp"
-#include "proto/launch_attributes.hpp"
+#include "proto/api/driver/launch_attributes.hpp"
 #include "shim/driver/events.hpp"
 
 namespace rgpu::shim {

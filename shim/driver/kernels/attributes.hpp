@@ -1,8 +1,8 @@
 // Attributes of launches, streams and kernel nodes, which share one type.
 #pragma once
 
-#include "proto/tables/driver/kernels.h"
-#include "shim/driver/call.hpp"
+#include "client/call/call.hpp"
+#include "proto/api/driver/tables/kernels.h"
 
 namespace rgpu::shim {
 

@@ -1,7 +1,7 @@
 // What the client must know of a function to launch it.
 #pragma once
 
-#include "shim/driver/call.hpp"
+#include "client/call/call.hpp"
 
 namespace rgpu::shim {
 

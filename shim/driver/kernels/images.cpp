@@ -1,14 +1,14 @@
 #include "shim/driver/kernels/images.hpp"
 
+#include "client/call/entry.hpp"
+#include "client/memory/content.hpp"
 #include "generated/kernels/shim_calls.hpp"
 #include "generated/shim_calls.hpp"
-#include "proto/fd.hpp"
-#include "proto/image.hpp"
-#include "proto/say.hpp"
-#include "proto/text.hpp"
-#include "proto/variables.hpp"
-#include "shim/driver/content.hpp"
-#include "shim/driver/entry.hpp"
+#include "proto/api/driver/image.hpp"
+#include "proto/base/fd.hpp"
+#include "proto/base/say.hpp"
+#include "proto/base/text.hpp"
+#include "proto/wire/variables.hpp"
 #include "shim/driver/kernels/narrow_fatbin.hpp"
 
 namespace rgpu::shim {

@@ -2,7 +2,7 @@
 // opens no path that a client names.
 #pragma once
 
-#include "shim/driver/call.hpp"
+#include "client/call/call.hpp"
 #include "shim/driver/kernels/jit_options.hpp"
 
 namespace rgpu::shim {

@@ -1,7 +1,7 @@
 #include "shim/driver/kernels/jit_options.hpp"
 
-#include "proto/untyped_values.hpp"
-#include "shim/driver/call.hpp"
+#include "client/call/call.hpp"
+#include "proto/api/driver/untyped_values.hpp"
 
 namespace rgpu::shim {
 

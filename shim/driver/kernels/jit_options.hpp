@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "proto/tables/driver_internal.h"
+#include "proto/api/driver/tables/driver.h"
 
 namespace rgpu::shim {
 

@@ -1,7 +1,7 @@
 // Launches.
 
+#include "client/memory/coherence.hpp"
 #include "generated/kernels/shim_calls.hpp"
-#include "shim/driver/coherence.hpp"
 #include "shim/driver/kernels/attributes.hpp"
 #include "shim/driver/kernels/functions.hpp"
 

@@ -1,8 +1,8 @@
 // Libraries and their kernels, which belong to no context.
 
+#include "client/memory/device_memory.hpp"
 #include "generated/kernels/shim_calls.hpp"
-#include "proto/image.hpp"
-#include "shim/driver/device_memory.hpp"
+#include "proto/api/driver/image.hpp"
 #include "shim/driver/kernels/functions.hpp"
 #include "shim/driver/kernels/images.hpp"
 

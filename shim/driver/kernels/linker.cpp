@@ -1,7 +1,7 @@
 // The driver's linker.
 
 #include "generated/kernels/shim_calls.hpp"
-#include "proto/image.hpp"
+#include "proto/api/driver/image.hpp"
 #include "shim/driver/kernels/images.hpp"
 
 namespace rgpu::shim {

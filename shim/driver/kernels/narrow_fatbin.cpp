@@ -3,7 +3,7 @@
 
 #include "shim/driver/kernels/narrow_fatbin.hpp"
 
-#include "proto/image.hpp"
+#include "proto/api/driver/image.hpp"
 
 namespace rgpu::shim {
 namespace {

@@ -1,7 +1,7 @@
 // A framework's fatbin has code for ten architectures, and a server's GPUs use one or two.
 #pragma once
 
-#include "proto/codec.hpp"
+#include "proto/wire/codec.hpp"
 
 namespace rgpu::shim {
 

@@ -1,7 +1,7 @@
 #include "shim/driver/kernels/word_operations.hpp"
 
+#include "client/memory/coherence.hpp"
 #include "generated/kernels/shim_calls.hpp"
-#include "shim/driver/coherence.hpp"
 
 namespace rgpu::shim {
 namespace {

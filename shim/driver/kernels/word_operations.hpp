@@ -1,7 +1,7 @@
 // Streams that write words of memory, or wait for them.
 #pragma once
 
-#include "shim/driver/call.hpp"
+#include "client/call/call.hpp"
 
 namespace rgpu::shim {
 

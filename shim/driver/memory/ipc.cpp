@@ -1,9 +1,9 @@
 // Memory and events of other processes. Their handles are the driver's own bytes, so they work
 // between any processes that use one server.
 
+#include "client/memory/device_memory.hpp"
 #include "generated/memory/shim_calls.hpp"
 #include "generated/shim_calls.hpp"
-#include "shim/driver/device_memory.hpp"
 #include "shim/driver/events.hpp"
 
 namespace rgpu::shim {

@@ -1,11 +1,11 @@
 // The stream-ordered allocator. Its memory belongs to a device, and to no context.
 
+#include "client/call/objects/memory.hpp"
+#include "client/memory/coherence.hpp"
+#include "client/memory/device_memory.hpp"
 #include "generated/memory/shim_calls.hpp"
 #include "generated/shim_calls.hpp"
-#include "proto/memory_properties.hpp"
-#include "shim/driver/coherence.hpp"
-#include "shim/driver/device_memory.hpp"
-#include "shim/driver/memory/objects.hpp"
+#include "proto/api/driver/memory_properties.hpp"
 #include "shim/driver/memory/shareable.hpp"
 
 namespace rgpu::shim {

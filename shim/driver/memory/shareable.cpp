@@ -7,11 +7,11 @@
 #include <poll.h>
 #include <sys/socket.h>
 
+#include "client/call/entry.hpp"
 #include "generated/memory/shim_calls.hpp"
+#include "proto/base/say.hpp"
+#include "proto/base/text.hpp"
 #include "proto/link/unix_socket.hpp"
-#include "proto/say.hpp"
-#include "proto/text.hpp"
-#include "shim/driver/entry.hpp"
 
 namespace rgpu::shim {
 namespace {

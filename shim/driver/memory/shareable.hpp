@@ -1,8 +1,8 @@
 // Which kinds of pooled and mapped memory can be had through a server.
 #pragma once
 
-#include "proto/tables/driver/memory.h"
-#include "shim/driver/call.hpp"
+#include "client/call/call.hpp"
+#include "proto/api/driver/tables/memory.h"
 
 namespace rgpu::shim {
 

@@ -1,10 +1,10 @@
 // Virtual memory management. A reservation is claimed as a whole, and each mapping is a range.
 
+#include "client/call/objects/memory.hpp"
+#include "client/memory/device_memory.hpp"
 #include "generated/memory/shim_calls.hpp"
-#include "proto/mapping.hpp"
-#include "proto/memory_properties.hpp"
-#include "shim/driver/device_memory.hpp"
-#include "shim/driver/memory/objects.hpp"
+#include "proto/api/driver/memory_properties.hpp"
+#include "proto/base/mapping.hpp"
 #include "shim/driver/memory/shareable.hpp"
 
 namespace rgpu::shim {

@@ -8,11 +8,11 @@
 #include <array>
 #include <climits>
 
+#include "client/call/deferred_errors.hpp"
 #include "client/embedded_runtime.hpp"
-#include "proto/errors.hpp"
-#include "proto/say.hpp"
-#include "proto/text.hpp"
-#include "shim/driver/deferred_errors.hpp"
+#include "proto/api/driver/errors.hpp"
+#include "proto/base/say.hpp"
+#include "proto/base/text.hpp"
 
 namespace rgpu::shim::old_runtime {
 namespace {

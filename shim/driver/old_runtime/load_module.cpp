@@ -1,9 +1,9 @@
 // An old runtime loads every module of its program and libraries at its first call: 304 MB for
 // cuBLAS 11.1. Most of that is code for other devices, which is left behind.
 
+#include "client/call/entry.hpp"
 #include "generated/old_runtime/shim_calls.hpp"
-#include "proto/image.hpp"
-#include "shim/driver/entry.hpp"
+#include "proto/api/driver/image.hpp"
 #include "shim/driver/old_runtime/slots.hpp"
 
 namespace rgpu::shim::old_runtime {

@@ -1,8 +1,8 @@
 #include "shim/driver/old_runtime/local_values.hpp"
 
-#include "shim/driver/entry.hpp"
+#include "client/call/entry.hpp"
+#include "client/call/primary_context.hpp"
 #include "shim/driver/old_runtime/slots.hpp"
-#include "shim/driver/primary_context.hpp"
 
 namespace rgpu::shim::old_runtime {
 namespace {

@@ -1,7 +1,7 @@
 // What the end of a context owes to the values that were kept in it.
 #pragma once
 
-#include "shim/driver/call.hpp"
+#include "client/call/call.hpp"
 
 namespace rgpu::shim::old_runtime {
 

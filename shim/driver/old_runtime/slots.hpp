@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "proto/driver_api.hpp"
+#include "proto/api/driver/driver_api.hpp"
 
 namespace rgpu::shim::old_runtime {
 

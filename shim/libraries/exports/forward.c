@@ -6,7 +6,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 
-#include "shim/libraries/bridge.h"
+#include "proto/api/libraries/bridge.h"
 
 struct rgpuLibraryFile rgpu_file = {.major = MAJOR};
 

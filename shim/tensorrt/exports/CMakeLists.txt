@@ -1,4 +1,4 @@
-# A thin library of a product in proto/tensorrt/product.hpp, with these groups of exports.c's
+# A thin library of a product in proto/api/tensorrt/product.hpp, with these groups of exports.c's
 # functions. It is beside libcuda, in the folder that `rgpu run` puts on LD_LIBRARY_PATH.
 function(rgpu_tensorrt_library name major)
   set(library rgpu_${name}_${major})

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "shim/tensorrt/bridge.h"
+#include "proto/api/tensorrt/bridge.h"
 
 typedef uint64_t Word;
 

@@ -2,7 +2,7 @@
  * submitted to a stream, or made a node. */
 #pragma once
 
-#include "graphs.h"
+#include "graphs/graphs.h"
 
 enum { WORDS = 40000 };
 

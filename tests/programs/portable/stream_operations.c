@@ -1,6 +1,6 @@
 /* Stream memory operations, the attributes of streams, and events of a whole context. */
 
-#include "graphs.h"
+#include "graphs/graphs.h"
 
 static void check_comparisons(CUdeviceptr words, CUstream waiter, CUstream writer) {
   static const struct {

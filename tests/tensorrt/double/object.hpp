@@ -8,8 +8,8 @@
 #include <filesystem>
 #include <functional>
 
-#include "proto/tensorrt/facade.hpp"
-#include "proto/text.hpp"
+#include "proto/api/tensorrt/facade.hpp"
+#include "proto/base/text.hpp"
 
 namespace rgpu::trt::test_double {
 

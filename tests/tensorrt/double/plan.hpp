@@ -1,7 +1,7 @@
 // A network as the double keeps it, from its definition to its engine, and the engine's format.
 #pragma once
 
-#include "proto/tensorrt/marshal.hpp"
+#include "proto/api/tensorrt/marshal.hpp"
 #include "tests/tensorrt/double/object.hpp"
 
 namespace rgpu::trt::test_double {

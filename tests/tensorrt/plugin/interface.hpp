@@ -1,7 +1,8 @@
-// What a plugin needs of TensorRT's classes, with the slots that proto/tensorrt/tables gives them.
+// What a plugin needs of TensorRT's classes, with the slots that proto/api/tensorrt/tables gives
+// them.
 #pragma once
 
-#include "proto/tensorrt/table.hpp"
+#include "proto/api/tensorrt/table.hpp"
 
 namespace anchors {
 

@@ -1,0 +1,153 @@
+// One call by the program, from entry to return. It holds the lock except while it waits, so a
+// pointer to an object is good only until the next remote call.
+#pragma once
+
+#include "client/call/session.hpp"
+
+namespace rgpu::shim {
+
+// The exported name with this index.
+const char* export_name(std::uint16_t index);
+
+class Call {
+ public:
+  Call(Thread& thread, std::uint16_t origin, CUstream default_stream)
+      : thread_(thread),
+        lock_(thread.session->client.connection().mutex()),
+        origin_(origin),
+        default_stream_(default_stream),
+        context_(thread.contexts.empty() ? 0 : thread.contexts.back()) {}
+  Call(const Call&) = delete;
+  ~Call() {
+    if (holds_) session().holds.end_call(this);
+  }
+
+  Session& session() const { return *thread_.session; }
+  Thread& thread() const { return thread_; }
+  client::Lock& lock() { return lock_; }
+  client::HostWork& host_work() const { return session().client.host_work(); }
+  client::Mirrors& mirrors() const { return session().client.mirrors(); }
+  std::uint16_t origin() const { return origin_; }
+
+  // Adds to a figure of --stats.
+  void count(std::atomic<std::uint64_t> client::Counters::*figure, std::uint64_t amount) const {
+    client::count(session().client.connection().counters(), figure, amount);
+  }
+
+  // For a function without a stream argument: null, or the per-thread stream for a _ptds name.
+  CUstream default_stream() const { return default_stream_; }
+
+  // Whether a call may be deferred, or answered from what the client knows.
+  // Without a server, that is all that can be answered.
+  bool shortcuts() const {
+    return (!session().always_wait && session().errors.empty()) || is_lost();
+  }
+  bool is_lost() const { return session().client.connection().failed(); }
+
+  // The call uses an object or memory of this context, which need not be the current one.
+  void touch(Name context) {
+    if (context != 0 && context != context_ && context != others_[0])
+      others_ = {context, others_[0]};
+  }
+
+  // Whether a deferred call has failed in any context that this one uses.
+  bool follows_failure() const;
+
+  // The driver has reported a kernel's fault to this call.
+  void note_fault() const;
+
+  // The context that remote calls run in: the thread's current one, unless act_in() changed it.
+  Name context_name() const { return context_; }
+  void act_in(Name context) { context_ = context; }
+
+  // Null if there is none, or if it is destroyed or released.
+  Context* context() const {
+    Context* found = session().find<Context>(context_);
+    return found != nullptr && found->active ? found : nullptr;
+  }
+
+  StreamView stream(CUstream handle) const;
+
+  // The work that the call is about to add to the stream may wait for the host. Returns the hold's
+  // ticket, or 0 if the stream is none, or its work goes into a graph.
+  client::Ticket hold(const StreamView& stream, Holds::Cause cause);
+
+  // All that was in the stream when the client's serial was `before` is done.
+  void note_finished(CUstream stream, std::uint64_t before) const;
+
+  // Success if the context or stream can be used; otherwise the driver's own error.
+  CUresult check_context();
+  CUresult check_stream(CUstream handle);
+
+  // Takes a mutex that is held across remote calls, and so is never waited for under the lock.
+  std::unique_lock<std::mutex> take_turn(std::mutex& mutex) {
+    const client::Unlocked unlocked(lock_);
+    return std::unique_lock(mutex);
+  }
+
+  // Makes the next remote call wait, whatever the table says.
+  void doubt() { doubted_ = true; }
+  bool is_doubted() const { return doubted_; }
+  bool take_doubt() { return std::exchange(doubted_, false); }
+
+  // The opposite, for one that has no outputs.
+  void vouch() { vouched_ = true; }
+  bool take_vouch() { return std::exchange(vouched_, false); }
+
+  // For the next remote call: see client::Submission.
+  void may_keep_back(const client::Allocation& freed) { next_.frees = freed; }
+  void may_pass_frees() { next_.passes_frees_of = context_; }
+  client::Submission take_submission() { return std::exchange(next_, {}); }
+
+  // The program may not change this memory until it knows that the call's work is done.
+  void pledge(Bytes memory) { pledged_ = memory; }
+  bool has_pledged(Bytes part) const { return overlap(part, pledged_); }
+
+  // For --profile: why the next remote call waits, if it does.
+  void explain(client::Why why) { why_ = why; }
+  std::optional<client::Why> take_reason() { return std::exchange(why_, std::nullopt); }
+
+  // Whether the elements are aligned, and inside one device allocation of the context.
+  bool covers(CUdeviceptr address, std::size_t count, std::size_t element = 1) const;
+  bool covers_rows(CUdeviceptr address, std::size_t pitch, std::size_t width, std::size_t height,
+                   std::size_t element) const;
+
+  // Names the call on stderr, once, and returns CUDA_ERROR_NOT_SUPPORTED.
+  CUresult refuse(std::string_view reason) const;
+
+  // For remote calls that an older server may lack, and that the program did not make.
+  void keep_quiet() { quiet_ = true; }
+
+  // The call makes the device touch memory that the host uses too.
+  void note_host_memory() { reached_host_memory_ = true; }
+  bool reached_host_memory() const { return reached_host_memory_; }
+
+ private:
+  Thread& thread_;
+  client::Lock lock_;
+  std::uint16_t origin_;
+  CUstream default_stream_;
+  Name context_;
+  std::array<Name, 2> others_{};
+  client::Submission next_;
+  Bytes pledged_;
+  std::optional<client::Why> why_;
+  bool holds_ = false;
+  bool doubted_ = false;
+  bool vouched_ = false;
+  bool quiet_ = false;
+  bool reached_host_memory_ = false;
+};
+
+// What every call that needs the server returns once the link is lost.
+inline constexpr CUresult kLinkLost = CUDA_ERROR_DEVICE_UNAVAILABLE;
+
+// Stores an answer through a pointer that the driver requires.
+template <class T, class Value>
+CUresult answer(T* out, Value value) {
+  if (out == nullptr) return CUDA_ERROR_INVALID_VALUE;
+  *out = value;
+  return CUDA_SUCCESS;
+}
+
+}  // namespace rgpu::shim

@@ -1,0 +1,253 @@
+#include "client/call/command.hpp"
+
+#include "client/call/entry.hpp"
+#include "proto/api/driver/errors.hpp"
+#include "proto/base/say.hpp"
+
+namespace rgpu::shim {
+namespace {
+
+// Fewer bytes than this cost less to copy into the batch than to send at once.
+constexpr std::size_t kInlineBulk = 8 << 10;
+
+}  // namespace
+
+Command::Command(Call& call, std::uint16_t number, After after)
+    : call_(call),
+      out_(call.thread().lane.command),
+      header_{.call = number,
+              .awaits = static_cast<std::uint8_t>(after),
+              .context = call.context_name()},
+      certain_(!call.take_doubt() && call.shortcuts()),
+      is_vouched_for_(call.take_vouch()),
+      submission_(call.take_submission()),
+      why_(call.take_reason()) {
+  out_.clear();
+  out_.extend(sizeof header_);
+}
+
+Command::~Command() {
+  if (created_ != 0) call_.session().handles.erase(created_);
+}
+
+void Command::add_key(Name name) { key(client::HandleTable::generation_of(name)); }
+
+void Command::put_handle(Name name, Kind kind) {
+  out_.put(name);
+  if (kind == Kind::kEvent || kind == Kind::kGraphExec) add_key(name);
+  const client::Object* object = call_.session().handles.find(name, kind);
+  defer_only_if(object != nullptr &&
+                (kind == Kind::kContext
+                     ? name == header_.context
+                     : !facts_of(kind).in_context ||
+                           call_.session().are_kin(object->context, header_.context)));
+  if (object != nullptr) call_.touch(kind == Kind::kContext ? name : object->context);
+  // Another process may act on the event as soon as this call has returned.
+  if (kind == Kind::kEvent && object != nullptr) {
+    defer_only_if(!static_cast<const Event*>(object)->is_shared);
+  }
+}
+
+std::size_t Command::put_count(const void* pointer, std::size_t count, std::size_t element) {
+  out(pointer);
+  if (pointer == nullptr) return 0;
+  too_long_ = too_long_ || count > kMaxArrayBytes / element;
+  out_.put(static_cast<std::uint32_t>(count));
+  return too_long_ ? 0 : count;
+}
+
+void Command::handle(CUstream stream) {
+  out_.put(name_of(stream));
+  adds_work_to(stream);
+}
+
+void Command::adds_work_to(CUstream stream) {
+  add_key(name_of(stream));
+  const StreamView view = call_.stream(stream);
+  defer_only_if(view && view.context->active &&
+                call_.session().are_kin(view.context->name, header_.context));
+  if (!view) return;
+  call_.touch(view.context->name);
+  view.add_work();
+  if (view.role == StreamView::Role::kLegacy) {
+    header_.joins |= kGroupLegacyStream;
+    header_.awaits |= kGroupLegacyStream | kGroupBlockingStreams;
+  } else if (view.role == StreamView::Role::kBlocking) {
+    header_.joins |= kGroupBlockingStreams;
+    header_.awaits |= kGroupLegacyStream;
+  }
+}
+
+void Command::put_new_handle(bool wanted, Kind kind) {
+  defer_only_if(wanted);
+  if (wanted) {
+    client::Object& object = call_.session().create(kind);
+    object.context = facts_of(kind).in_context ? header_.context : 0;
+    created_ = object.name;
+    add_key(created_);
+  }
+  out_.put(created_);
+}
+
+void Command::string(const char* string) {
+  out_.put_sized(bytes_at(string, string != nullptr ? std::strlen(string) + 1 : 0));
+}
+
+void Command::bulk(rgpuBulk bulk) {
+  const Bytes bytes = bytes_at(bulk.data, bulk.size);
+  const bool small = bytes.size() <= kInlineBulk;
+  out_.put_sized(small ? bytes : Bytes());
+  if (!small) {
+    submission_.bulk = bytes;
+    submission_.is_pledged = call_.has_pledged(bytes);
+  }
+  if (small) call_.count(&client::Counters::bytes_copied_by_cpu, bytes.size());
+}
+
+// A capture forbids many calls, and once it is spoilt its streams take no more work.
+bool Command::can_defer() const {
+  const Session& session = call_.session();
+  return certain_ && call_.context() != nullptr &&
+         (session.captures.empty() ||
+          (captured_ && !session.capture_failed && (header_.joins & kGroupLegacyStream) == 0));
+}
+
+// The command without what differs between callers.
+Bytes Command::question() {
+  std::memcpy(out_.data(), &header_, sizeof header_);
+  return out_.bytes();
+}
+
+void Command::explain(client::Why otherwise) {
+  using client::Why;
+  const Session& session = call_.session();
+  if (why_ && *why_ != Why::kFirstTime) return;
+  why_ = session.always_wait         ? Why::kSyncMode
+         : !session.errors.empty()   ? Why::kFault
+         : !session.captures.empty() ? why_.value_or(Why::kCapture)
+                                     : why_.value_or(otherwise);
+}
+
+CUresult Command::defer() {
+  if (can_defer()) return submit(false);
+  explain(client::Why::kUnsure);
+  return wait();
+}
+
+CUresult Command::remember() {
+  client::Memo& memo = call_.session().memo;
+  explain(certain_ ? client::Why::kFirstTime : client::Why::kUnsure);
+  if (!certain_ || (header_.context != 0 && call_.context() == nullptr)) return wait();
+  if (const std::string* known = memo.find(question())) {
+    outputs_ = Reader(bytes_at(known->data(), known->size()));
+    return CUDA_SUCCESS;
+  }
+  const std::uint64_t epoch = memo.epoch();
+  const CUresult result = wait();
+  if (result == CUDA_SUCCESS) memo.keep(question(), outputs_.rest(), epoch);
+  return result;
+}
+
+CUresult Command::repeat() {
+  if (!can_defer()) return defer();
+  return call_.session().memo.find(question()) != nullptr ? submit(false) : remember();
+}
+
+bool Command::is_stopped() const {
+  return (header_.hints & kNeedsResults) != 0 && call_.follows_failure();
+}
+
+CUresult Command::submit(bool waits) {
+  // Destructors make and record events, and throw if that fails. What such a call was to do shows
+  // only at a wait, which reports the loss.
+  const CUresult if_lost = waits || (header_.hints & kNeedsResults) != 0 ? kLinkLost : CUDA_SUCCESS;
+  if (call_.is_lost()) return if_lost;
+  // "A host function must not make any CUDA API calls": cuLaunchHostFunc in cuda.h.
+  if (client::HostWork::in_function()) return CUDA_ERROR_NOT_PERMITTED;
+  if (is_stopped()) return kDeferredError;
+  if (too_long_ || out_.size() > kMaxCommand) {
+    say_once(rgpu::text(export_name(call_.origin()), " was given too much at once: the limit is ",
+                        kMaxArrayBytes >> 10, " KiB for an array, and ", kMaxCommand >> 10,
+                        " KiB for a call. Check the count, or split the call"));
+    return CUDA_ERROR_INVALID_VALUE;
+  }
+
+  client::Lane& lane = call_.thread().lane;
+  if (lane.id == 0) call_.session().client.open(lane);
+  CommandHeader header = header_;
+  header.size = out_.size();
+  header.origin = call_.origin();
+  header.lane = lane.id;
+  header.waits = waits ? 1 : 0;
+  client::Client& client = call_.session().client;
+  client::Costs* costs = client.connection().costs();
+  if (waits && costs != nullptr && client.connection().lease().is_recent) header.hints |= kIsTimed;
+  std::memcpy(out_.data(), &header, sizeof header);
+
+  const Uncancellable uncancellable;
+  submission_.waits = waits;
+  if (!(costs != nullptr ? submit_timed(*costs, lane)
+                         : client.submit(call_.lock(), lane, submission_)))
+    return if_lost;
+  return waits ? read_reply() : CUDA_SUCCESS;
+}
+
+bool Command::submit_timed(client::Costs& costs, client::Lane& lane) {
+  using client::Why;
+  constexpr std::chrono::microseconds kWorthTelling{10};
+  const auto began = client::Costs::Clock::now();
+  lane.server_ns = 0;
+  const bool has_link = call_.session().client.submit(call_.lock(), lane, submission_);
+  if (submission_.waits || !submission_.bulk.empty() ||
+      client::Costs::Clock::now() - began > kWorthTelling) {
+    costs.add(export_name(call_.origin()),
+              submission_.waits ? why_.value_or(Why::kAnswer) : Why::kSending, began,
+              std::chrono::nanoseconds(lane.server_ns));
+  }
+  return has_link;
+}
+
+CUresult Command::read_reply() {
+  outputs_ = Reader(call_.thread().lane.reply.bytes());
+  const auto result = static_cast<CUresult>(outputs_.get<Reply>().result);
+  if (result != CUDA_SUCCESS) call_.session().capture_failed = true;
+  // The failure may have become known only while this call waited, and may be why it failed.
+  if (result == CUDA_SUCCESS ? is_stopped() : call_.follows_failure()) return kDeferredError;
+  if (is_sticky(result)) call_.note_fault();
+  if (result == CUDA_ERROR_NOT_SUPPORTED && !declines_) {
+    call_.refuse("the server or its driver does not have it, with these arguments");
+  }
+  return result;
+}
+
+void Command::take_into(void* room, std::size_t size) {
+  if (room != nullptr && size != 0) std::memcpy(room, outputs_.take(size).data(), size);
+}
+
+// As the worker's Handles::bind.
+Name Command::keep_created(Name owner_name) {
+  client::HandleTable& handles = call_.session().handles;
+  client::Object* object = handles.find(created_);
+  if (const client::Object* owner = handles.find(owner_name);
+      owner != nullptr && object != nullptr) {
+    handles.set_owner(*object, owner_name);
+    if (facts_of(object->kind).in_context && owner->context != 0) object->context = owner->context;
+  }
+  return std::exchange(created_, 0);
+}
+
+void Command::take_text(char* pointer, int capacity) {
+  if (pointer == nullptr) return;
+  const Bytes words = outputs_.take_sized();
+  if (words.size() > static_cast<std::size_t>(std::max(capacity, 0))) {
+    throw ProtocolError("a text is longer than its buffer");
+  }
+  std::memcpy(pointer, words.data(), words.size());
+}
+
+void Command::take_bytes(rgpuBytes* bytes) {
+  const Bytes taken = outputs_.done() ? Bytes() : outputs_.take_sized();
+  *bytes = {taken.data(), taken.size()};
+}
+
+}  // namespace rgpu::shim

@@ -1,0 +1,131 @@
+// Encodes one remote call, decides whether it must wait, and decodes its outputs. The generated
+// code calls one method per parameter; server/worker/dispatch/request.hpp has its mirror image.
+#pragma once
+
+#include "client/call/call.hpp"
+
+namespace rgpu::shim {
+
+enum class After : std::uint8_t { kNone = 0, kAll = kGroupAll, kMemory = kGroupMemory };
+
+class Command {
+ public:
+  Command(Call& call, std::uint16_t number, After after);
+  Command(const Command&) = delete;
+  ~Command();
+
+  void frees() { header_.joins |= kGroupMemory; }
+  void declines() { declines_ = true; }
+  void captured() { captured_ = true; }
+  void needs_results() { header_.hints |= kNeedsResults; }
+  void defer_only_if(bool condition) { certain_ = certain_ && condition; }
+  bool can_defer() const;
+
+  // For a library's call, whose handles are inside its own message and whose result is no CUresult.
+  void key(std::uint32_t key) { header_.keys[header_.keys[0] == 0 ? 0 : 1] = key; }
+  void adds_work_to(CUstream stream);
+
+  template <class T>
+  void value(const T& value) {
+    out_.put(value);
+  }
+  template <class Handle>
+  void handle(Handle handle) {
+    put_handle(name_of(handle), kind_of(handle));
+  }
+  void handle(CUstream stream);
+  template <class Handle>
+  void ends(Handle ended) {
+    defer_only_if(name_of(ended) >= kFirstHandle);
+    handle(ended);
+  }
+  template <class Handle>
+  void creates(Handle* handle) {
+    put_new_handle(handle != nullptr, kind_of(Handle{}));
+  }
+  void out(const void* pointer) { out_.put<std::uint8_t>(pointer != nullptr); }
+  void finds(const void* pointer) { out(pointer); }
+  template <class T>
+  void in(const T* pointer) {
+    out(pointer);
+    if (pointer != nullptr) value(*pointer);
+  }
+  template <class T>
+  void inout(const T* pointer) {
+    in(pointer);
+  }
+  template <bool kHandles, class T>
+  void array(const T* elements, std::size_t count) {
+    for (std::size_t i = 0, sent = put_count(elements, count, sizeof(T[1])); i < sent; ++i) {
+      if constexpr (kHandles) {
+        handle(elements[i]);
+      } else {
+        value(elements[i]);
+      }
+    }
+  }
+  template <bool kHandles, class T>
+  void fills(const T* room, std::size_t count) {
+    put_count(room, count, sizeof(T[1]));
+  }
+  void text(const char* pointer) { out(pointer); }
+  void ticket(rgpuTicket ticket) { value(ticket); }
+  void string(const char* string);
+  void bytes(rgpuBytes bytes) { out_.put_sized(bytes_at(bytes.data, bytes.size)); }
+  void bytes_out(const rgpuBytes*) {}
+  void bulk(rgpuBulk bulk);
+
+  // For --profile: why it waits, if it could have been deferred and is not.
+  void explain(client::Why otherwise);
+
+  // The modes of the table.
+  CUresult wait() { return submit(!is_vouched_for_); }
+  CUresult defer();
+  CUresult remember();
+  CUresult repeat();
+
+  template <class T>
+  void take_out(T* pointer) {
+    take_array(pointer, 1);
+  }
+  template <class T>
+  void take_array(T* room, std::size_t count) {
+    take_into(room, count * sizeof(T[1]));
+  }
+  template <class Handle>
+  void take_creates(Handle* handle, Name owner) {
+    if (handle != nullptr) *handle = as_handle<Handle>(keep_created(owner));
+  }
+  void take_text(char* pointer, int capacity);
+
+  // The bytes last until this thread's next remote call.
+  void take_bytes(rgpuBytes* bytes);
+
+ private:
+  std::size_t put_count(const void* pointer, std::size_t count, std::size_t element);
+  void take_into(void* room, std::size_t size);
+  Name keep_created(Name owner);
+  void put_handle(Name name, Kind kind);
+  void put_new_handle(bool wanted, Kind kind);
+  void add_key(Name name);
+  Bytes question();
+  bool is_stopped() const;
+  CUresult submit(bool waits);
+  bool submit_timed(client::Costs& costs, client::Lane& lane);
+  CUresult read_reply();
+
+  Call& call_;
+  Buffer& out_;
+  CommandHeader header_;
+  bool certain_;  // so far, nothing that the driver could reject
+  bool captured_ = false;
+  bool declines_ = false;
+  bool too_long_ = false;
+  bool is_vouched_for_;
+  client::Submission submission_;
+  std::optional<client::Why> why_;
+  Name created_ = 0;
+  Reader outputs_;
+};
+
+}  // namespace rgpu::shim

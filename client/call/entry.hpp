@@ -1,0 +1,59 @@
+// The way into the shim: finds the session and the thread, and lets no exception out.
+#pragma once
+
+#include <pthread.h>
+
+#include <exception>
+
+#include "client/call/call.hpp"
+
+namespace rgpu::shim {
+
+// pthread_cancel must not unwind a thread that holds the lock, or has sent half a frame.
+class Uncancellable {
+ public:
+  Uncancellable() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before_); }
+  Uncancellable(const Uncancellable&) = delete;
+  ~Uncancellable() { pthread_setcancelstate(before_, nullptr); }
+
+ private:
+  int before_ = 0;
+};
+
+// Counts the call for --stats. Null before cuInit has succeeded in this process.
+Thread* calling_thread();
+
+CUresult report(std::uint16_t origin, const std::exception& error) noexcept;
+
+// The name of an origin that is none of libcuda's exports.
+const char* library_call_name(std::uint16_t origin);
+const char* tensorrt_call_name(std::uint16_t origin);
+
+// The name of the FailedCommand::result of a call with this origin.
+std::string status_name(std::uint16_t origin, int result);
+
+// After cuInit and after a failure: runs the program's log callbacks for the driver's messages.
+void follow_log(Call& call);
+
+template <class Body>
+CUresult guard(std::uint16_t origin, Body body) {
+  try {
+    return body();
+  } catch (const std::exception& error) {
+    return report(origin, error);
+  }
+}
+
+template <class Body>
+CUresult enter(std::uint16_t origin, CUstream default_stream, Body body) {
+  return guard(origin, [&] {
+    Thread* thread = calling_thread();
+    if (thread == nullptr) return CUDA_ERROR_NOT_INITIALIZED;
+    Call call(*thread, origin, default_stream);
+    const CUresult result = body(call);
+    if (result != CUDA_SUCCESS && result != CUDA_ERROR_NOT_READY) follow_log(call);
+    return result;
+  });
+}
+
+}  // namespace rgpu::shim

@@ -1,0 +1,35 @@
+// What the client knows of pools, physical allocations, green contexts and notifications.
+#pragma once
+
+#include "client/call/handle_table.hpp"
+#include "client/connection/host_work.hpp"
+
+namespace rgpu::shim {
+
+struct Pool : client::Object {
+  static constexpr Kind kKind = Kind::kPool;
+
+  CUdevice device = CU_DEVICE_INVALID;  // until a call has told
+};
+
+// It keeps its name while it is mapped, since a mapping gives the same handle back.
+struct Allocation : client::Object {
+  static constexpr Kind kKind = Kind::kAllocation;
+
+  unsigned references = 1;
+  unsigned mappings = 0;
+};
+
+struct GreenContext : client::Object {
+  static constexpr Kind kKind = Kind::kGreenContext;
+
+  Name converted = 0;
+};
+
+struct Notification : client::Object {
+  static constexpr Kind kKind = Kind::kNotification;
+
+  client::Ticket function = 0;
+};
+
+}  // namespace rgpu::shim

@@ -1,0 +1,84 @@
+// What the client knows of each driver object.
+#pragma once
+
+#include <algorithm>
+#include <memory>
+#include <vector>
+
+#include "client/call/handle_table.hpp"
+#include "client/call/objects/kernels.hpp"
+#include "client/connection/host_work.hpp"
+#include "proto/api/driver/tables/driver.h"
+
+namespace rgpu::shim {
+
+// A stream's progress. Events keep it after the stream is destroyed. A hold is a host function, or
+// other work that may wait for the host (holds.hpp), and is known by its ticket.
+struct Timeline {
+  client::Ticket after_hold = 0;  // the last that new work must follow
+  std::uint64_t finished = 0;     // its commands up to this serial are known to be done
+};
+
+struct Context : client::Object {
+  static constexpr Kind kKind = Kind::kContext;
+
+  CUdevice device = 0;
+  bool active = true;  // a primary context outlives its release
+  std::uint64_t finished = 0;
+  std::shared_ptr<Timeline> legacy = std::make_shared<Timeline>();
+  client::Ticket blocking_after_hold = 0;  // the latest over its blocking streams
+  client::Ticket awaited_hold = 0;         // what all its streams follow, after cuCtxWaitEvent
+  unsigned attachments = 0;
+  Name primary = 0;  // these two are set for a green context
+  Name green = 0;
+};
+
+struct Stream : client::Object {
+  static constexpr Kind kKind = Kind::kStream;
+
+  bool blocking = true;
+  std::shared_ptr<Timeline> timeline = std::make_shared<Timeline>();
+};
+
+struct Event : client::Object {
+  static constexpr Kind kKind = Kind::kEvent;
+  static constexpr std::uint64_t kCaptured =
+      UINT64_MAX;  // as `latest`, if it was recorded in a capture
+
+  std::shared_ptr<Timeline> timeline;  // null until it is recorded
+  std::uint64_t latest = 0;            // it is done once its timeline has finished up to here
+  std::uint64_t proves = 0;            // once it is done, its timeline has finished up to here
+  client::Ticket after_hold = 0;
+  bool is_untracked = false;  // see lose_track
+  bool is_shared = false;     // with other processes
+};
+
+// A stream or default stream, as one thread sees it. Valid until the lock is next released.
+struct StreamView {
+  enum class Role { kLegacy, kBlocking, kNonBlocking };
+
+  Context* context = nullptr;
+  const std::shared_ptr<Timeline>* timeline = nullptr;
+  Role role{};
+
+  explicit operator bool() const { return context != nullptr; }
+
+  // The last hold that work added now would follow. The legacy stream waits for the
+  // blocking streams of its context, and they for it.
+  client::Ticket after_hold() const {
+    const client::Ticket implied = role == Role::kLegacy     ? context->blocking_after_hold
+                                   : role == Role::kBlocking ? context->legacy->after_hold
+                                                             : 0;
+    return std::max({(*timeline)->after_hold, implied, context->awaited_hold});
+  }
+
+  // Notes that work was added, and that it also follows this hold.
+  void add_work(client::Ticket hold = 0) const {
+    const client::Ticket last = (*timeline)->after_hold = std::max(after_hold(), hold);
+    if (role == Role::kBlocking) {
+      context->blocking_after_hold = std::max(context->blocking_after_hold, last);
+    }
+  }
+};
+
+}  // namespace rgpu::shim

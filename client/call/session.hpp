@@ -1,0 +1,95 @@
+// All that the shim holds between cuInit and the end of the process, under the connection's lock.
+#pragma once
+
+#include "client/call/deferred_errors.hpp"
+#include "client/call/holds.hpp"
+#include "client/call/memo.hpp"
+#include "client/call/objects/streams.hpp"
+#include "client/connection/client.hpp"
+#include "client/memory/address_space.hpp"
+#include "client/memory/ranges.hpp"
+#include "proto/base/parts.hpp"
+
+namespace rgpu::shim {
+
+struct Device {
+  std::vector<rgpuAttribute> attributes;
+  Name primary = 0;
+  unsigned primary_flags = 0;  // as the driver last gave them
+};
+
+// A stream in which a capture was begun.
+struct Capture {
+  const Timeline* origin = nullptr;
+  Name context = 0;
+  bool has_programs_graph = false;
+  Name graph = 0;  // if the driver made it, and the program has been told of it
+};
+
+struct Session {
+  Session(const client::Lease& lease, std::uint32_t last_generation);
+
+  template <class T>
+  T* find(Name name) const {
+    return static_cast<T*>(handles.find(name, T::kKind));
+  }
+  template <class T>
+  T* find(const void* handle) const {
+    return find<T>(name_of(handle));
+  }
+
+  Device* device(CUdevice ordinal) {
+    return static_cast<std::size_t>(ordinal) < devices.size() ? &devices[ordinal] : nullptr;
+  }
+
+  // A green context shares memory, modules and events with its primary one, which is its home.
+  Name home_of(Name context) const {
+    const auto* found = find<Context>(context);
+    return found != nullptr && found->primary != 0 ? found->primary : context;
+  }
+  bool are_kin(Name one, Name other) const {
+    return one == other || home_of(one) == home_of(other);
+  }
+
+  client::Object& create(Kind kind);
+
+  // Forgets what went with a primary context, which itself keeps its handle.
+  void end_contents(Name context);
+
+  client::Client client;
+  client::HandleTable handles;
+  client::AddressSpace addresses;
+  client::Ranges ranges;
+  client::Memo memo;
+  DeferredErrors errors;
+  Holds holds{client};
+  Parts parts;
+  std::vector<Device> devices;
+  std::mutex primary_contexts;  // held across a retain or release; see Call::take_turn
+  std::mutex mirroring;         // held while pinned memory gets its mirror
+  std::vector<Capture> captures;
+
+  bool always_wait = false;          // RGPU_SYNC or CUDA_LAUNCH_BLOCKING
+  bool capture_failed = false;       // a call has failed since the captures began
+  bool tells_blocks_apart = false;   // the program has asked for more of one than its place
+  bool shares_memory = false;        // with another process, which can see when its work is done
+  bool has_shared_pages = false;     // a mirror's, on shared memory
+  bool has_unshared_memory = false;  // that the device uses, and whose bytes travel in frames
+
+ private:
+  bool hear(client::Lock& lock, FrameType type, Reader body);
+  void adopt(const Naming& naming);
+  void forget(const client::Object& ended);
+};
+
+// A program thread's own state. Only that thread uses it, apart from the lane.
+struct Thread {
+  Session* session = nullptr;
+  client::Lane lane;
+  std::vector<Name> contexts;                                              // the last is current
+  std::unordered_map<Name, std::shared_ptr<Timeline>> per_thread_streams;  // by context
+  Buffer parameters;
+  std::uint64_t changes_awaited = 0;
+};
+
+}  // namespace rgpu::shim

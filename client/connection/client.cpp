@@ -1,0 +1,111 @@
+#include "client/connection/client.hpp"
+
+#include "proto/base/text.hpp"
+
+namespace rgpu::client {
+
+void Client::start_threads() {
+  start_thread(connection_, "rgpu-side", [this](Lock& lock) { read_side_channel(lock); });
+  start_thread(connection_, "rgpu-flush", [this](Lock& lock) { stream_.flush_when_due(lock); });
+  start_thread(connection_, "rgpu-watch", [this](Lock& lock) { watch_for_silence(lock); });
+  start_lending();
+  if (connection_.resumption() == nullptr) return;
+  start_thread(connection_, "rgpu-mend",
+               [this](Lock& lock) { mender_.run(lock, [this] { start_lending(); }); });
+}
+
+void Client::start_lending() {
+  Lender* lender = connection_.lender();
+  if (lender == nullptr || !lender->needs_thread() || !lender->has_link()) return;
+  start_thread(connection_, "rgpu-lend", [this, lender](Lock& lock) {
+    const Unlocked unlocked(lock);
+    try {
+      lender->serve();
+    } catch (const LinkError& error) {
+      if (connection_.resumption() == nullptr) throw;
+      connection_.resumption()->note_break(error.what());
+    }
+  });
+}
+
+void Client::note_open(Lock& lock) {
+  if (connection_.has_sentry()) connection_.send_side(lock, {FrameType::kWatched});
+}
+
+void Client::open(Lane& lane) {
+  lane.id = ++last_lane_;
+  lanes_[lane.id] = &lane;
+}
+
+bool Client::submit(Lock& lock, Lane& lane, const Submission& submission) {
+  stream_.submit(lock, lane, submission);
+  if (submission.waits) {
+    count(connection_.counters(), &Counters::round_trips);
+    replies_.await_reply(lock, lane);
+    stream_.answered(lane);
+  }
+  return !connection_.failed();
+}
+
+void Client::read_side_channel(Lock& lock) {
+  Buffer buffer;
+  for (FrameHeader header; connection_.receive(lock, Purpose::kSide, header, buffer);) {
+    mender_.hear_server();
+    Reader body(buffer.bytes());
+    if (header.type == FrameType::kAttention) {
+      attend(lock, body.get<std::uint64_t>());
+    } else if (header.type == FrameType::kCredit) {
+      const auto credit = body.get<Credit>();
+      if (const auto found = lanes_.find(credit.lane); found != lanes_.end()) {
+        Lane& lane = *found->second;
+        lane.bytes_run = std::clamp(credit.bytes_run, lane.bytes_run, lane.bytes_sent);
+        connection_.changed().notify_all();
+      }
+    } else if (header.type == FrameType::kReceived) {
+      connection_.acknowledge(body.get<std::uint64_t>());
+    } else if (header.type == FrameType::kLoanAsked && connection_.lender() != nullptr) {
+      serve_loan(lock, body.get<Loan>(), header.bulk_size);
+    } else if (header.type != FrameType::kPong) {
+      throw ProtocolError(text("a frame of type ", header.type, " came on the side channel"));
+    }
+  }
+}
+
+// The answer goes from the pool, as a send can block.
+void Client::serve_loan(Lock& lock, const Loan& loan, std::size_t bulk_size) {
+  if (loan.size > kMaxBulk || (bulk_size != 0 && bulk_size != loan.size)) {
+    throw ProtocolError("the worker's bytes do not fit their loan");
+  }
+  const std::shared_ptr<std::byte> memory = connection_.lender()->find(loan);
+  if (!connection_.receive_bulk(lock, {memory.get(), bulk_size}, Purpose::kSide)) return;
+  pool_.run(lock, [this, memory, size = loan.size - bulk_size](Lock& held) {
+    connection_.send_side(held, {FrameType::kLoanServed, {}, {memory.get(), size}});
+  });
+}
+
+void Client::attend(Lock& lock, std::uint64_t sequence) {
+  attend_until_ = std::max(attend_until_, sequence);
+  if (std::exchange(attending_, true)) return;
+  pool_.run(lock, [this](Lock& held) {
+    while (replies_.last_frame() < attend_until_ && !connection_.failed()) {
+      replies_.await_frame(held, attend_until_);
+    }
+    attending_ = false;
+  });
+}
+
+// Pings go from the pool, as a send can block.
+void Client::watch_for_silence(Lock& lock) {
+  while (!connection_.failed()) {
+    mender_.tick(lock);
+    if (!connection_.failed() && !std::exchange(pinging_, true)) {
+      pool_.run(lock, [this](Lock& held) {
+        connection_.send_side(held, {FrameType::kPing});
+        pinging_ = false;
+      });
+    }
+  }
+  host_work_.link_lost(lock);
+}
+
+}  // namespace rgpu::client

@@ -1,0 +1,98 @@
+// Batches the commands of all threads, in the order that their calls were made. A batch leaves
+// when it is large, when a call waits, or a short delay after its first command.
+#pragma once
+
+#include <chrono>
+#include <vector>
+
+#include "client/connection/connection.hpp"
+#include "client/connection/lane.hpp"
+
+namespace rgpu::client {
+
+struct Allocation {
+  std::uint64_t context = 0;
+  std::uint64_t address = 0;
+  std::uint64_t size = 0;
+};
+
+struct Submission {
+  bool waits = false;
+  Bytes bulk{};
+  bool is_pledged = false;  // the bulk stays as it is until the worker is known to have it
+
+  // A deferred free is kept back until the next command, or for 10 ms, in case the program then
+  // allocates the same again. See take_back().
+  std::optional<Allocation> frees{};
+
+  // The command only waits for this context, as its frees would, and so need not follow them.
+  std::uint64_t passes_frees_of = 0;
+};
+
+class CommandStream {
+ public:
+  static constexpr std::size_t kFlushBytes = 16 << 10;
+
+  // 100 µs, or RGPU_FLUSH_US. Throws std::invalid_argument.
+  static std::chrono::microseconds flush_delay();
+
+  explicit CommandStream(Connection& connection) : connection_(connection) {}
+
+  // Appends the lane's command. Bulk has left when this returns. A waiting command has left too,
+  // and marks its lane as waiting.
+  void submit(Lock& lock, Lane& lane, const Submission& submission);
+
+  // Drops a free of this lane's that is kept back, and returns its address, or else 0.
+  std::uint64_t take_back(const Lane& lane, std::uint64_t context, std::uint64_t size);
+
+  // Sends what is there. Only submit() may give bulk.
+  void flush(Lock& lock, Bytes bulk = {}, bool is_pledged = false);
+
+  // The number of commands so far.
+  std::uint64_t serial() const { return serial_; }
+
+  // The lane's waiting call has its reply.
+  void answered(const Lane& lane);
+
+  // The body of the thread that sends batches which are due.
+  void flush_when_due(Lock& lock);
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  struct Free {
+    Lane* lane = nullptr;  // whose last command would append this first
+    Allocation allocation;
+    std::array<std::byte, sizeof(CommandHeader) + sizeof(std::uint64_t)> command{};
+  };
+
+  void make_room(Lock& lock, const Lane& lane, bool for_bulk);
+  bool keep_back(Lane& lane, const Allocation& allocation);
+  void append_frees();
+  bool may_pass_frees(const Lane& lane, std::uint64_t context) const;
+  void append(Lane& lane, Bytes command, std::uint8_t hints);
+  Clock::time_point frees_due_from_now() const;
+  void wake_timer();
+
+  Connection& connection_;
+  const std::chrono::microseconds delay_ = flush_delay();
+  Buffer batch_;
+  Buffer leaving_;
+  bool sending_ = false;
+  std::uint64_t serial_ = 0;
+  std::uint64_t serial_taken_ = 0;  // the last command that is no longer in batch_
+
+  // The last command's lane, while that command waits. The worker's reader is then inside that
+  // call, and must be told when more commands follow.
+  const Lane* last_waits_ = nullptr;
+  std::uint64_t overtake_ = 0;
+
+  std::vector<Free> frees_;
+  Clock::time_point frees_due_;  // never, while a command that has passed them waits
+
+  Clock::time_point due_;
+  std::condition_variable timer_;
+  bool timer_parked_ = false;
+};
+
+}  // namespace rgpu::client

@@ -1,0 +1,104 @@
+// A process's two channels to its worker, the lock over all client state, and the first error.
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "client/connection/lease.hpp"
+#include "client/stats/costs.hpp"
+#include "client/stats/counters.hpp"
+#include "proto/base/fd.hpp"
+#include "proto/link/resumption.hpp"
+
+namespace rgpu::client {
+
+// A function that takes a Lock needs it held, and may release it while it waits.
+using Lock = std::unique_lock<std::mutex>;
+
+// Releases a lock for a scope.
+class Unlocked {
+ public:
+  explicit Unlocked(Lock& lock) : lock_(lock) { lock_.unlock(); }
+  Unlocked(const Unlocked&) = delete;
+  ~Unlocked() { lock_.lock(); }
+
+ private:
+  Lock& lock_;
+};
+
+class Connection {
+ public:
+  // Throws LinkError.
+  explicit Connection(Lease lease);
+
+  std::mutex& mutex() { return mutex_; }
+  const Lease& lease() const { return lease_; }
+  Transport transport() const { return transport_; }
+
+  // Each is null unless `rgpu run` has asked for it.
+  Counters* counters() const { return counters_; }
+  Costs* costs() const { return costs_; }
+
+  // Null unless the connection lasts. The rest of these are for one that does.
+  Resumption* resumption() { return resumption_ ? &*resumption_ : nullptr; }
+  const Key& key() const { return key_; }
+  bool began_on_tcp() const { return began_on_tcp_; }
+  bool has_sentry() const { return static_cast<bool>(sentry_); }
+  void note_link(Transport transport, const Key& key);
+
+  // Whether memory that was sent with a pledge may have to be sent again.
+  bool has_pledges() const { return !link_.commands->is_acknowledged(last_pledge_); }
+
+  // Null if the link has no loans.
+  Lender* lender() const { return link_.lender.get(); }
+
+  // Notified on failure, and on the rarer changes that threads wait for.
+  std::condition_variable& changed() { return changed_; }
+
+  // The first failure is said on stderr and ends the link; all later I/O fails at once.
+  void fail(Lock& lock, std::string_view cause);
+  bool failed() const { return failed_; }
+
+  // Each does its I/O without the lock, and returns false if the link has failed. The command
+  // channel takes one sender and one receiver at a time; the side channel takes any sender.
+  bool send_commands(Lock& lock, const Frame& frame, bool is_pledged = false);
+  bool send_side(Lock& lock, const Frame& frame);
+  bool receive(Lock& lock, Purpose channel, FrameHeader& header, Buffer& body);
+  bool receive_bulk(Lock& lock, std::span<std::byte> destination,
+                    Purpose channel = Purpose::kCommands);
+  void acknowledge(std::uint64_t sequence) { link_.commands->acknowledge(sequence); }
+
+  // In a forked child.
+  void abandon();
+
+ private:
+  template <class Io>
+  bool attempt(Lock& lock, Io io);
+  void start_to_last();
+  void tell_sentry();
+  void write_side(const Frame& frame);
+  void count_sent(const Frame& frame);
+  void check_mapped(Bytes memory) const;
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::mutex side_sender_;  // taken without mutex_
+  const Lease lease_;
+  ClientEnd link_;
+  Transport transport_{};
+  bool is_plain_socket_ = false;  // and stays one
+  Counters* counters_;
+  Costs* costs_;
+
+  std::optional<Resumption> resumption_;
+  Key key_{};
+  bool began_on_tcp_ = false;
+  Fd sentry_;
+  std::uint64_t last_pledge_ = 0;
+  bool failed_ = false;
+};
+
+}  // namespace rgpu::client

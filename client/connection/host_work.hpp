@@ -1,0 +1,99 @@
+// Work that the client must do when a stream reaches it: take downloaded bytes, give the bytes of
+// a late upload, run a host function, or keep memory lent. Each is known to the worker by a ticket.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+
+#include "client/connection/connection.hpp"
+#include "client/connection/threads.hpp"
+#include "client/memory/mirrors.hpp"
+#include "client/memory/rows.hpp"
+
+namespace rgpu::client {
+
+using Ticket = std::uint64_t;
+
+// The size of the pieces that uploads travel in.
+inline constexpr std::size_t kUploadPiece = kMaxBulk;
+
+class HostWork {
+ public:
+  // Gets the stream's status, or nothing if the link was lost before the stream got there.
+  using Function = std::function<void(std::optional<int>)>;
+
+  HostWork(Connection& connection, TaskPool& pool, Mirrors& mirrors)
+      : connection_(connection), pool_(pool), mirrors_(mirrors) {}
+
+  Ticket expect_download(const Rows& destination, std::uint64_t context);
+  Ticket expect_late_upload(const Rows& source, std::uint64_t context);
+  Ticket expect_loan(std::shared_ptr<Region> region, Bytes memory, std::uint64_t context,
+                     bool download);
+  Ticket expect_function(Function function);
+
+  // A function that the worker may call any number of times, until it is cancelled. It is no part
+  // of any stream's unfinished work.
+  Ticket keep_function(Function function);
+
+  // For something else that can hold a stream, to give it a place among the functions.
+  Ticket new_ticket() { return ++last_; }
+  Ticket last_ticket() const { return last_; }
+
+  // Once this returns, the ticket's memory is not touched again.
+  void cancel(Lock& lock, Ticket ticket);
+
+  bool idle() const { return transfers_.empty() && loans_.empty() && functions_.empty(); }
+  bool has_function_up_to(Ticket ticket) const;
+  bool will_write(Bytes range) const;
+
+  // As will_write, but only if the bytes come in frames.
+  bool will_deliver(Bytes range) const;
+  bool will_deliver_any() const;
+
+  struct Use {
+    Ticket ticket;
+    std::uint64_t context;
+  };
+  // Some unfinished transfer to or from this range.
+  std::optional<Use> find_use(Bytes range) const;
+
+  // The bytes without gaps: in their place, or else gathered into `room` without the lock.
+  Bytes packed(Lock& lock, const Rows& rows, Buffer& room);
+
+  // For the thread that reads the command channel.
+  void receive_delivery(Lock& lock, const Piece& piece, std::size_t size);
+  void start(Lock& lock, const HostCall& call);
+
+  // Tells the functions that will never be reached.
+  void link_lost(Lock& lock);
+
+  // Whether this thread is inside a host function.
+  static bool in_function();
+
+ private:
+  struct Transfer {
+    Rows memory;
+    std::uint64_t context = 0;
+    bool download = false;
+    bool busy = false;  // a thread is using the memory, without the lock
+    std::size_t received = 0;
+    std::shared_ptr<Region> region{};  // if the worker moves the bytes itself
+  };
+
+  void run_function(Lock& lock, Ticket ticket, std::optional<int> status);
+  void send_late_bytes(Lock& lock, Ticket ticket);
+
+  Connection& connection_;
+  TaskPool& pool_;
+  Mirrors& mirrors_;
+  Ticket last_ = 0;
+  std::map<Ticket, Transfer> transfers_;
+  std::map<Ticket, Transfer>
+      loans_;  // uploads from lent memory, which no search for a writer needs
+  std::map<Ticket, Function> functions_;  // a function that is running is there, but empty
+  std::map<Ticket, Function> kept_;
+  Buffer arrived_;  // bytes that cannot be read straight into their place
+};
+
+}  // namespace rgpu::client

@@ -1,0 +1,59 @@
+// Gives a lasting connection a new link whenever its link breaks, and gives up on a server that is
+// silent for too long.
+#pragma once
+
+#include <vector>
+
+#include "client/connection/connection.hpp"
+#include "client/connection/dial.hpp"
+
+namespace rgpu::client {
+
+// Time is counted in ticks, not read from a clock, so that what this process spends stopped is not
+// held against the server.
+class Mender {
+ public:
+  explicit Mender(Connection& connection) : connection_(connection) {}
+
+  // The body of its thread. `on_link` is called for each new one.
+  void run(Lock& lock, const std::function<void()>& on_link);
+
+  // For another thread: waits for the next, and acts on it.
+  void tick(Lock& lock);
+  void hear_server() { silent_ticks_ = 0; }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  struct Outage {
+    std::string cause;
+    std::string obstacle{};  // of the last attempt
+    Clock::time_point began = Clock::now();
+    bool is_told = false;
+    bool has_reached_server = false;
+    bool needs_new_worker = false;
+    int attempts = 0;
+  };
+
+  void mend(Lock& lock, const Positions& own);
+  bool try_transport(Lock& lock, Transport transport, Positions own);
+  void attempt(Lock& lock, Transport transport, const Errand& errand, const Positions& own);
+  void judge(Lock& lock, const std::string& obstacle, bool has_read_nothing);
+  void tell_start();
+  void watch_attempt(Lock& lock);
+  void end_attempt();
+
+  Connection& connection_;
+  int silent_ticks_ = 0;
+  std::optional<Outage> outage_;
+  std::uint64_t attempts_ = 0;
+  int new_workers_ = 0;
+
+  // The present attempt's, which are shut down when one has ended, or it has taken too long.
+  std::vector<Fd> sockets_;
+  std::condition_variable has_socket_;
+  std::uint64_t doomed_attempt_ = 0;
+  int ticks_left_ = 0;
+};
+
+}  // namespace rgpu::client

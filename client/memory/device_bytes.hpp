@@ -1,0 +1,44 @@
+// The device's side of a copy whose bytes cross the link. Each method is the wire call of that
+// name, in its linear form or in the one for rows.
+#pragma once
+
+#include "client/call/call.hpp"
+#include "proto/api/driver/tables/arrays.h"
+
+namespace rgpu::shim {
+
+class DeviceBytes {
+ public:
+  DeviceBytes(CUdeviceptr address) : start_(address) {}
+  // `is_accepted`: the client knows that the driver will accept a copy of these rows.
+  DeviceBytes(const rgpuRows& rows, bool is_accepted) : rows_(&rows), is_accepted_(is_accepted) {}
+
+  DeviceBytes operator+(std::size_t offset) const {
+    DeviceBytes later = *this;
+    later.start_ += offset;
+    return later;
+  }
+
+  // Null if the bytes are linear.
+  const rgpuRows* rows() const { return rows_; }
+
+  bool is_accepted() const { return is_accepted_; }
+
+  CUresult upload(Call& call, CUstream stream, bool synchronize, Bytes bytes) const;
+  CUresult upload_late(Call& call, std::size_t size, CUstream stream, rgpuTicket ticket) const;
+  CUresult download(Call& call, std::size_t size, CUstream stream, bool synchronize,
+                    rgpuTicket ticket) const;
+  CUresult upload_loan(Call& call, rgpuLoan loan, CUstream stream, rgpuUploadKind kind,
+                       rgpuTicket ticket) const;
+  CUresult download_loan(Call& call, rgpuLoan loan, CUstream stream, bool synchronize,
+                         rgpuTicket ticket) const;
+
+ private:
+  rgpuRows next_rows(Call& call) const;
+
+  const rgpuRows* rows_ = nullptr;
+  CUdeviceptr start_ = 0;  // an address, or how many of the rows' bytes come before
+  bool is_accepted_ = false;
+};
+
+}  // namespace rgpu::shim

@@ -1,0 +1,129 @@
+/* Calls that exist only on the wire. They carry the driver functions whose own signatures cannot:
+ * those with callbacks, untyped pointers or host memory. driver.txt numbers them. */
+#pragma once
+
+#include "proto/api/driver/driver_api.hpp"
+
+/* Bytes inside the command, or inside the reply. An output is returned even if the call fails. */
+struct rgpuBytes {
+  const void* data;
+  size_t size;
+};
+
+/* Bytes that go from the program's memory to the link, unless they are few. */
+struct rgpuBulk {
+  const void* data;
+  size_t size;
+};
+
+/* Names work that the client does when a stream gets there. If a deferred call with a ticket
+ * fails, the worker sends a Dropped frame. */
+using rgpuTicket = cuuint64_t;
+
+struct rgpuLaunchShape {
+  unsigned grid[3];
+  unsigned block[3];
+  unsigned shared_bytes;
+};
+
+/* Where the worker's mappings, and so device addresses, are expected to lie. */
+struct rgpuWindow {
+  cuuint64_t base;
+  cuuint64_t size;
+};
+
+struct rgpuAttribute {
+  CUresult result;
+  int value;
+};
+
+struct rgpuParameter {
+  cuuint32_t offset;
+  cuuint32_t size;
+};
+
+struct rgpuFunctionFacts {
+  int knows_parameters; /* 0 if the driver is too old to tell */
+  int needs_clusters;   /* the grid must be a multiple of a size that is compiled in */
+};
+
+struct rgpuJitOption {
+  cuuint64_t option;
+  cuuint64_t value; /* for a log buffer, whether there is one */
+};
+
+/* Client memory that the worker may reach without frames. The link gives the numbers a meaning. */
+struct rgpuLoan {
+  cuuint64_t address;
+  cuuint64_t size;
+  cuuint64_t key;
+};
+
+/* The structs that cross as their bytes. A header that changed one would break released clients. */
+static_assert(sizeof(rgpuLaunchShape) == 28 && sizeof(rgpuWindow) == 16 &&
+              sizeof(rgpuAttribute) == 8 && sizeof(rgpuParameter) == 8 &&
+              sizeof(rgpuFunctionFacts) == 8 && sizeof(rgpuJitOption) == 16 &&
+              sizeof(rgpuLoan) == 24 && sizeof(CUuuid) == 16 && sizeof(CUdevprop) == 56);
+
+enum rgpuHostCallKind { RGPU_HOST_FUNCTION = 0, RGPU_STREAM_CALLBACK = 1 };
+enum rgpuUploadKind { RGPU_UPLOAD_ASYNC = 0, RGPU_UPLOAD_SYNC = 1, RGPU_UPLOAD_LATE = 2 };
+
+/* `attributes` is one run of rgpuAttribute for each device, indexed by CUdevice_attribute. */
+CUresult rgpuOpen(rgpuWindow* window, int* devices, rgpuBytes* attributes);
+
+/* The last command of a thread. */
+CUresult rgpuCloseLane();
+
+/* A primary context keeps one handle, `name`, through every release and reset. */
+CUresult rgpuPrimaryRetain(CUdevice device, cuuint64_t name);
+CUresult rgpuPrimaryRelease(CUdevice device, cuuint64_t name, int reset, int* active);
+
+/* An image arrives in pieces, the last of them with the load. `options` and `results` are arrays
+ * of rgpuJitOption. */
+CUresult rgpuStageImage(size_t offset, rgpuBytes piece);
+CUresult rgpuLoadModule(CUmodule* module, size_t offset, rgpuBytes piece, rgpuBytes options,
+                        rgpuBytes* results, rgpuBytes* info_log, rgpuBytes* error_log);
+
+/* `parameters` is an array of rgpuParameter. */
+CUresult rgpuGetFunction(CUfunction* function, CUmodule module, const char* name,
+                         rgpuFunctionFacts* facts, rgpuBytes* parameters);
+
+/* `parameters` is laid out as the kernel reads it. */
+CUresult rgpuLaunch(CUfunction function, rgpuLaunchShape shape, CUstream stream,
+                    rgpuBytes parameters);
+
+/* When the stream gets here, the worker sends a HostCall frame and holds it until HostDone. */
+CUresult rgpuHostCall(CUstream stream, rgpuTicket ticket, rgpuHostCallKind kind);
+
+/* `plural` chooses the rules of cuPointerGetAttributes. A context comes back as its handle. */
+CUresult rgpuGetPointerAttribute(cuuint64_t* value, CUpointer_attribute attribute,
+                                 CUdeviceptr pointer, int plural);
+CUresult rgpuSetPointerAttribute(cuuint64_t value, CUpointer_attribute attribute,
+                                 CUdeviceptr pointer);
+
+CUresult rgpuUpload(CUdeviceptr destination, CUstream stream, int synchronize, rgpuBulk data);
+
+/* As a host call, which the client answers with LateBytes frames before its HostDone. */
+CUresult rgpuUploadLate(CUdeviceptr destination, size_t size, CUstream stream, rgpuTicket ticket);
+
+/* The bytes come back in Delivery frames, before any reply or host call that follows them. */
+CUresult rgpuDownload(CUdeviceptr source, size_t size, CUstream stream, int synchronize,
+                      rgpuTicket ticket);
+
+/* The calls below need a link with loans. With a ticket other than 0, the worker names it in a
+ * Finished frame once it no longer uses the loan. */
+
+/* On shared memory: the worker maps the loan, and registers it with the driver, if it can. */
+CUresult rgpuMapLoan(rgpuLoan loan, int* mapped);
+CUresult rgpuUnmapLoan(rgpuLoan loan);
+
+/* On verbs, RGPU_UPLOAD_LATE makes it a host call, after which the worker reads the loan. */
+CUresult rgpuUploadLoan(CUdeviceptr destination, rgpuLoan source, CUstream stream,
+                        rgpuUploadKind kind, rgpuTicket ticket);
+CUresult rgpuDownloadLoan(rgpuLoan destination, CUdeviceptr source, CUstream stream,
+                          int synchronize, rgpuTicket ticket);
+
+/* For `rgpu net-perf`, on any link: bytes that go no further than the worker's pinned memory, and
+ * bytes that come from there. They travel in frames if the loan is empty. */
+CUresult rgpuSink(rgpuLoan source, rgpuBulk data);
+CUresult rgpuSource(rgpuLoan destination, size_t size, rgpuTicket ticket);

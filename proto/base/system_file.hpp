@@ -1,0 +1,29 @@
+// The files of /proc and /sys.
+#pragma once
+
+#include <array>
+#include <string>
+
+#include "proto/base/fd.hpp"
+
+namespace rgpu {
+
+// Each is empty if the file cannot be read.
+inline std::string all_lines(const std::string& path) {
+  const Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  std::string all;
+  std::array<char, 4096> letters{};
+  for (ssize_t count = 0; (count = read(file.get(), letters.data(), letters.size())) > 0;)
+    all.append(letters.data(), count);
+  return all;
+}
+
+inline std::string first_line(const std::string& path) {
+  const std::string all = all_lines(path);
+  return all.substr(0, all.find_first_of(std::string_view("\n\0", 2)));
+}
+
+// The same for all containers of a host, and for no other host.
+inline std::string boot_id() { return first_line("/proc/sys/kernel/random/boot_id"); }
+
+}  // namespace rgpu

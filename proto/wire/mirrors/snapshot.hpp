@@ -1,0 +1,46 @@
+// The changes to mapped memory, taken and ordered for a reader at the other end who may be polling
+// a flag there. That reader must not see the flag before the data that was written ahead of it.
+//
+// So the memory is read until a pass finds nothing new, which gives its state at one moment. The
+// other end cannot store all of that at once. It stores the bulk first, and then in one burst what
+// may be a flag: short runs of changed bytes, and the ends of long ones. Known flags come last.
+#pragma once
+
+#include "proto/wire/mirrors/changes.hpp"
+
+namespace rgpu {
+
+class Snapshot {
+ public:
+  struct Part {
+    std::uint64_t address;  // in the twin
+    Bytes memory;
+  };
+
+  // The twin takes the changes. The parts do not overlap, and come in the order of their addresses.
+  Snapshot(Twin& twin, std::span<const Part> parts);
+
+  bool empty() const { return bulk_.empty() && burst_.empty() && flags_.empty(); }
+
+  // Uses neither the twin nor the memory.
+  void put(Buffer& body, const Twin::Send& send_full) const;
+
+ private:
+  struct Run {
+    std::uint64_t start;
+    std::uint64_t end;
+    std::uint64_t gap = 0;  // to the next change, on the side where that is further
+  };
+
+  std::vector<Run> runs(std::span<const Part> parts) const;
+  void hold_back(Twin& twin, const Run& run, const Twin::Differences& later);
+  void order(const std::vector<Run>& runs, const std::set<std::uint64_t>& flags);
+  void put_run(const Run& run, Buffer& body, const Twin::Send& send_full) const;
+
+  Twin::Differences changes_;
+  std::vector<Run> bulk_;
+  std::vector<Run> burst_;
+  std::vector<Run> flags_;
+};
+
+}  // namespace rgpu

@@ -1,0 +1,120 @@
+#include "server/worker/memory/downloads.hpp"
+
+#include <chrono>
+
+namespace rgpu::worker {
+
+void deliver(Link& link, const Piece& piece, Block block, Audience audience) {
+  const Frame frame{FrameType::kDelivery, bytes_of(piece), block.bytes()};
+  link.send(frame, audience, block.give_as_pledge());
+}
+
+void Downloads::add(Piece piece, Block block, bool hurry) {
+  enqueue({Way::kFrame, piece, std::move(block)}, hurry);
+}
+
+void Downloads::add_write(const Loan& loan, std::uint64_t ticket, Block block, bool hurry) {
+  enqueue({Way::kWrite, {ticket}, std::move(block), loan}, hurry);
+}
+
+void Downloads::add_mark(std::uint64_t ticket, Block block) {
+  enqueue({Way::kMark, {ticket}, std::move(block)}, false);
+}
+
+void Downloads::enqueue(Download download, bool hurry) {
+  const std::lock_guard lock(mutex_);
+  pending_.push_back(std::move(download));
+  ++added_;
+  hurried_ = hurried_ || hurry;
+  if (std::exchange(parked_, false) || hurry) wake_.notify_one();
+}
+
+// Pieces that lie one after another in a loan go in one chain.
+std::size_t Downloads::write(std::span<Download> downloads) {
+  std::size_t written = 0;
+  auto is_write = [&] {
+    return written < downloads.size() && downloads[written].way == Way::kWrite;
+  };
+  while (is_write()) {
+    Loan loan = downloads[written].loan.part(0, 0);
+    std::array<verbs::LocalPiece, verbs::kMaxPieces> pieces;
+    std::size_t count = 0;
+    for (; count < pieces.size() && is_write() && downloads[written].loan.key == loan.key &&
+           downloads[written].loan.address == loan.address + loan.size;
+         ++written) {
+      pieces[count++] = carrier_->piece_of(downloads[written].block);
+      loan.size += downloads[written].loan.size;
+    }
+    writes_.push_back(
+        carrier_->begin(verbs::Direction::kToClient, loan, std::span(pieces).first(count)));
+  }
+  for (const Carrier::Move& move : writes_) carrier_->finish(move);
+  writes_.clear();
+  return written;
+}
+
+void Downloads::deliver_finished(Audience audience) {
+  const std::lock_guard one_deliverer(delivering_);
+  {
+    // Newest first: if a download is seen to be done, so is each that it followed, and two to the
+    // same address cannot leave in the wrong order.
+    const std::lock_guard lock(mutex_);
+    for (auto next = pending_.rbegin(); next != pending_.rend(); ++next) {
+      next->finished = next->block.done();
+    }
+    for (Download& download : pending_) {
+      if (download.finished) leaving_.push_back(std::move(download));
+    }
+    std::erase_if(pending_, [](const Download& download) { return download.finished; });
+  }
+  std::size_t written_up_to = 0;
+  for (std::size_t i = 0; i < leaving_.size(); ++i) {
+    if (i >= written_up_to) written_up_to = i + write(std::span(leaving_).subspan(i));
+    Download download = std::move(leaving_[i]);
+    if (download.way == Way::kFrame) {
+      deliver(link_, download.piece, std::move(download.block), audience);
+    } else {
+      link_.note_finished(download.piece.ticket);
+    }
+  }
+  leaving_.clear();
+}
+
+void Downloads::forget(Name context) {
+  deliver_finished(Audience::kWaitingCall);
+  std::vector<std::uint64_t> tickets;
+  {
+    const std::lock_guard lock(mutex_);
+    std::erase_if(pending_, [&](const Download& download) {
+      if (download.block.context() != context) return false;
+      tickets.push_back(download.piece.ticket);
+      return true;
+    });
+  }
+  for (const std::uint64_t ticket : tickets) {
+    link_.send({FrameType::kDropped, bytes_of(ticket)}, Audience::kWaitingCall);
+  }
+}
+
+// Small downloads nearly always leave with the next reply. For them the courier only looks now and
+// then, and stays awake while they keep coming, so that a steady step never has to wake it.
+void Downloads::run_courier() {
+  constexpr std::chrono::microseconds kShortest{50};
+  constexpr std::chrono::microseconds kLongest{10'000};
+  auto pause = kLongest;
+  std::uint64_t seen = 0;
+  for (std::unique_lock lock(mutex_);;) {
+    if (std::exchange(seen, added_) == added_ && pending_.empty()) {
+      parked_ = true;
+      wake_.wait(lock, [this] { return !parked_; });
+    }
+    wake_.wait_for(lock, pause, [this] { return hurried_; });
+    pause = std::exchange(hurried_, false) ? kShortest : std::min(pause * 5 / 4, kLongest);
+    lock.unlock();
+    deliver_finished(Audience::kNobody);
+    lock.lock();
+    if (pending_.empty()) pause = kLongest;
+  }
+}
+
+}  // namespace rgpu::worker

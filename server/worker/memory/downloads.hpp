@@ -1,0 +1,71 @@
+// Downloads that the device has been told to make, until their bytes are on the link. Finished
+// ones leave before every reply and host call, so the program has them by the time that it can
+// know they are done. A copy whose loan the device uses by itself is only watched until it is done.
+#pragma once
+
+#include <condition_variable>
+#include <vector>
+
+#include "server/worker/link/region_transfers.hpp"
+
+namespace rgpu::worker {
+
+// Sends the block's bytes as a piece of a download.
+void deliver(Link& link, const Piece& piece, Block block, Audience audience);
+
+class Downloads {
+ public:
+  explicit Downloads(Link& link) : link_(link) {}
+
+  // Before the first write is added.
+  void write_by(Carrier& carrier) { carrier_ = &carrier; }
+
+  // With `hurry`, the courier looks at once, so that the transfer overlaps with later calls.
+  void add(Piece piece, Block block, bool hurry);
+
+  // The block's bytes go to the loan, and then the ticket, unless it is 0, is finished.
+  void add_write(const Loan& loan, std::uint64_t ticket, Block block, bool hurry);
+
+  // The ticket is finished when the block is done.
+  void add_mark(std::uint64_t ticket, Block block);
+
+  // Makes no CUDA call.
+  void deliver_finished(Audience audience);
+
+  // Gives up those of a context that is gone.
+  void forget(Name context);
+
+  // The body of the thread that delivers while no call waits.
+  [[noreturn]] void run_courier();
+
+ private:
+  enum class Way { kFrame, kWrite, kMark };
+
+  struct Download {
+    Way way{};
+    Piece piece;
+    Block block;
+    Loan loan{};
+    bool finished = false;
+  };
+
+  void enqueue(Download download, bool hurry);
+
+  // Writes those at the start that are writes, and returns their number.
+  std::size_t write(std::span<Download> downloads);
+
+  Link& link_;
+  Carrier* carrier_ = nullptr;
+  std::mutex delivering_;  // held from choosing to sending, so that nothing overtakes a delivery
+  std::vector<Download> leaving_;
+  std::vector<Carrier::Move> writes_;
+
+  std::mutex mutex_;  // taken after delivering_
+  std::vector<Download> pending_;
+  std::uint64_t added_ = 0;
+  bool hurried_ = false;
+  bool parked_ = false;
+  std::condition_variable wake_;
+};
+
+}  // namespace rgpu::worker
