@@ -3,11 +3,9 @@
 #pragma once
 
 #include "client/call/session.hpp"
+#include "client/call/surfaces.hpp"
 
 namespace rgpu::shim {
-
-// The exported name with this index.
-const char* export_name(std::uint16_t index);
 
 class Call {
  public:

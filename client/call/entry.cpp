@@ -174,8 +174,7 @@ CUresult report(std::uint16_t origin, const std::exception& error) noexcept {
   return CUDA_ERROR_UNKNOWN;
 }
 
-CUresult by_hand::cuInit(unsigned int Flags) {
-  if (Flags != 0) return CUDA_ERROR_INVALID_VALUE;
+CUresult initialize() {
   if (current_session == nullptr) {
     const Uncancellable uncancellable;
     std::optional<client::Lease> lease;
@@ -193,14 +192,13 @@ CUresult by_hand::cuInit(unsigned int Flags) {
   });
 }
 
-// Works before cuInit, as the driver's does. Without a server there is no driver: version 0.
-CUresult by_hand::cuDriverGetVersion(int* driverVersion) {
-  if (driverVersion == nullptr) return CUDA_ERROR_INVALID_VALUE;
+CUresult find_driver_version(int& version) {
   std::optional<client::Lease> lease;
   if (driver_version == 0) {
     if (const CUresult result = find_lease(lease)) return result;
   }
-  return answer(driverVersion, driver_version.load());
+  version = driver_version;
+  return CUDA_SUCCESS;
 }
 
 }  // namespace rgpu::shim

@@ -20,20 +20,16 @@ class Uncancellable {
   int before_ = 0;
 };
 
+// Opens this process's session, unless it has one. A failure to open it is kept.
+CUresult initialize();
+
+// Needs no session. Without a server there is no driver, and the version is 0.
+CUresult find_driver_version(int& version);
+
 // Counts the call for --stats. Null before cuInit has succeeded in this process.
 Thread* calling_thread();
 
 CUresult report(std::uint16_t origin, const std::exception& error) noexcept;
-
-// The name of an origin that is none of libcuda's exports.
-const char* library_call_name(std::uint16_t origin);
-const char* tensorrt_call_name(std::uint16_t origin);
-
-// The name of the FailedCommand::result of a call with this origin.
-std::string status_name(std::uint16_t origin, int result);
-
-// After cuInit and after a failure: runs the program's log callbacks for the driver's messages.
-void follow_log(Call& call);
 
 template <class Body>
 CUresult guard(std::uint16_t origin, Body body) {

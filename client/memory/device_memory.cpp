@@ -1,7 +1,8 @@
-// Device allocations, and the client's record of them.
-
 #include "client/memory/device_memory.hpp"
 
+#include <sys/mman.h>
+
+#include "client/memory/coherence.hpp"
 #include "generated/shim_calls.hpp"
 #include "proto/base/say.hpp"
 #include "proto/base/text.hpp"
@@ -12,25 +13,20 @@ namespace {
 using client::Memory;
 using client::Range;
 
-CUresult record_allocation(Call& call, const CUdeviceptr* address, std::size_t size) {
-  if (address == nullptr || size == 0 ||
-      record_range(call, {*address, size, Memory::kDevice, call.context_name()})) {
-    return CUDA_SUCCESS;
+// The addresses are reserved already. Other allocations may share the first and last page.
+bool open_pages(std::span<std::byte> memory) {
+  const std::uint64_t start = name_of(memory.data());
+  const std::uint64_t end = start + memory.size();
+  if (mprotect(reinterpret_cast<void*>(page_floor(start)), page_ceiling(end) - page_floor(start),
+               PROT_READ | PROT_WRITE) != 0) {
+    return false;
   }
-  remote::cuMemFree_v2(call, *address);
-  return CUDA_ERROR_OUT_OF_MEMORY;
-}
-
-// A free that is followed by an allocation of the same size can leave the block where it is. All
-// that is left of the two is the free's wait for the device. The block is kept for a moment longer
-// than it would be, which under a reserved share takes nothing from another lease.
-bool may_reuse_blocks(const Call& call) {
-  const Session& session = call.session();
-  const Context* context = call.context();
-  return call.session().client.connection().lease().reserves && call.shortcuts() &&
-         !session.tells_blocks_apart && !session.shares_memory && session.captures.empty() &&
-         context != nullptr && context->green == 0 && call.mirrors().empty() &&
-         !client::HostWork::in_function();
+  const std::size_t head = std::min(memory.size(), page_ceiling(start) - start);
+  const std::size_t tail = (memory.size() - head) % kPageBytes;
+  std::memset(memory.data(), 0, head);
+  madvise(memory.data() + head, memory.size() - head - tail, MADV_DONTNEED);
+  std::memset(memory.last(tail).data(), 0, tail);
+  return true;
 }
 
 }  // namespace
@@ -49,6 +45,19 @@ bool record_range(Call& call, const Range& range) {
   return true;
 }
 
+CUresult record_managed(Call& call, Range range) {
+  if (!claim_addresses(call, range.base, range.size)) return CUDA_ERROR_OUT_OF_MEMORY;
+  range.memory = Memory::kManaged;
+  call.session().has_unshared_memory = true;
+  range.mirror = call.mirrors().add(range.bytes());
+  if (!open_pages(range.bytes())) return CUDA_ERROR_OUT_OF_MEMORY;
+  range.mirror->is_managed = true;
+  if (const CUresult result = start_mirror(call, range, RGPU_MIRROR_MANAGED)) return result;
+  range.mirror->reader = client::Mirror::Reader::kKernels;
+  call.session().ranges.add(range);
+  return CUDA_SUCCESS;
+}
+
 // A library's managed variables are shared by all contexts, and last as long as it does.
 CUresult record_variable(Call& call, CUdeviceptr address, std::size_t size, Name context,
                          Name owner) {
@@ -62,85 +71,6 @@ CUresult record_variable(Call& call, CUdeviceptr address, std::size_t size, Name
   if (module != nullptr && module->owner != 0) range.owner = module->owner;
   if (call.session().find<Library>(range.owner) != nullptr) range.context = 0;
   return record_managed(call, range);
-}
-
-CUresult by_hand::cuMemAlloc_v2(Call& call, CUdeviceptr* dptr, size_t bytesize) {
-  const CUdeviceptr kept = dptr != nullptr && may_reuse_blocks(call)
-                               ? call.session().client.stream().take_back(
-                                     call.thread().lane, call.context_name(), bytesize)
-                               : 0;
-  if (kept != 0) {
-    call.vouch();
-    call.may_pass_frees();
-    call.session().ranges.add({kept, bytesize, Memory::kDevice, call.context_name()});
-    *dptr = kept;
-    return remote::cuCtxSynchronize(call);
-  }
-  if (const CUresult result = remote::cuMemAlloc_v2(call, dptr, bytesize)) return result;
-  return record_allocation(call, dptr, bytesize);
-}
-
-CUresult by_hand::cuMemAllocPitch_v2(Call& call, CUdeviceptr* dptr, size_t* pPitch,
-                                     size_t WidthInBytes, size_t Height,
-                                     unsigned int ElementSizeBytes) {
-  const CUresult result =
-      remote::cuMemAllocPitch_v2(call, dptr, pPitch, WidthInBytes, Height, ElementSizeBytes);
-  if (result != CUDA_SUCCESS || pPitch == nullptr) return result;
-  return record_allocation(call, dptr, *pPitch * Height);
-}
-
-// The driver's free waits for the device, and programs lean on that. Without downloads, host
-// functions, holds, mirrors or other processes, nothing that can be seen depends on the wait.
-CUresult by_hand::cuMemFree_v2(Call& call, CUdeviceptr dptr) {
-  client::Ranges& ranges = call.session().ranges;
-  const Range* found = ranges.find(dptr);
-  if (dptr == 0 && call.shortcuts() && !call.is_lost() && call.context() != nullptr &&
-      call.session().captures.empty())
-    return CUDA_SUCCESS;
-  if (found == nullptr || found->base != dptr || found->owner != 0 ||
-      (found->memory != Memory::kDevice && found->memory != Memory::kManaged &&
-       found->memory != Memory::kPooled)) {
-    call.doubt();
-    return remote::cuMemFree_v2(call, dptr);
-  }
-  // Erased first, as another thread may be given the address before this call has its reply.
-  const Range range = *found;
-  ranges.erase(dptr);
-  if (range.context != call.context_name() || !call.host_work().idle() || !call.mirrors().empty() ||
-      call.session().shares_memory || call.session().holds.any()) {
-    call.doubt();
-  }
-  if (range.memory == Memory::kDevice && may_reuse_blocks(call))
-    call.may_keep_back({range.context, range.base, range.size});
-  const CUresult result = remote::cuMemFree_v2(call, dptr);
-  if (result != CUDA_SUCCESS) ranges.add(range);
-  return result;
-}
-
-CUresult by_hand::cuMemGetAddressRange_v2(Call& call, CUdeviceptr* pbase, size_t* psize,
-                                          CUdeviceptr dptr) {
-  const Range* range = call.session().ranges.find(dptr);
-  const bool known = range != nullptr &&
-                     (range->on_host() || (range->memory == Memory::kDevice && call.shortcuts()));
-  if (!known || call.context() == nullptr) {
-    return remote::cuMemGetAddressRange_v2(call, pbase, psize, dptr);
-  }
-  if (pbase != nullptr) *pbase = range->base;
-  if (psize != nullptr) *psize = range->size;
-  return CUDA_SUCCESS;
-}
-
-CUresult by_hand::cuModuleGetGlobal_v2(Call& call, CUdeviceptr* dptr, size_t* bytes, CUmodule hmod,
-                                       const char* name) {
-  if (dptr == nullptr) return remote::cuModuleGetGlobal_v2(call, dptr, bytes, hmod, name);
-  std::size_t size = 0;
-  if (const CUresult result = remote::cuModuleGetGlobal_v2(call, dptr, &size, hmod, name)) {
-    return result;
-  }
-  if (bytes != nullptr) *bytes = size;
-  const auto* module = call.session().find<Module>(hmod);
-  if (module == nullptr) return CUDA_ERROR_INVALID_HANDLE;
-  return record_variable(call, *dptr, size, module->context, module->name);
 }
 
 }  // namespace rgpu::shim

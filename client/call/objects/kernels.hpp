@@ -9,7 +9,7 @@
 
 #include "client/call/handle_table.hpp"
 #include "proto/wire/codec.hpp"
-#include "shim/driver/kernels/jit_options.hpp"
+#include "client/call/objects/jit_options.hpp"
 
 namespace rgpu::shim {
 

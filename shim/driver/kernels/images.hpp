@@ -3,7 +3,7 @@
 #pragma once
 
 #include "client/call/call.hpp"
-#include "shim/driver/kernels/jit_options.hpp"
+#include "client/call/objects/jit_options.hpp"
 
 namespace rgpu::shim {
 

@@ -1,32 +1,11 @@
 // Managed memory. It has the server's address, where the client keeps a mirror of it.
 
-#include <sys/mman.h>
-
 #include "client/memory/coherence.hpp"
 #include "client/memory/device_memory.hpp"
 #include "generated/mirrors/shim_calls.hpp"
 
 namespace rgpu::shim {
 namespace {
-
-using client::Memory;
-using client::Range;
-
-// The addresses are reserved already. Other allocations may share the first and last page.
-bool open_pages(std::span<std::byte> memory) {
-  const std::uint64_t start = name_of(memory.data());
-  const std::uint64_t end = start + memory.size();
-  if (mprotect(reinterpret_cast<void*>(page_floor(start)), page_ceiling(end) - page_floor(start),
-               PROT_READ | PROT_WRITE) != 0) {
-    return false;
-  }
-  const std::size_t head = std::min(memory.size(), page_ceiling(start) - start);
-  const std::size_t tail = (memory.size() - head) % kPageBytes;
-  std::memset(memory.data(), 0, head);
-  madvise(memory.data() + head, memory.size() - head - tail, MADV_DONTNEED);
-  std::memset(memory.last(tail).data(), 0, tail);
-  return true;
-}
 
 CUresult get_attributes(Call& call, void** data, const size_t* sizes,
                         const CUmem_range_attribute* names, size_t count, CUdeviceptr address,
@@ -49,19 +28,6 @@ CUresult get_attributes(Call& call, void** data, const size_t* sizes,
 }
 
 }  // namespace
-
-CUresult record_managed(Call& call, Range range) {
-  if (!claim_addresses(call, range.base, range.size)) return CUDA_ERROR_OUT_OF_MEMORY;
-  range.memory = Memory::kManaged;
-  call.session().has_unshared_memory = true;
-  range.mirror = call.mirrors().add(range.bytes());
-  if (!open_pages(range.bytes())) return CUDA_ERROR_OUT_OF_MEMORY;
-  range.mirror->is_managed = true;
-  if (const CUresult result = start_mirror(call, range, RGPU_MIRROR_MANAGED)) return result;
-  range.mirror->reader = client::Mirror::Reader::kKernels;
-  call.session().ranges.add(range);
-  return CUDA_SUCCESS;
-}
 
 CUresult by_hand::cuMemAllocManaged(Call& call, CUdeviceptr* dptr, size_t bytesize,
                                     unsigned int flags) {

@@ -1,13 +1,13 @@
-// cuGetExportTable: the driver's private tables of functions, as far as NVIDIA's runtime up to 11.1
+// The driver's private tables of functions, as far as NVIDIA's runtime up to 11.1
 // and cuFFT need them. Nothing documents them; the layouts are those that these callers use.
+
+#include "shim/driver/old_runtime/private_tables.hpp"
 
 #include <vector>
 
 #include "client/embedded_runtime.hpp"
 #include "generated/shim_calls.hpp"
 #include "proto/api/driver/exports/refuse.hpp"
-#include "proto/api/libraries/bridge.h"
-#include "proto/api/tensorrt/bridge.h"
 #include "proto/base/text.hpp"
 #include "proto/base/uuid.hpp"
 #include "shim/driver/old_runtime/driver_check.hpp"
@@ -122,24 +122,16 @@ std::uint16_t old_runtime::origin() {
 
 // Libraries ask for tables that they can do without, so an unknown one is refused in silence, as
 // NVIDIA's driver does.
-CUresult by_hand::cuGetExportTable(const void** ppExportTable, const CUuuid* pExportTableId) {
-  if (ppExportTable == nullptr || pExportTableId == nullptr) return CUDA_ERROR_INVALID_VALUE;
-  *ppExportTable = nullptr;
-  if (as_text(bytes_of(*pExportTableId)) == RGPU_TENSORRT_TABLE) {
-    return answer(ppExportTable, &kTensorRtBridge);
-  }
-  if (as_text(bytes_of(*pExportTableId)) == RGPU_LIBRARY_TABLE) {
-    return answer(ppExportTable, &kLibraryBridge);
-  }
-  const std::string id = uuid_digits(pExportTableId->bytes);
+CUresult old_runtime::find_table(const void** table_out, const CUuuid* uuid) {
+  const std::string id = uuid_digits(uuid->bytes);
   if (id == kDriverCheck || id == kBeforeDriverCheck) {
-    note_driver_check(pExportTableId);
+    note_driver_check(uuid);
     return CUDA_ERROR_NOT_SUPPORTED;
   }
   for (const Table& table : tables()) {
-    if (table.id == id) return answer(ppExportTable, table.slots.data());
+    if (table.id == id) return answer(table_out, table.slots.data());
   }
-  explain_unknown_table(pExportTableId);
+  explain_unknown_table(uuid);
   return CUDA_ERROR_INVALID_VALUE;
 }
 

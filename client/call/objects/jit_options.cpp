@@ -1,4 +1,4 @@
-#include "shim/driver/kernels/jit_options.hpp"
+#include "client/call/objects/jit_options.hpp"
 
 #include "client/call/call.hpp"
 #include "proto/api/driver/untyped_values.hpp"
