@@ -24,7 +24,7 @@ include(cmake/Coverage.cmake)
 include(cmake/Deploy.cmake)
 include(cmake/Portable.cmake)
 rgpu_unity(rgpu_proto rgpu_links rgpu_trust rgpu_control rgpu_libraries rgpu_tensorrt
-  rgpu_client rgpu_client_calls rgpu rgpu_shim_parts rgpu_shim_nvml rgpu_runtime_common rgpu-net-perf nvidia-smi
+  rgpu_client rgpu rgpu_shim_parts rgpu_shim_nvml rgpu_runtime_common rgpu-net-perf nvidia-smi
   rgpu_server_files rgpu_worker_parts rgpu_pool rgpu_daemon_parts rgpu_cpu_device rgpu_cpu_blas rgpu_cpu_nvml)
 
 if(RGPU_TESTS)

@@ -1,19 +1,15 @@
 find_package(CLI11 REQUIRED)
 
-# These go into the program's process, so they use no library but the C++ runtime. The first is what
-# `rgpu` and NVML need too. The second keeps the state of CUDA, and is a part of libcuda.
-rgpu_sources(sources connection stats)
-add_library(rgpu_client STATIC ${sources} embedded_runtime.cpp memory/mirrors.cpp)
-target_link_libraries(rgpu_client PUBLIC rgpu_links rgpu_trust)
-
-rgpu_sources(sources call memory)
-list(FILTER sources EXCLUDE REGEX "/mirrors.cpp$")
-add_library(rgpu_client_calls OBJECT ${sources} loaded_libraries.cpp ${RGPU_GENERATED}/shim_calls.cpp)
-target_link_libraries(rgpu_client_calls PUBLIC rgpu_client ${RGPU_LZ4})
+# Goes into the program's process, so it uses no library but the C++ runtime. What call/ and memory/
+# need from the shims (call/surfaces.hpp) is missing in `rgpu` and NVML, which use neither.
+rgpu_sources(sources call connection memory stats)
+add_library(rgpu_client STATIC ${sources} embedded_runtime.cpp loaded_libraries.cpp
+  ${RGPU_GENERATED}/shim_calls.cpp)
+target_link_libraries(rgpu_client PUBLIC rgpu_links rgpu_trust ${RGPU_LZ4})
 
 rgpu_sources(sources net_perf)
 add_executable(rgpu-net-perf ${sources})
-target_link_libraries(rgpu-net-perf PRIVATE rgpu_shim_parts rgpu_client_calls rgpu_common_exports)
+target_link_libraries(rgpu-net-perf PRIVATE rgpu_shim_parts rgpu_common_exports)
 rgpu_program(rgpu-net-perf ${RGPU_LIB_DIR})
 
 rgpu_sources(sources cli)

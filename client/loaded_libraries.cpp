@@ -9,7 +9,7 @@
 #include "proto/api/libraries/bridge.h"
 #include "proto/api/release.hpp"
 
-namespace rgpu::shim::libraries {
+namespace rgpu::client {
 namespace {
 
 struct LoadedFile {
@@ -65,4 +65,4 @@ int programs_cuda() {
   return majors.size() == 1 ? *majors.begin() : 0;
 }
 
-}  // namespace rgpu::shim::libraries
+}  // namespace rgpu::client

@@ -2,9 +2,9 @@
 # code is compiled as usual, and so the tests run the very files that deploy/package ships.
 
 set(sysroot ${PROJECT_SOURCE_DIR}/build/portable/x86_64-conda-linux-gnu/sysroot)
-set(stand_ins ${PROJECT_SOURCE_DIR}/proto/base/old_glibc/old_glibc.c)
+set(fallbacks ${PROJECT_SOURCE_DIR}/proto/base/old_glibc/old_glibc.c)
 
-# Later headers and archives ask for functions that have no stand-in yet.
+# Later headers and archives ask for functions that have no fallback yet.
 execute_process(COMMAND getconf GNU_LIBC_VERSION OUTPUT_VARIABLE own_libc ERROR_QUIET)
 string(REGEX MATCH "[0-9.]+" own_libc "${own_libc}")
 if(NOT RGPU_PORTABLE OR RGPU_SANITIZE OR NOT EXISTS ${sysroot} OR own_libc VERSION_GREATER 2.36
@@ -12,12 +12,12 @@ if(NOT RGPU_PORTABLE OR RGPU_SANITIZE OR NOT EXISTS ${sysroot} OR own_libc VERSI
   return()
 endif()
 
-add_library(rgpu_old_glibc OBJECT ${stand_ins})
+add_library(rgpu_old_glibc OBJECT ${fallbacks})
 set_target_properties(rgpu_old_glibc PROPERTIES C_VISIBILITY_PRESET hidden)
 target_compile_definitions(rgpu_old_glibc PRIVATE _GNU_SOURCE)
 
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${stand_ins})
-file(STRINGS ${stand_ins} wraps REGEX "^STAND_IN")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${fallbacks})
+file(STRINGS ${fallbacks} wraps REGEX "^FALLBACK")
 list(TRANSFORM wraps REPLACE "^[^,]+, ([a-z_]+),.*" "-Wl,--wrap=\\1")
 target_link_options(rgpu_old_glibc INTERFACE ${wraps}
   --sysroot=${sysroot} -B${sysroot}/usr/lib64 -L${sysroot}/usr/lib64 -L${sysroot}/lib64 -Wl,-z,defs)

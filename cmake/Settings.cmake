@@ -26,7 +26,7 @@ if(RGPU_SANITIZE)
   string(REPLACE fuzzer fuzzer-no-link,address sanitizers ${RGPU_SANITIZE})
   string(REPLACE address address,undefined sanitizers ${sanitizers})
   add_compile_options(-fsanitize=${sanitizers} -fno-omit-frame-pointer)
-  # CUDA's enums take whatever a program gives, and one function stands in for all that a driver lacks.
+  # CUDA's enums take whatever a program gives, and one function takes the place of all that a driver lacks.
   add_compile_options(-fno-sanitize=enum $<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function>
     -fno-sanitize-recover=undefined)
   # GCC's manual warns that instrumentation makes this one report what cannot happen.
@@ -57,9 +57,9 @@ function(rgpu_static_runtime target)
   endif()
 endfunction()
 
-# Makes a shared library stand in for NVIDIA's, as lib/rgpu/FOLDER/libNAME.so.1. It exports
+# Makes a shared library replace NVIDIA's, as lib/rgpu/FOLDER/libNAME.so.1. It exports
 # nothing but what cmake/API_exports.map names.
-function(rgpu_stand_in_library target folder name api)
+function(rgpu_replacement_library target folder name api)
   set(exports ${PROJECT_SOURCE_DIR}/cmake/${api}_exports.map)
   set_target_properties(${target} PROPERTIES
     OUTPUT_NAME ${name}
@@ -77,11 +77,11 @@ function(rgpu_stand_in_library target folder name api)
 endfunction()
 
 function(rgpu_driver_library target folder)
-  rgpu_stand_in_library(${target} ${folder} cuda driver)
+  rgpu_replacement_library(${target} ${folder} cuda driver)
 endfunction()
 
 function(rgpu_nvml_library target folder)
-  rgpu_stand_in_library(${target} ${folder} nvidia-ml nvml)
+  rgpu_replacement_library(${target} ${folder} nvidia-ml nvml)
 endfunction()
 
 # Puts a program in this folder of the build tree, and of an installed one.

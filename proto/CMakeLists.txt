@@ -40,16 +40,16 @@ add_library(rgpu_links STATIC ${sources})
 target_include_directories(rgpu_links SYSTEM PUBLIC ${RGPU_VERBS_INCLUDE})
 target_link_libraries(rgpu_links PUBLIC rgpu_trust ${CMAKE_DL_LIBS})
 
-# What every library that stands in for libcuda exports.
+# What every library that replaces libcuda exports.
 add_library(rgpu_common_exports OBJECT
   api/driver/exports/common.cpp ${RGPU_GENERATED}/refusals.cpp ${RGPU_GENERATED}/variants.cpp)
 target_link_libraries(rgpu_common_exports PUBLIC rgpu_proto)
 
 # The same, with a default for each served name, for the CPU device and the tests' drivers.
-add_library(rgpu_stand_in_exports OBJECT ${RGPU_GENERATED}/default_exports.cpp)
-target_link_libraries(rgpu_stand_in_exports PUBLIC rgpu_proto
+add_library(rgpu_default_exports OBJECT ${RGPU_GENERATED}/default_exports.cpp)
+target_link_libraries(rgpu_default_exports PUBLIC rgpu_proto
   INTERFACE $<TARGET_OBJECTS:rgpu_common_exports>)
-add_dependencies(rgpu_stand_in_exports rgpu_common_exports)
+add_dependencies(rgpu_default_exports rgpu_common_exports)
 
 add_subdirectory(api/libraries)
 add_subdirectory(api/tensorrt)

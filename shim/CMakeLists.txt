@@ -4,7 +4,7 @@ add_library(rgpu_shim_parts OBJECT ${sources} ${libraries} ${RGPU_GENERATED}/shi
 target_link_libraries(rgpu_shim_parts PUBLIC rgpu_client rgpu_libraries rgpu_tensorrt ${RGPU_LZ4})
 
 add_library(rgpu_shim_driver SHARED)
-target_link_libraries(rgpu_shim_driver PRIVATE rgpu_shim_parts rgpu_client_calls rgpu_common_exports)
+target_link_libraries(rgpu_shim_driver PRIVATE rgpu_shim_parts rgpu_common_exports)
 rgpu_driver_library(rgpu_shim_driver shim)
 target_link_options(rgpu_shim_driver PRIVATE -Wl,--entry=rgpu_is_unserved)
 

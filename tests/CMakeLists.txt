@@ -8,7 +8,7 @@ endif()
 
 # Makes a target a driver library for `rgpud --driver`, in this folder of the build tree.
 function(rgpu_test_driver target folder)
-  target_link_libraries(${target} PRIVATE rgpu_stand_in_exports)
+  target_link_libraries(${target} PRIVATE rgpu_default_exports)
   target_link_options(${target} PRIVATE -Wl,-Bsymbolic
     -Wl,--version-script=${PROJECT_SOURCE_DIR}/cmake/driver_exports.map)
   rgpu_static_runtime(${target})

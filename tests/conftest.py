@@ -144,7 +144,7 @@ def command_of():
     """The pid of the command that an `rgpu run` has started."""
 
     def find(rgpu):
-        helpers = ("rgpud\n", "signal-witness\n")
+        helpers = ("rgpud\n", "signal-probe\n")
         [pid] = [
             p for p in children(rgpu.pid) if Path(f"/proc/{p}/comm").read_text() not in helpers
         ]

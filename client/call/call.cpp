@@ -3,11 +3,11 @@
 #include "generated/shim_calls.hpp"
 #include "proto/api/driver/exports/refuse.hpp"
 
-namespace rgpu::shim {
+namespace rgpu::client {
 
 StreamView Call::stream(CUstream handle) const {
   using Role = StreamView::Role;
-  if (!is_default_stream(name_of(handle))) {
+  if (!is_default_stream(id_of(handle))) {
     const Stream* found = session().find<Stream>(handle);
     if (found == nullptr) return {};
     return {session().find<Context>(found->context), &found->timeline,
@@ -21,7 +21,7 @@ StreamView Call::stream(CUstream handle) const {
   return {current, &timeline, Role::kBlocking};
 }
 
-client::Ticket Call::hold(const StreamView& stream, Holds::Cause cause) {
+Ticket Call::hold(const StreamView& stream, Holds::Cause cause) {
   if (!stream ||
       std::ranges::count(session().captures, stream.timeline->get(), &Capture::origin) != 0)
     return 0;
@@ -40,12 +40,12 @@ bool Call::follows_failure() const {
   const Session& own = session();
   return !own.errors.empty() &&
          std::ranges::any_of(std::array{context_, others_[0], others_[1]},
-                             [&](Name name) { return own.errors.has_failed(own.home_of(name)); });
+                             [&](HandleId id) { return own.errors.has_failed(own.home_of(id)); });
 }
 
 void Call::note_fault() const {
   session().errors.note_fault(session().home_of(context_));
-  for (const Name other : others_) {
+  for (const HandleId other : others_) {
     if (other != 0) session().errors.note_fault(session().home_of(other));
   }
 }
@@ -69,7 +69,7 @@ CUresult Call::check_stream(CUstream handle) {
 }
 
 bool Call::covers(CUdeviceptr address, std::size_t count, std::size_t element) const {
-  auto is_usable = [this](const client::Range& range) {
+  auto is_usable = [this](const Range& range) {
     if (range.on_host() && !range.mirror) return false;
     if (range.context != 0) return session().are_kin(range.context, context_);
     const Context* current = context();
@@ -90,7 +90,7 @@ bool Call::covers_rows(CUdeviceptr address, std::size_t pitch, std::size_t width
 
 CUresult Call::refuse(std::string_view reason) const {
   if (quiet_) return CUDA_ERROR_NOT_SUPPORTED;
-  return static_cast<CUresult>(rgpu::refuse(export_name(origin_), reason));
+  return static_cast<CUresult>(rgpu::refuse(shim::export_name(origin_), reason));
 }
 
-}  // namespace rgpu::shim
+}  // namespace rgpu::client

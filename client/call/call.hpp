@@ -5,7 +5,7 @@
 #include "client/call/session.hpp"
 #include "client/call/surfaces.hpp"
 
-namespace rgpu::shim {
+namespace rgpu::client {
 
 class Call {
  public:
@@ -22,13 +22,13 @@ class Call {
 
   Session& session() const { return *thread_.session; }
   Thread& thread() const { return thread_; }
-  client::Lock& lock() { return lock_; }
-  client::HostWork& host_work() const { return session().client.host_work(); }
-  client::Mirrors& mirrors() const { return session().client.mirrors(); }
+  Lock& lock() { return lock_; }
+  HostWork& host_work() const { return session().client.host_work(); }
+  Mirrors& mirrors() const { return session().client.mirrors(); }
   std::uint16_t origin() const { return origin_; }
 
   // Adds to a figure of --stats.
-  void count(std::atomic<std::uint64_t> client::Counters::*figure, std::uint64_t amount) const {
+  void count(std::atomic<std::uint64_t> Counters::*figure, std::uint64_t amount) const {
     client::count(session().client.connection().counters(), figure, amount);
   }
 
@@ -43,7 +43,7 @@ class Call {
   bool is_lost() const { return session().client.connection().failed(); }
 
   // The call uses an object or memory of this context, which need not be the current one.
-  void touch(Name context) {
+  void touch(HandleId context) {
     if (context != 0 && context != context_ && context != others_[0])
       others_ = {context, others_[0]};
   }
@@ -55,8 +55,8 @@ class Call {
   void note_fault() const;
 
   // The context that remote calls run in: the thread's current one, unless act_in() changed it.
-  Name context_name() const { return context_; }
-  void act_in(Name context) { context_ = context; }
+  HandleId context_id() const { return context_; }
+  void act_in(HandleId context) { context_ = context; }
 
   // Null if there is none, or if it is destroyed or released.
   Context* context() const {
@@ -68,7 +68,7 @@ class Call {
 
   // The work that the call is about to add to the stream may wait for the host. Returns the hold's
   // ticket, or 0 if the stream is none, or its work goes into a graph.
-  client::Ticket hold(const StreamView& stream, Holds::Cause cause);
+  Ticket hold(const StreamView& stream, Holds::Cause cause);
 
   // All that was in the stream when the client's serial was `before` is done.
   void note_finished(CUstream stream, std::uint64_t before) const;
@@ -79,7 +79,7 @@ class Call {
 
   // Takes a mutex that is held across remote calls, and so is never waited for under the lock.
   std::unique_lock<std::mutex> take_turn(std::mutex& mutex) {
-    const client::Unlocked unlocked(lock_);
+    const Unlocked unlocked(lock_);
     return std::unique_lock(mutex);
   }
 
@@ -92,18 +92,18 @@ class Call {
   void vouch() { vouched_ = true; }
   bool take_vouch() { return std::exchange(vouched_, false); }
 
-  // For the next remote call: see client::Submission.
-  void may_keep_back(const client::Allocation& freed) { next_.frees = freed; }
+  // For the next remote call: see Submission.
+  void may_keep_back(const FreedBlock& freed) { next_.frees = freed; }
   void may_pass_frees() { next_.passes_frees_of = context_; }
-  client::Submission take_submission() { return std::exchange(next_, {}); }
+  Submission take_submission() { return std::exchange(next_, {}); }
 
   // The program may not change this memory until it knows that the call's work is done.
-  void pledge(Bytes memory) { pledged_ = memory; }
-  bool has_pledged(Bytes part) const { return overlap(part, pledged_); }
+  void keep_stable(Bytes memory) { stable_ = memory; }
+  bool is_stable(Bytes part) const { return overlap(part, stable_); }
 
   // For --profile: why the next remote call waits, if it does.
-  void explain(client::Why why) { why_ = why; }
-  std::optional<client::Why> take_reason() { return std::exchange(why_, std::nullopt); }
+  void explain(Why why) { why_ = why; }
+  std::optional<Why> take_reason() { return std::exchange(why_, std::nullopt); }
 
   // Whether the elements are aligned, and inside one device allocation of the context.
   bool covers(CUdeviceptr address, std::size_t count, std::size_t element = 1) const;
@@ -122,14 +122,14 @@ class Call {
 
  private:
   Thread& thread_;
-  client::Lock lock_;
+  Lock lock_;
   std::uint16_t origin_;
   CUstream default_stream_;
-  Name context_;
-  std::array<Name, 2> others_{};
-  client::Submission next_;
-  Bytes pledged_;
-  std::optional<client::Why> why_;
+  HandleId context_;
+  std::array<HandleId, 2> others_{};
+  Submission next_;
+  Bytes stable_;
+  std::optional<Why> why_;
   bool holds_ = false;
   bool doubted_ = false;
   bool vouched_ = false;
@@ -148,4 +148,4 @@ CUresult answer(T* out, Value value) {
   return CUDA_SUCCESS;
 }
 
-}  // namespace rgpu::shim
+}  // namespace rgpu::client

@@ -4,7 +4,7 @@
 #include "proto/api/driver/errors.hpp"
 #include "proto/base/say.hpp"
 
-namespace rgpu::shim {
+namespace rgpu::client {
 namespace {
 
 // Fewer bytes than this cost less to copy into the batch than to send at once.
@@ -15,9 +15,8 @@ constexpr std::size_t kInlineBulk = 8 << 10;
 Command::Command(Call& call, std::uint16_t number, After after)
     : call_(call),
       out_(call.thread().lane.command),
-      header_{.call = number,
-              .awaits = static_cast<std::uint8_t>(after),
-              .context = call.context_name()},
+      header_{
+          .call = number, .awaits = static_cast<std::uint8_t>(after), .context = call.context_id()},
       certain_(!call.take_doubt() && call.shortcuts()),
       is_vouched_for_(call.take_vouch()),
       submission_(call.take_submission()),
@@ -30,18 +29,18 @@ Command::~Command() {
   if (created_ != 0) call_.session().handles.erase(created_);
 }
 
-void Command::add_key(Name name) { key(client::HandleTable::generation_of(name)); }
+void Command::add_key(HandleId id) { key(HandleTable::generation_of(id)); }
 
-void Command::put_handle(Name name, Kind kind) {
-  out_.put(name);
-  if (kind == Kind::kEvent || kind == Kind::kGraphExec) add_key(name);
-  const client::Object* object = call_.session().handles.find(name, kind);
+void Command::put_handle(HandleId id, Kind kind) {
+  out_.put(id);
+  if (kind == Kind::kEvent || kind == Kind::kGraphExec) add_key(id);
+  const Object* object = call_.session().handles.find(id, kind);
   defer_only_if(object != nullptr &&
                 (kind == Kind::kContext
-                     ? name == header_.context
+                     ? id == header_.context
                      : !facts_of(kind).in_context ||
                            call_.session().are_kin(object->context, header_.context)));
-  if (object != nullptr) call_.touch(kind == Kind::kContext ? name : object->context);
+  if (object != nullptr) call_.touch(kind == Kind::kContext ? id : object->context);
   // Another process may act on the event as soon as this call has returned.
   if (kind == Kind::kEvent && object != nullptr) {
     defer_only_if(!static_cast<const Event*>(object)->is_shared);
@@ -57,17 +56,17 @@ std::size_t Command::put_count(const void* pointer, std::size_t count, std::size
 }
 
 void Command::handle(CUstream stream) {
-  out_.put(name_of(stream));
+  out_.put(id_of(stream));
   adds_work_to(stream);
 }
 
 void Command::adds_work_to(CUstream stream) {
-  add_key(name_of(stream));
+  add_key(id_of(stream));
   const StreamView view = call_.stream(stream);
   defer_only_if(view && view.context->active &&
-                call_.session().are_kin(view.context->name, header_.context));
+                call_.session().are_kin(view.context->id, header_.context));
   if (!view) return;
-  call_.touch(view.context->name);
+  call_.touch(view.context->id);
   view.add_work();
   if (view.role == StreamView::Role::kLegacy) {
     header_.joins |= kGroupLegacyStream;
@@ -81,9 +80,9 @@ void Command::adds_work_to(CUstream stream) {
 void Command::put_new_handle(bool wanted, Kind kind) {
   defer_only_if(wanted);
   if (wanted) {
-    client::Object& object = call_.session().create(kind);
+    Object& object = call_.session().create(kind);
     object.context = facts_of(kind).in_context ? header_.context : 0;
-    created_ = object.name;
+    created_ = object.id;
     add_key(created_);
   }
   out_.put(created_);
@@ -99,9 +98,9 @@ void Command::bulk(rgpuBulk bulk) {
   out_.put_sized(small ? bytes : Bytes());
   if (!small) {
     submission_.bulk = bytes;
-    submission_.is_pledged = call_.has_pledged(bytes);
+    submission_.is_stable = call_.is_stable(bytes);
   }
-  if (small) call_.count(&client::Counters::bytes_copied_by_cpu, bytes.size());
+  if (small) call_.count(&Counters::bytes_copied_by_cpu, bytes.size());
 }
 
 // A capture forbids many calls, and once it is spoilt its streams take no more work.
@@ -118,8 +117,7 @@ Bytes Command::question() {
   return out_.bytes();
 }
 
-void Command::explain(client::Why otherwise) {
-  using client::Why;
+void Command::explain(Why otherwise) {
   const Session& session = call_.session();
   if (why_ && *why_ != Why::kFirstTime) return;
   why_ = session.always_wait         ? Why::kSyncMode
@@ -130,13 +128,13 @@ void Command::explain(client::Why otherwise) {
 
 CUresult Command::defer() {
   if (can_defer()) return submit(false);
-  explain(client::Why::kUnsure);
+  explain(Why::kUnsure);
   return wait();
 }
 
 CUresult Command::remember() {
-  client::Memo& memo = call_.session().memo;
-  explain(certain_ ? client::Why::kFirstTime : client::Why::kUnsure);
+  Memo& memo = call_.session().memo;
+  explain(certain_ ? Why::kFirstTime : Why::kUnsure);
   if (!certain_ || (header_.context != 0 && call_.context() == nullptr)) return wait();
   if (const std::string* known = memo.find(question())) {
     outputs_ = Reader(bytes_at(known->data(), known->size()));
@@ -163,24 +161,25 @@ CUresult Command::submit(bool waits) {
   const CUresult if_lost = waits || (header_.hints & kNeedsResults) != 0 ? kLinkLost : CUDA_SUCCESS;
   if (call_.is_lost()) return if_lost;
   // "A host function must not make any CUDA API calls": cuLaunchHostFunc in cuda.h.
-  if (client::HostWork::in_function()) return CUDA_ERROR_NOT_PERMITTED;
+  if (HostWork::in_function()) return CUDA_ERROR_NOT_PERMITTED;
   if (is_stopped()) return kDeferredError;
   if (too_long_ || out_.size() > kMaxCommand) {
-    say_once(rgpu::text(export_name(call_.origin()), " was given too much at once: the limit is ",
-                        kMaxArrayBytes >> 10, " KiB for an array, and ", kMaxCommand >> 10,
+    say_once(rgpu::text(shim::export_name(call_.origin()),
+                        " was given too much at once: the limit is ", kMaxArrayBytes >> 10,
+                        " KiB for an array, and ", kMaxCommand >> 10,
                         " KiB for a call. Check the count, or split the call"));
     return CUDA_ERROR_INVALID_VALUE;
   }
 
-  client::Lane& lane = call_.thread().lane;
+  Lane& lane = call_.thread().lane;
   if (lane.id == 0) call_.session().client.open(lane);
   CommandHeader header = header_;
   header.size = out_.size();
   header.origin = call_.origin();
   header.lane = lane.id;
   header.waits = waits ? 1 : 0;
-  client::Client& client = call_.session().client;
-  client::Costs* costs = client.connection().costs();
+  Client& client = call_.session().client;
+  Costs* costs = client.connection().costs();
   if (waits && costs != nullptr && client.connection().lease().is_recent) header.hints |= kIsTimed;
   std::memcpy(out_.data(), &header, sizeof header);
 
@@ -192,15 +191,14 @@ CUresult Command::submit(bool waits) {
   return waits ? read_reply() : CUDA_SUCCESS;
 }
 
-bool Command::submit_timed(client::Costs& costs, client::Lane& lane) {
-  using client::Why;
+bool Command::submit_timed(Costs& costs, Lane& lane) {
   constexpr std::chrono::microseconds kWorthTelling{10};
-  const auto began = client::Costs::Clock::now();
+  const auto began = Costs::Clock::now();
   lane.server_ns = 0;
   const bool has_link = call_.session().client.submit(call_.lock(), lane, submission_);
   if (submission_.waits || !submission_.bulk.empty() ||
-      client::Costs::Clock::now() - began > kWorthTelling) {
-    costs.add(export_name(call_.origin()),
+      Costs::Clock::now() - began > kWorthTelling) {
+    costs.add(shim::export_name(call_.origin()),
               submission_.waits ? why_.value_or(Why::kAnswer) : Why::kSending, began,
               std::chrono::nanoseconds(lane.server_ns));
   }
@@ -225,12 +223,11 @@ void Command::take_into(void* room, std::size_t size) {
 }
 
 // As the worker's Handles::bind.
-Name Command::keep_created(Name owner_name) {
-  client::HandleTable& handles = call_.session().handles;
-  client::Object* object = handles.find(created_);
-  if (const client::Object* owner = handles.find(owner_name);
-      owner != nullptr && object != nullptr) {
-    handles.set_owner(*object, owner_name);
+HandleId Command::keep_created(HandleId owner_id) {
+  HandleTable& handles = call_.session().handles;
+  Object* object = handles.find(created_);
+  if (const Object* owner = handles.find(owner_id); owner != nullptr && object != nullptr) {
+    handles.set_owner(*object, owner_id);
     if (facts_of(object->kind).in_context && owner->context != 0) object->context = owner->context;
   }
   return std::exchange(created_, 0);
@@ -250,4 +247,4 @@ void Command::take_bytes(rgpuBytes* bytes) {
   *bytes = {taken.data(), taken.size()};
 }
 
-}  // namespace rgpu::shim
+}  // namespace rgpu::client

@@ -4,7 +4,7 @@
 
 #include "client/call/call.hpp"
 
-namespace rgpu::shim {
+namespace rgpu::client {
 
 enum class After : std::uint8_t { kNone = 0, kAll = kGroupAll, kMemory = kGroupMemory };
 
@@ -31,12 +31,12 @@ class Command {
   }
   template <class Handle>
   void handle(Handle handle) {
-    put_handle(name_of(handle), kind_of(handle));
+    put_handle(id_of(handle), kind_of(handle));
   }
   void handle(CUstream stream);
   template <class Handle>
   void ends(Handle ended) {
-    defer_only_if(name_of(ended) >= kFirstHandle);
+    defer_only_if(id_of(ended) >= kFirstHandle);
     handle(ended);
   }
   template <class Handle>
@@ -76,7 +76,7 @@ class Command {
   void bulk(rgpuBulk bulk);
 
   // For --profile: why it waits, if it could have been deferred and is not.
-  void explain(client::Why otherwise);
+  void explain(Why otherwise);
 
   // The modes of the table.
   CUresult wait() { return submit(!is_vouched_for_); }
@@ -93,7 +93,7 @@ class Command {
     take_into(room, count * sizeof(T[1]));
   }
   template <class Handle>
-  void take_creates(Handle* handle, Name owner) {
+  void take_creates(Handle* handle, HandleId owner) {
     if (handle != nullptr) *handle = as_handle<Handle>(keep_created(owner));
   }
   void take_text(char* pointer, int capacity);
@@ -104,14 +104,14 @@ class Command {
  private:
   std::size_t put_count(const void* pointer, std::size_t count, std::size_t element);
   void take_into(void* room, std::size_t size);
-  Name keep_created(Name owner);
-  void put_handle(Name name, Kind kind);
+  HandleId keep_created(HandleId owner);
+  void put_handle(HandleId id, Kind kind);
   void put_new_handle(bool wanted, Kind kind);
-  void add_key(Name name);
+  void add_key(HandleId id);
   Bytes question();
   bool is_stopped() const;
   CUresult submit(bool waits);
-  bool submit_timed(client::Costs& costs, client::Lane& lane);
+  bool submit_timed(Costs& costs, Lane& lane);
   CUresult read_reply();
 
   Call& call_;
@@ -122,10 +122,10 @@ class Command {
   bool declines_ = false;
   bool too_long_ = false;
   bool is_vouched_for_;
-  client::Submission submission_;
-  std::optional<client::Why> why_;
-  Name created_ = 0;
+  Submission submission_;
+  std::optional<Why> why_;
+  HandleId created_ = 0;
   Reader outputs_;
 };
 
-}  // namespace rgpu::shim
+}  // namespace rgpu::client

@@ -6,7 +6,7 @@
 #include "proto/api/driver/errors.hpp"
 #include "proto/base/say.hpp"
 
-namespace rgpu::shim {
+namespace rgpu::client {
 namespace {
 
 // Never freed, as exit handlers call CUDA.
@@ -14,10 +14,11 @@ std::atomic<const std::string*> failure_of_every_context;
 
 }  // namespace
 
-void DeferredErrors::note_failure(Name context, const FailedCommand& failed) {
+void DeferredErrors::note_failure(HandleId context, const FailedCommand& failed) {
   if (!first_failed_.emplace(context, failed.serial).second) return;
   const auto origin = static_cast<std::uint16_t>(failed.origin);
-  say(text(export_name(origin), " failed on the server with ", status_name(origin, failed.result),
+  say(text(shim::export_name(origin), " failed on the server with ",
+           shim::status_name(origin, failed.result),
            " after it had returned. Its results are missing, so waits in its context now give ",
            error_name(kDeferredError),
            ", until a reset. With RGPU_SYNC=1 each call returns its own error"));
@@ -30,12 +31,12 @@ void DeferredErrors::fail_every_context(std::string words) {
     std::ignore = kept.release();
 }
 
-bool DeferredErrors::has_failed_before(Name context, std::uint64_t serial) const {
+bool DeferredErrors::has_failed_before(HandleId context, std::uint64_t serial) const {
   const auto found = first_failed_.find(context);
   return found != first_failed_.end() && found->second < serial;
 }
 
-bool DeferredErrors::has_failed(Name context) const {
+bool DeferredErrors::has_failed(HandleId context) const {
   const std::string* words = failure_of_every_context;
   if (words == nullptr || context == 0) return first_failed_.contains(context);
   say_once(*words);
@@ -47,10 +48,10 @@ bool DeferredErrors::empty() const {
 }
 
 // A fault that came without a context may have been this one's.
-void DeferredErrors::forget(Name context) {
+void DeferredErrors::forget(HandleId context) {
   first_failed_.erase(context);
   faulted_.erase(context);
   faulted_.erase(0);
 }
 
-}  // namespace rgpu::shim
+}  // namespace rgpu::client

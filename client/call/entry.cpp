@@ -10,7 +10,7 @@
 #include "proto/base/text.hpp"
 #include "proto/wire/variables.hpp"
 
-namespace rgpu::shim {
+namespace rgpu::client {
 namespace {
 
 constexpr std::uint16_t kInitOrigin = 0;  // cuInit is the table's first line
@@ -121,11 +121,11 @@ CUresult take_snapshot(Session& session) {
 }
 
 // With --lazy this may wait for long, so no lock is held, and a failure does not stick.
-CUresult find_lease(std::optional<client::Lease>& lease) {
+CUresult find_lease(std::optional<Lease>& lease) {
   return guard(kInitOrigin, [&] {
     try {
-      lease = client::Lease::from_environment();
-    } catch (const client::NoLease&) {
+      lease = Lease::from_environment();
+    } catch (const NoLease&) {
       return CUDA_ERROR_DEVICE_UNAVAILABLE;
     }
     if (lease) driver_version = lease->driver_version;
@@ -133,7 +133,7 @@ CUresult find_lease(std::optional<client::Lease>& lease) {
   });
 }
 
-CUresult open_session(const std::optional<client::Lease>& lease) {
+CUresult open_session(const std::optional<Lease>& lease) {
   if (!lease) {
     say(text("this process has no server, because ", kLeaseVariable, " is not set. Start ",
              "it with `rgpu run`, and keep that variable in its environment"));
@@ -162,14 +162,14 @@ CUresult open_session(const std::optional<client::Lease>& lease) {
 Thread* calling_thread() {
   Session* session = current_session.load(std::memory_order_acquire);
   if (session == nullptr) return nullptr;
-  count(session->client.connection().counters(), &client::Counters::calls);
+  count(session->client.connection().counters(), &Counters::calls);
   return &thread_in(*session);
 }
 
 CUresult report(std::uint16_t origin, const std::exception& error) noexcept {
   if (dynamic_cast<const std::bad_alloc*>(&error) != nullptr) return CUDA_ERROR_OUT_OF_MEMORY;
   std::array<char, 512> line{};
-  std::snprintf(line.data(), line.size(), "%s failed: %s", export_name(origin), error.what());
+  std::snprintf(line.data(), line.size(), "%s failed: %s", shim::export_name(origin), error.what());
   say_once(line.data());
   return CUDA_ERROR_UNKNOWN;
 }
@@ -177,7 +177,7 @@ CUresult report(std::uint16_t origin, const std::exception& error) noexcept {
 CUresult initialize() {
   if (current_session == nullptr) {
     const Uncancellable uncancellable;
-    std::optional<client::Lease> lease;
+    std::optional<Lease> lease;
     if (const CUresult result = find_lease(lease)) return result;
     prepare_process();
     const std::lock_guard one_opener(opening);
@@ -187,13 +187,13 @@ CUresult initialize() {
     if (open_failure != CUDA_SUCCESS) return open_failure;
   }
   return enter(kInitOrigin, nullptr, [](Call& call) {
-    follow_log(call);
+    shim::follow_log(call);
     return call.is_lost() ? kLinkLost : CUDA_SUCCESS;
   });
 }
 
 CUresult find_driver_version(int& version) {
-  std::optional<client::Lease> lease;
+  std::optional<Lease> lease;
   if (driver_version == 0) {
     if (const CUresult result = find_lease(lease)) return result;
   }
@@ -201,4 +201,4 @@ CUresult find_driver_version(int& version) {
   return CUDA_SUCCESS;
 }
 
-}  // namespace rgpu::shim
+}  // namespace rgpu::client

@@ -7,7 +7,7 @@
 
 #include "client/call/call.hpp"
 
-namespace rgpu::shim {
+namespace rgpu::client {
 
 // pthread_cancel must not unwind a thread that holds the lock, or has sent half a frame.
 class Uncancellable {
@@ -47,9 +47,9 @@ CUresult enter(std::uint16_t origin, CUstream default_stream, Body body) {
     if (thread == nullptr) return CUDA_ERROR_NOT_INITIALIZED;
     Call call(*thread, origin, default_stream);
     const CUresult result = body(call);
-    if (result != CUDA_SUCCESS && result != CUDA_ERROR_NOT_READY) follow_log(call);
+    if (result != CUDA_SUCCESS && result != CUDA_ERROR_NOT_READY) shim::follow_log(call);
     return result;
   });
 }
 
-}  // namespace rgpu::shim
+}  // namespace rgpu::client

@@ -6,63 +6,63 @@ namespace rgpu::client {
 
 Object& HandleTable::add(std::unique_ptr<Object> object) {
   if (free_.empty()) {
-    if (slots_.size() == kWorkersName >> kAlignmentBits) throw std::bad_alloc();
+    if (slots_.size() == kWorkersId >> kAlignmentBits) throw std::bad_alloc();
     slots_.emplace_back();
     free_.push_back(slots_.size() - 1);
   }
   const std::uint32_t index = free_.back();
   free_.pop_back();
   generation_ = generation_ % 0x7fffffff + 1;
-  object->name = Name{generation_} << 32 | Name{index} << kAlignmentBits;
+  object->id = HandleId{generation_} << 32 | HandleId{index} << kAlignmentBits;
   return *(slots_[index] = std::move(object));
 }
 
-Object& HandleTable::adopt(Name name, std::unique_ptr<Object> object) {
-  if ((name & kWorkersName) == 0 || adopted_.contains(name)) {
+Object& HandleTable::adopt(HandleId id, std::unique_ptr<Object> object) {
+  if ((id & kWorkersId) == 0 || adopted_.contains(id)) {
     throw ProtocolError("the worker gave an object a name that is reserved or taken");
   }
-  object->name = name;
-  return *(adopted_[name] = std::move(object));
+  object->id = id;
+  return *(adopted_[id] = std::move(object));
 }
 
-void HandleTable::set_owner(Object& object, Name owner) {
-  owners_.remove(object.owner, object.name);
-  owners_.add(object.owner = owner, object.name);
+void HandleTable::set_owner(Object& object, HandleId owner) {
+  owners_.remove(object.owner, object.id);
+  owners_.add(object.owner = owner, object.id);
 }
 
-Object* HandleTable::search_adopted(Name name) const {
-  const auto found = adopted_.find(name);
+Object* HandleTable::search_adopted(HandleId id) const {
+  const auto found = adopted_.find(id);
   if (found == adopted_.end()) return nullptr;
-  return recent_[generation_of(name) % recent_.size()] = found->second.get();
+  return recent_[generation_of(id) % recent_.size()] = found->second.get();
 }
 
-std::unique_ptr<Object> HandleTable::take(Name name) {
-  if ((name & kWorkersName) != 0) {
-    recent_[generation_of(name) % recent_.size()] = nullptr;
-    return std::move(adopted_.extract(name).mapped());
+std::unique_ptr<Object> HandleTable::take(HandleId id) {
+  if ((id & kWorkersId) != 0) {
+    recent_[generation_of(id) % recent_.size()] = nullptr;
+    return std::move(adopted_.extract(id).mapped());
   }
-  free_.push_back(index_of(name));
-  return std::move(slots_[index_of(name)]);
+  free_.push_back(index_of(id));
+  return std::move(slots_[index_of(id)]);
 }
 
-void HandleTable::erase(Name name) {
-  if (find(name) == nullptr) return;
-  const std::unique_ptr<Object> object = take(name);
-  owners_.remove(object->owner, name);
-  for (const Name part : owners_.take_parts(name)) erase(part);
-  if (object->kind == Kind::kContext) erase_contents(name);
+void HandleTable::erase(HandleId id) {
+  if (find(id) == nullptr) return;
+  const std::unique_ptr<Object> object = take(id);
+  owners_.remove(object->owner, id);
+  for (const HandleId part : owners_.take_parts(id)) erase(part);
+  if (object->kind == Kind::kContext) erase_contents(id);
   if (ending_) ending_(*object);
 }
 
-void HandleTable::erase_contents(Name context) {
-  std::vector<Name> contents;
+void HandleTable::erase_contents(HandleId context) {
+  std::vector<HandleId> contents;
   for (const auto& object : slots_) {
-    if (object && object->context == context) contents.push_back(object->name);
+    if (object && object->context == context) contents.push_back(object->id);
   }
-  for (const auto& [name, object] : adopted_) {
-    if (object->context == context) contents.push_back(name);
+  for (const auto& [id, object] : adopted_) {
+    if (object->context == context) contents.push_back(id);
   }
-  for (const Name name : contents) erase(name);
+  for (const HandleId id : contents) erase(id);
 }
 
 }  // namespace rgpu::client

@@ -4,9 +4,9 @@
 
 #include "client/connection/client.hpp"
 
-namespace rgpu::shim {
+namespace rgpu::client {
 
-client::Ticket Holds::add(const StreamView& stream, Cause cause, const void* call) {
+Ticket Holds::add(const StreamView& stream, Cause cause, const void* call) {
   prune();
   auto hold = std::ranges::find_if(holds_, [&](const Hold& one) {
     return one.timeline == *stream.timeline && (one.call == nullptr || one.call == call);
@@ -17,13 +17,13 @@ client::Ticket Holds::add(const StreamView& stream, Cause cause, const void* cal
   }
   hold->call = call;
   hold->cause = std::max(hold->cause, cause);
-  const client::Ticket ticket = hold->ticket;
+  const Ticket ticket = hold->ticket;
   if (cause != Cause::kWrite) stream.add_work(ticket);
 
   if ((is_parked_ || !has_thread_) && needs_polling()) {
     if (!has_thread_) {
-      client::start_thread(client_.connection(), "rgpu-poll",
-                           [this](client::Lock& lock) { poll_while_held(lock); });
+      start_thread(client_.connection(), "rgpu-poll",
+                   [this](Lock& lock) { poll_while_held(lock); });
     }
     has_thread_ = true;
     is_parked_ = false;
@@ -60,15 +60,15 @@ void Holds::prune() {
   }
 }
 
-client::Ticket Holds::oldest(Cause least) {
+Ticket Holds::oldest(Cause least) {
   prune();
   const auto found =
       std::ranges::find_if(holds_, [least](const Hold& hold) { return hold.cause >= least; });
   return found != holds_.end() ? found->ticket : kNone;
 }
 
-void Holds::forget(Name context) {
-  std::erase_if(holds_, [context](const Hold& hold) { return hold.context->name == context; });
+void Holds::forget(HandleId context) {
+  std::erase_if(holds_, [context](const Hold& hold) { return hold.context->id == context; });
 }
 
 bool Holds::needs_polling() {
@@ -78,20 +78,20 @@ bool Holds::needs_polling() {
 
 // Work that the program waits for within one pause costs no exchange. Comparing holds the lock, so
 // the pause grows with the memory, and leaves it about a thirtieth of the time.
-void Holds::poll_while_held(client::Lock& lock) {
+void Holds::poll_while_held(Lock& lock) {
   constexpr std::chrono::milliseconds kPauseForEachMib{3};
   for (;;) {
     is_parked_ = !needs_polling();
     wake_.wait(lock, [this] { return !is_parked_; });
-    const client::Ticket before = oldest(Cause::kWrite);
+    const Ticket before = oldest(Cause::kWrite);
     const auto pause =
         kPauseForEachMib * std::max<std::size_t>(client_.mirrors().polled_bytes() >> 20, 1);
     {
-      const client::Unlocked unlocked(lock);
+      const Unlocked unlocked(lock);
       std::this_thread::sleep_for(pause);
     }
     if (oldest(Cause::kWrite) <= before && needs_polling()) client_.mirrors().poll(lock);
   }
 }
 
-}  // namespace rgpu::shim
+}  // namespace rgpu::client

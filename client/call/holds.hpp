@@ -12,28 +12,28 @@ namespace rgpu::client {
 class Client;
 }
 
-namespace rgpu::shim {
+namespace rgpu::client {
 
 class Holds {
  public:
   enum class Cause { kWrite, kKernel, kWait };
 
-  explicit Holds(client::Client& client) : client_(client) {}
+  explicit Holds(Client& client) : client_(client) {}
 
   // Before the work is sent. The hold lasts at least until end_call() with the same `call`.
-  client::Ticket add(const StreamView& stream, Cause cause, const void* call);
+  Ticket add(const StreamView& stream, Cause cause, const void* call);
   void end_call(const void* call);
 
   bool any(Cause least = Cause::kKernel) { return oldest(least) != kNone; }
-  bool any_up_to(client::Ticket ticket) { return oldest(Cause::kKernel) <= ticket; }
+  bool any_up_to(Ticket ticket) { return oldest(Cause::kKernel) <= ticket; }
 
-  void forget(Name context);
+  void forget(HandleId context);
 
  private:
-  static constexpr client::Ticket kNone = UINT64_MAX;
+  static constexpr Ticket kNone = UINT64_MAX;
 
   struct Hold {
-    client::Ticket ticket;
+    Ticket ticket;
     const Context* context;
     std::shared_ptr<Timeline> timeline;
     const void* call = nullptr;  // that is still adding work
@@ -42,15 +42,15 @@ class Holds {
   };
 
   void prune();
-  client::Ticket oldest(Cause least);
+  Ticket oldest(Cause least);
   bool needs_polling();
-  void poll_while_held(client::Lock& lock);
+  void poll_while_held(Lock& lock);
 
-  client::Client& client_;
+  Client& client_;
   std::vector<Hold> holds_;  // by ticket
   bool has_thread_ = false;
   bool is_parked_ = false;
   std::condition_variable wake_;
 };
 
-}  // namespace rgpu::shim
+}  // namespace rgpu::client

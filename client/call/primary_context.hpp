@@ -3,13 +3,13 @@
 
 #include "client/call/call.hpp"
 
-namespace rgpu::shim {
+namespace rgpu::client {
 
 // Makes the handle if need be, for a context that is not active yet. The device must exist.
-Name primary_context(Session& session, CUdevice ordinal);
+HandleId primary_context(Session& session, CUdevice ordinal);
 
 // Does what the runtime inside a library does for a thread without a context: makes the primary one
 // current, and retains it once for the process.
 void adopt_primary_context(Call& call, CUdevice device);
 
-}  // namespace rgpu::shim
+}  // namespace rgpu::client

@@ -9,47 +9,47 @@
 #include "client/call/objects/libraries.hpp"
 #include "client/call/objects/memory.hpp"
 
-namespace rgpu::shim {
+namespace rgpu::client {
 namespace {
 
 // An object of the type that has this kind; a kind that needs no more gets a plain one.
 template <class... Types>
-std::unique_ptr<client::Object> make_one_of(Kind kind) {
-  std::unique_ptr<client::Object> object;
+std::unique_ptr<Object> make_one_of(Kind kind) {
+  std::unique_ptr<Object> object;
   ((kind == Types::kKind ? void(object = std::make_unique<Types>()) : void()), ...);
-  if (!object) object = std::make_unique<client::Object>();
+  if (!object) object = std::make_unique<Object>();
   object->kind = kind;
   return object;
 }
 
-std::unique_ptr<client::Object> make_object(Kind kind) {
+std::unique_ptr<Object> make_object(Kind kind) {
   return make_one_of<Context, Module, Function, Stream, Event, Library, Kernel, LinkState,
                      GraphNode, GraphExec, Array, Pool, Allocation, GreenContext, Notification,
-                     libraries::Object>(kind);
+                     LibraryObject>(kind);
 }
 
 }  // namespace
 
-Session::Session(const client::Lease& lease, std::uint32_t last_generation)
-    : client(lease, [this](client::Lock& lock, FrameType type,
-                           Reader body) { return hear(lock, type, body); }),
-      handles(last_generation, [this](const client::Object& ended) { forget(ended); }) {}
+Session::Session(const Lease& lease, std::uint32_t last_generation)
+    : client(lease,
+             [this](Lock& lock, FrameType type, Reader body) { return hear(lock, type, body); }),
+      handles(last_generation, [this](const Object& ended) { forget(ended); }) {}
 
-client::Object& Session::create(Kind kind) { return handles.add(make_object(kind)); }
+Object& Session::create(Kind kind) { return handles.add(make_object(kind)); }
 
-bool Session::hear(client::Lock& lock, FrameType type, Reader body) {
+bool Session::hear(Lock& lock, FrameType type, Reader body) {
   if (type == FrameType::kNaming) {
     adopt(body.get<Naming>());
   } else if (type == FrameType::kFailed) {
     // If the context has ended meanwhile, nothing is left that could lack the results.
     const auto failed = body.get<FailedCommand>();
     const auto* context = find<Context>(failed.context);
-    if (context != nullptr && context->active) errors.note_failure(home_of(context->name), failed);
+    if (context != nullptr && context->active) errors.note_failure(home_of(context->id), failed);
   } else if (type == FrameType::kChanges) {
     client.mirrors().receive(body);
   } else if (type == FrameType::kOutput || type == FrameType::kErrors) {
     // Through the C library's stream, as the driver does it, so that it follows the program's own.
-    const client::Unlocked unlocked(lock);
+    const Unlocked unlocked(lock);
     std::FILE* stream = type == FrameType::kOutput ? stdout : stderr;
     std::fwrite(body.rest().data(), 1, body.rest().size(), stream);
     std::fflush(stream);
@@ -61,38 +61,38 @@ bool Session::hear(client::Lock& lock, FrameType type, Reader body) {
 
 void Session::adopt(const Naming& naming) {
   if (naming.kind >= std::size(kKindFacts)) throw ProtocolError("an object is of no known kind");
-  client::Object& object = handles.adopt(naming.name, make_object(static_cast<Kind>(naming.kind)));
+  Object& object = handles.adopt(naming.id, make_object(static_cast<Kind>(naming.kind)));
   object.context = naming.context;
   handles.set_owner(object, naming.owner);
 }
 
-void Session::end_contents(Name context) {
+void Session::end_contents(HandleId context) {
   handles.erase_contents(context);
   forget(*find<Context>(context));
 }
 
-void Session::forget(const client::Object& ended) {
+void Session::forget(const Object& ended) {
   std::erase_if(captures, [&](const Capture& capture) {
-    return capture.context == ended.name ||
+    return capture.context == ended.id ||
            (ended.kind == Kind::kStream &&
             capture.origin == static_cast<const Stream&>(ended).timeline.get());
   });
   if (ended.kind != Kind::kContext && ended.kind != Kind::kModule && ended.kind != Kind::kLibrary) {
     return;
   }
-  ranges.erase_owned_by(ended.name, [this](const client::Range& range) {
+  ranges.erase_owned_by(ended.id, [this](const Range& range) {
     // Pinned memory that another context is still copying stays mapped.
     void* memory = reinterpret_cast<void*>(range.base);
-    if (range.memory == client::Memory::kPinned &&
+    if (range.memory == Memory::kPinned &&
         !client.host_work().find_use(bytes_at(memory, range.size))) {
       munmap(memory, range.size);
     }
   });
   if (ended.kind != Kind::kContext) return;
-  parts.forget(ended.name);
+  parts.forget(ended.id);
   memo.forget();
-  errors.forget(ended.name);
-  holds.forget(ended.name);
+  errors.forget(ended.id);
+  holds.forget(ended.id);
 }
 
-}  // namespace rgpu::shim
+}  // namespace rgpu::client

@@ -10,32 +10,32 @@
 #include "client/memory/ranges.hpp"
 #include "proto/base/parts.hpp"
 
-namespace rgpu::shim {
+namespace rgpu::client {
 
 struct Device {
   std::vector<rgpuAttribute> attributes;
-  Name primary = 0;
+  HandleId primary = 0;
   unsigned primary_flags = 0;  // as the driver last gave them
 };
 
 // A stream in which a capture was begun.
 struct Capture {
   const Timeline* origin = nullptr;
-  Name context = 0;
+  HandleId context = 0;
   bool has_programs_graph = false;
-  Name graph = 0;  // if the driver made it, and the program has been told of it
+  HandleId graph = 0;  // if the driver made it, and the program has been told of it
 };
 
 struct Session {
-  Session(const client::Lease& lease, std::uint32_t last_generation);
+  Session(const Lease& lease, std::uint32_t last_generation);
 
   template <class T>
-  T* find(Name name) const {
-    return static_cast<T*>(handles.find(name, T::kKind));
+  T* find(HandleId id) const {
+    return static_cast<T*>(handles.find(id, T::kKind));
   }
   template <class T>
   T* find(const void* handle) const {
-    return find<T>(name_of(handle));
+    return find<T>(id_of(handle));
   }
 
   Device* device(CUdevice ordinal) {
@@ -43,24 +43,24 @@ struct Session {
   }
 
   // A green context shares memory, modules and events with its primary one, which is its home.
-  Name home_of(Name context) const {
+  HandleId home_of(HandleId context) const {
     const auto* found = find<Context>(context);
     return found != nullptr && found->primary != 0 ? found->primary : context;
   }
-  bool are_kin(Name one, Name other) const {
+  bool are_kin(HandleId one, HandleId other) const {
     return one == other || home_of(one) == home_of(other);
   }
 
-  client::Object& create(Kind kind);
+  Object& create(Kind kind);
 
   // Forgets what went with a primary context, which itself keeps its handle.
-  void end_contents(Name context);
+  void end_contents(HandleId context);
 
-  client::Client client;
-  client::HandleTable handles;
-  client::AddressSpace addresses;
-  client::Ranges ranges;
-  client::Memo memo;
+  Client client;
+  HandleTable handles;
+  AddressSpace addresses;
+  Ranges ranges;
+  Memo memo;
   DeferredErrors errors;
   Holds holds{client};
   Parts parts;
@@ -77,19 +77,19 @@ struct Session {
   bool has_unshared_memory = false;  // that the device uses, and whose bytes travel in frames
 
  private:
-  bool hear(client::Lock& lock, FrameType type, Reader body);
+  bool hear(Lock& lock, FrameType type, Reader body);
   void adopt(const Naming& naming);
-  void forget(const client::Object& ended);
+  void forget(const Object& ended);
 };
 
 // A program thread's own state. Only that thread uses it, apart from the lane.
 struct Thread {
   Session* session = nullptr;
-  client::Lane lane;
-  std::vector<Name> contexts;                                              // the last is current
-  std::unordered_map<Name, std::shared_ptr<Timeline>> per_thread_streams;  // by context
+  Lane lane;
+  std::vector<HandleId> contexts;  // the last is current
+  std::unordered_map<HandleId, std::shared_ptr<Timeline>> per_thread_streams;  // by context
   Buffer parameters;
   std::uint64_t changes_awaited = 0;
 };
 
-}  // namespace rgpu::shim
+}  // namespace rgpu::client

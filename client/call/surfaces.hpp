@@ -4,9 +4,14 @@
 #include <cstdint>
 #include <string>
 
+namespace rgpu::client {
+class Call;
+}
+
 namespace rgpu::shim {
 
-class Call;
+// The shims are written in the terms of the core.
+using namespace client;
 
 // An origin is the number of the function that the program has called.
 const char* export_name(std::uint16_t origin);

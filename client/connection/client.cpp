@@ -8,19 +8,19 @@ void Client::start_threads() {
   start_thread(connection_, "rgpu-side", [this](Lock& lock) { read_side_channel(lock); });
   start_thread(connection_, "rgpu-flush", [this](Lock& lock) { stream_.flush_when_due(lock); });
   start_thread(connection_, "rgpu-watch", [this](Lock& lock) { watch_for_silence(lock); });
-  start_lending();
+  start_serving_regions();
   if (connection_.resumption() == nullptr) return;
-  start_thread(connection_, "rgpu-mend",
-               [this](Lock& lock) { mender_.run(lock, [this] { start_lending(); }); });
+  start_thread(connection_, "rgpu-reconnect",
+               [this](Lock& lock) { reconnector_.run(lock, [this] { start_serving_regions(); }); });
 }
 
-void Client::start_lending() {
-  Lender* lender = connection_.lender();
-  if (lender == nullptr || !lender->needs_thread() || !lender->has_link()) return;
-  start_thread(connection_, "rgpu-lend", [this, lender](Lock& lock) {
+void Client::start_serving_regions() {
+  Registrar* registrar = connection_.registrar();
+  if (registrar == nullptr || !registrar->needs_thread() || !registrar->has_link()) return;
+  start_thread(connection_, "rgpu-rdma", [this, registrar](Lock& lock) {
     const Unlocked unlocked(lock);
     try {
-      lender->serve();
+      registrar->serve();
     } catch (const LinkError& error) {
       if (connection_.resumption() == nullptr) throw;
       connection_.resumption()->note_break(error.what());
@@ -29,7 +29,7 @@ void Client::start_lending() {
 }
 
 void Client::note_open(Lock& lock) {
-  if (connection_.has_sentry()) connection_.send_side(lock, {FrameType::kWatched});
+  if (connection_.has_exit_watcher()) connection_.send_side(lock, {FrameType::kWatched});
 }
 
 void Client::open(Lane& lane) {
@@ -50,7 +50,7 @@ bool Client::submit(Lock& lock, Lane& lane, const Submission& submission) {
 void Client::read_side_channel(Lock& lock) {
   Buffer buffer;
   for (FrameHeader header; connection_.receive(lock, Purpose::kSide, header, buffer);) {
-    mender_.hear_server();
+    reconnector_.hear_server();
     Reader body(buffer.bytes());
     if (header.type == FrameType::kAttention) {
       attend(lock, body.get<std::uint64_t>());
@@ -63,8 +63,8 @@ void Client::read_side_channel(Lock& lock) {
       }
     } else if (header.type == FrameType::kReceived) {
       connection_.acknowledge(body.get<std::uint64_t>());
-    } else if (header.type == FrameType::kLoanAsked && connection_.lender() != nullptr) {
-      serve_loan(lock, body.get<Loan>(), header.bulk_size);
+    } else if (header.type == FrameType::kSpanAsked && connection_.registrar() != nullptr) {
+      serve_span(lock, body.get<RegionSpan>(), header.bulk_size);
     } else if (header.type != FrameType::kPong) {
       throw ProtocolError(text("a frame of type ", header.type, " came on the side channel"));
     }
@@ -72,14 +72,14 @@ void Client::read_side_channel(Lock& lock) {
 }
 
 // The answer goes from the pool, as a send can block.
-void Client::serve_loan(Lock& lock, const Loan& loan, std::size_t bulk_size) {
-  if (loan.size > kMaxBulk || (bulk_size != 0 && bulk_size != loan.size)) {
-    throw ProtocolError("the worker's bytes do not fit their loan");
+void Client::serve_span(Lock& lock, const RegionSpan& span, std::size_t bulk_size) {
+  if (span.size > kMaxBulk || (bulk_size != 0 && bulk_size != span.size)) {
+    throw ProtocolError("the worker's bytes do not fit their span");
   }
-  const std::shared_ptr<std::byte> memory = connection_.lender()->find(loan);
+  const std::shared_ptr<std::byte> memory = connection_.registrar()->find(span);
   if (!connection_.receive_bulk(lock, {memory.get(), bulk_size}, Purpose::kSide)) return;
-  pool_.run(lock, [this, memory, size = loan.size - bulk_size](Lock& held) {
-    connection_.send_side(held, {FrameType::kLoanServed, {}, {memory.get(), size}});
+  pool_.run(lock, [this, memory, size = span.size - bulk_size](Lock& held) {
+    connection_.send_side(held, {FrameType::kSpanServed, {}, {memory.get(), size}});
   });
 }
 
@@ -97,7 +97,7 @@ void Client::attend(Lock& lock, std::uint64_t sequence) {
 // Pings go from the pool, as a send can block.
 void Client::watch_for_silence(Lock& lock) {
   while (!connection_.failed()) {
-    mender_.tick(lock);
+    reconnector_.tick(lock);
     if (!connection_.failed() && !std::exchange(pinging_, true)) {
       pool_.run(lock, [this](Lock& held) {
         connection_.send_side(held, {FrameType::kPing});

@@ -38,8 +38,8 @@ class Client {
  private:
   void read_side_channel(Lock& lock);
   void attend(Lock& lock, std::uint64_t sequence);
-  void start_lending();
-  void serve_loan(Lock& lock, const Loan& loan, std::size_t bulk_size);
+  void start_serving_regions();
+  void serve_span(Lock& lock, const RegionSpan& span, std::size_t bulk_size);
   void watch_for_silence(Lock& lock);
 
   Connection connection_;
@@ -49,7 +49,7 @@ class Client {
   Mirrors mirrors_{connection_};
   HostWork host_work_{connection_, pool_, mirrors_};
   Replies replies_;
-  Mender mender_{connection_};
+  Reconnector reconnector_{connection_};
   std::uint32_t last_lane_ = 0;
 
   std::uint64_t attend_until_ = 0;

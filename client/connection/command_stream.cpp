@@ -53,7 +53,7 @@ void CommandStream::submit(Lock& lock, Lane& lane, const Submission& submission)
     frees_due_ = Clock::time_point::max();
   }
   if (submission.waits || !submission.bulk.empty()) {
-    flush(lock, submission.bulk, submission.is_pledged);
+    flush(lock, submission.bulk, submission.is_stable);
   } else if (starts_batch) {
     due_ = Clock::now() + delay_;
     wake_timer();
@@ -84,7 +84,7 @@ void CommandStream::wake_timer() {
 }
 
 // They will be appended without a look at the lane's credit.
-bool CommandStream::keep_back(Lane& lane, const Allocation& allocation) {
+bool CommandStream::keep_back(Lane& lane, const FreedBlock& allocation) {
   if (frees_.size() == kMostFrees || lane.command.size() != sizeof(Free::command) ||
       lane.bytes_sent - lane.bytes_run > kLaneWindow / 2) {
     return false;
@@ -121,7 +121,7 @@ void CommandStream::answered(const Lane& lane) {
 }
 
 // With bulk, make_room has seen that nobody is sending, so its command stays last in the frame.
-void CommandStream::flush(Lock& lock, Bytes bulk, bool is_pledged) {
+void CommandStream::flush(Lock& lock, Bytes bulk, bool is_stable) {
   const std::uint64_t wanted = serial_;
   connection_.changed().wait(lock, [&] { return !sending_ || serial_taken_ >= wanted; });
   if (serial_taken_ >= wanted) return;
@@ -133,7 +133,7 @@ void CommandStream::flush(Lock& lock, Bytes bulk, bool is_pledged) {
   if (const std::uint64_t waiting = std::exchange(overtake_, 0)) {
     connection_.send_side(lock, {FrameType::kOvertake, bytes_of(waiting)});
   }
-  connection_.send_commands(lock, {FrameType::kCommands, leaving_.bytes(), bulk}, is_pledged);
+  connection_.send_commands(lock, {FrameType::kCommands, leaving_.bytes(), bulk}, is_stable);
   sending_ = false;
   connection_.changed().notify_all();
 }

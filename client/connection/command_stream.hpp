@@ -10,7 +10,7 @@
 
 namespace rgpu::client {
 
-struct Allocation {
+struct FreedBlock {
   std::uint64_t context = 0;
   std::uint64_t address = 0;
   std::uint64_t size = 0;
@@ -19,11 +19,11 @@ struct Allocation {
 struct Submission {
   bool waits = false;
   Bytes bulk{};
-  bool is_pledged = false;  // the bulk stays as it is until the worker is known to have it
+  bool is_stable = false;  // the bulk stays as it is until the worker is known to have it
 
   // A deferred free is kept back until the next command, or for 10 ms, in case the program then
   // allocates the same again. See take_back().
-  std::optional<Allocation> frees{};
+  std::optional<FreedBlock> frees{};
 
   // The command only waits for this context, as its frees would, and so need not follow them.
   std::uint64_t passes_frees_of = 0;
@@ -46,7 +46,7 @@ class CommandStream {
   std::uint64_t take_back(const Lane& lane, std::uint64_t context, std::uint64_t size);
 
   // Sends what is there. Only submit() may give bulk.
-  void flush(Lock& lock, Bytes bulk = {}, bool is_pledged = false);
+  void flush(Lock& lock, Bytes bulk = {}, bool is_stable = false);
 
   // The number of commands so far.
   std::uint64_t serial() const { return serial_; }
@@ -62,12 +62,12 @@ class CommandStream {
 
   struct Free {
     Lane* lane = nullptr;  // whose last command would append this first
-    Allocation allocation;
+    FreedBlock allocation;
     std::array<std::byte, sizeof(CommandHeader) + sizeof(std::uint64_t)> command{};
   };
 
   void make_room(Lock& lock, const Lane& lane, bool for_bulk);
-  bool keep_back(Lane& lane, const Allocation& allocation);
+  bool keep_back(Lane& lane, const FreedBlock& allocation);
   void append_frees();
   bool may_pass_frees(const Lane& lane, std::uint64_t context) const;
   void append(Lane& lane, Bytes command, std::uint8_t hints);

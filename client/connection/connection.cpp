@@ -39,7 +39,7 @@ void Connection::start_to_last() {
 
 void Connection::note_link(Transport transport, const Key& key) {
   transport_ = transport;
-  if (std::exchange(key_, key) != key) tell_sentry();
+  if (std::exchange(key_, key) != key) tell_exit_watcher();
   if (counters_ == nullptr) return;
   counters_->transports |= 1U << static_cast<unsigned>(transport);
   count(counters_, &Counters::bytes_sent,
@@ -47,11 +47,11 @@ void Connection::note_link(Transport transport, const Key& key) {
 }
 
 // A process in a network namespace of its own cannot reach it.
-void Connection::tell_sentry() try {
-  if (!sentry_) sentry_ = unix_socket::connect_at_once(lease_.sentry);
-  tcp::send_all(sentry_, {bytes_of(Password{lease_.key, mark_of(lease_.key, key_)})});
+void Connection::tell_exit_watcher() try {
+  if (!exit_watcher_) exit_watcher_ = unix_socket::connect_at_once(lease_.exit_watcher);
+  tcp::send_all(exit_watcher_, {bytes_of(Password{lease_.key, mark_of(lease_.key, key_)})});
 } catch (const LinkError&) {
-  sentry_ = Fd();
+  exit_watcher_ = Fd();
 }
 
 // A socket refuses memory that is not there. The other links, and TLS, would crash on it.
@@ -65,7 +65,7 @@ void Connection::fail(Lock&, std::string_view cause) {
            ". Every launch, copy and wait now fails; see the server's log, and run again"));
   link_.commands->shut_down();
   link_.side->shut_down();
-  sentry_ = Fd();
+  exit_watcher_ = Fd();
   changed_.notify_all();
 }
 
@@ -87,11 +87,11 @@ void Connection::count_sent(const Frame& frame) {
         sizeof(FrameHeader) + frame.body.size() + frame.bulk.size());
 }
 
-bool Connection::send_commands(Lock& lock, const Frame& frame, bool is_pledged) {
-  if (is_pledged) last_pledge_ = link_.commands->sent() + 1;
+bool Connection::send_commands(Lock& lock, const Frame& frame, bool is_stable) {
+  if (is_stable) last_stable_ = link_.commands->sent() + 1;
   return attempt(lock, [&] {
     check_mapped(frame.bulk);
-    link_.commands->send(frame, is_pledged ? pledge_without_owning(frame.bulk) : Pledge());
+    link_.commands->send(frame, is_stable ? stable_without_owning(frame.bulk) : StableBuffer());
     count_sent(frame);
   });
 }
@@ -124,8 +124,8 @@ bool Connection::receive_bulk(Lock& lock, std::span<std::byte> destination, Purp
 void Connection::abandon() {
   link_.commands->abandon();
   link_.side->abandon();
-  if (link_.lender) link_.lender->abandon();
-  sentry_ = Fd();
+  if (link_.registrar) link_.registrar->abandon();
+  exit_watcher_ = Fd();
 }
 
 }  // namespace rgpu::client

@@ -46,14 +46,14 @@ class Connection {
   Resumption* resumption() { return resumption_ ? &*resumption_ : nullptr; }
   const Key& key() const { return key_; }
   bool began_on_tcp() const { return began_on_tcp_; }
-  bool has_sentry() const { return static_cast<bool>(sentry_); }
+  bool has_exit_watcher() const { return static_cast<bool>(exit_watcher_); }
   void note_link(Transport transport, const Key& key);
 
-  // Whether memory that was sent with a pledge may have to be sent again.
-  bool has_pledges() const { return !link_.commands->is_acknowledged(last_pledge_); }
+  // Whether memory that was sent from a stable buffer may have to be sent again.
+  bool holds_stable_buffers() const { return !link_.commands->is_acknowledged(last_stable_); }
 
-  // Null if the link has no loans.
-  Lender* lender() const { return link_.lender.get(); }
+  // Null if the link has no regions.
+  Registrar* registrar() const { return link_.registrar.get(); }
 
   // Notified on failure, and on the rarer changes that threads wait for.
   std::condition_variable& changed() { return changed_; }
@@ -64,7 +64,7 @@ class Connection {
 
   // Each does its I/O without the lock, and returns false if the link has failed. The command
   // channel takes one sender and one receiver at a time; the side channel takes any sender.
-  bool send_commands(Lock& lock, const Frame& frame, bool is_pledged = false);
+  bool send_commands(Lock& lock, const Frame& frame, bool is_stable = false);
   bool send_side(Lock& lock, const Frame& frame);
   bool receive(Lock& lock, Purpose channel, FrameHeader& header, Buffer& body);
   bool receive_bulk(Lock& lock, std::span<std::byte> destination,
@@ -78,7 +78,7 @@ class Connection {
   template <class Io>
   bool attempt(Lock& lock, Io io);
   void start_to_last();
-  void tell_sentry();
+  void tell_exit_watcher();
   void write_side(const Frame& frame);
   void count_sent(const Frame& frame);
   void check_mapped(Bytes memory) const;
@@ -96,8 +96,8 @@ class Connection {
   std::optional<Resumption> resumption_;
   Key key_{};
   bool began_on_tcp_ = false;
-  Fd sentry_;
-  std::uint64_t last_pledge_ = 0;
+  Fd exit_watcher_;
+  std::uint64_t last_stable_ = 0;
   bool failed_ = false;
 };
 

@@ -168,7 +168,7 @@ Channels dial_again(const Lease& lease, Transport transport, const Errand& erran
   if (transport == Transport::kTcp) return dial_tcp(lease, errand);
   if (errand.knocks) verbs_socket(lease, errand)();
   return verbs::connect_again(verbs_socket(lease, errand),
-                              verbs::Options::from_environment(lease.rdma_port), errand.lender);
+                              verbs::Options::from_environment(lease.rdma_port), errand.registrar);
 }
 
 MonitorEnd dial_monitor(const Lease& lease) {

@@ -31,7 +31,7 @@ struct Errand {
   Tie tie{};
   std::chrono::seconds connect_limit{kLinkTimeoutSeconds};
   bool knocks = false;  // first shows the worker that it is there, as a port that is down would not
-  Lender* lender = nullptr;                    // the connection's, which a verbs link takes up
+  Registrar* registrar = nullptr;              // the connection's, which a verbs link takes up
   std::function<void(const Fd&)> on_socket{};  // gets each one that is connected
 };
 

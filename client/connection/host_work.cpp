@@ -27,9 +27,9 @@ Ticket HostWork::expect_late_upload(const Rows& source, std::uint64_t context) {
   return last_;
 }
 
-Ticket HostWork::expect_loan(std::shared_ptr<Region> region, Bytes memory, std::uint64_t context,
+Ticket HostWork::expect_span(std::shared_ptr<Region> region, Bytes memory, std::uint64_t context,
                              bool download) {
-  (download ? transfers_ : loans_)[++last_] = {
+  (download ? transfers_ : spans_)[++last_] = {
       .memory = memory, .context = context, .download = download, .region = std::move(region)};
   return last_;
 }
@@ -50,7 +50,7 @@ void HostWork::cancel(Lock& lock, Ticket ticket) {
     return found == transfers_.end() || !found->second.busy;
   });
   transfers_.erase(ticket);
-  loans_.erase(ticket);
+  spans_.erase(ticket);
   kept_.erase(ticket);
   functions_.erase(ticket);
 }
@@ -78,7 +78,7 @@ bool HostWork::will_deliver_any() const {
 }
 
 std::optional<HostWork::Use> HostWork::find_use(Bytes range) const {
-  for (const auto* list : {&transfers_, &loans_}) {
+  for (const auto* list : {&transfers_, &spans_}) {
     for (const auto& [ticket, transfer] : *list) {
       if (overlap(transfer.memory, range)) return Use{ticket, transfer.context};
     }

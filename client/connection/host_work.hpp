@@ -1,5 +1,6 @@
 // Work that the client must do when a stream reaches it: take downloaded bytes, give the bytes of
-// a late upload, run a host function, or keep memory lent. Each is known to the worker by a ticket.
+// a late upload, run a host function, or keep a region registered. Each is known to the worker by a
+// ticket.
 #pragma once
 
 #include <functional>
@@ -28,7 +29,7 @@ class HostWork {
 
   Ticket expect_download(const Rows& destination, std::uint64_t context);
   Ticket expect_late_upload(const Rows& source, std::uint64_t context);
-  Ticket expect_loan(std::shared_ptr<Region> region, Bytes memory, std::uint64_t context,
+  Ticket expect_span(std::shared_ptr<Region> region, Bytes memory, std::uint64_t context,
                      bool download);
   Ticket expect_function(Function function);
 
@@ -43,7 +44,7 @@ class HostWork {
   // Once this returns, the ticket's memory is not touched again.
   void cancel(Lock& lock, Ticket ticket);
 
-  bool idle() const { return transfers_.empty() && loans_.empty() && functions_.empty(); }
+  bool idle() const { return transfers_.empty() && spans_.empty() && functions_.empty(); }
   bool has_function_up_to(Ticket ticket) const;
   bool will_write(Bytes range) const;
 
@@ -89,8 +90,7 @@ class HostWork {
   Mirrors& mirrors_;
   Ticket last_ = 0;
   std::map<Ticket, Transfer> transfers_;
-  std::map<Ticket, Transfer>
-      loans_;  // uploads from lent memory, which no search for a writer needs
+  std::map<Ticket, Transfer> spans_;  // uploads from a region, which no search for a writer needs
   std::map<Ticket, Function> functions_;  // a function that is running is there, but empty
   std::map<Ticket, Function> kept_;
   Buffer arrived_;  // bytes that cannot be read straight into their place

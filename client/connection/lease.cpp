@@ -61,7 +61,7 @@ std::optional<Lease> parse(std::string_view rest) {
     lease.is_recent = take_number_field<int>(rest) != 0;
     lease.reserves = take_number_field<int>(rest) != 0;
     lease.grace = std::chrono::seconds(take_number_field<int>(rest));
-    lease.sentry = take_field(rest);
+    lease.exit_watcher = take_field(rest);
     lease.costs = take_field(rest);
     return lease;
   } catch (const std::logic_error&) {
@@ -91,7 +91,7 @@ std::string Lease::str() const {
   return pack({server.str(), text(words[0]), text(words[1]), text(driver_version), counters,
                names_of(transports), socket, rdma_port, secret ? to_hex(bytes_of(*secret)) : "",
                tls_module, text(is_durable), text(is_promise), text(is_recent), text(reserves),
-               text(grace.count()), sentry, costs});
+               text(grace.count()), exit_watcher, costs});
 }
 
 std::optional<Lease> Lease::from_environment() {

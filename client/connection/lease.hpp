@@ -16,7 +16,7 @@ namespace rgpu::client {
 // text.
 enum class PromiseWord : std::uint32_t { kNews = 1, kLease = 2, kFailure = 3 };
 
-// What a process with a lasting connection sends to the sentry of `rgpu run`.
+// What a process with a lasting connection sends to the exit watcher of `rgpu run`.
 struct Password {
   Key lease{};
   Key mark{};  // see trust/admission.hpp
@@ -41,7 +41,7 @@ struct Lease {
   bool reserves = false;   // it has a share of memory
 
   std::chrono::seconds grace{};  // 0 if connections do not last
-  std::string sentry;            // a socket, if they do
+  std::string exit_watcher;      // a socket, if they do
 
   bool encrypts(Transport link) const { return link == Transport::kTcp && !tls_module.empty(); }
 

@@ -21,12 +21,12 @@ constexpr int kMostNewWorkers = 2;
 
 }  // namespace
 
-void Mender::run(Lock& lock, const std::function<void()>& on_link) {
+void Reconnector::run(Lock& lock, const std::function<void()>& on_link) {
   Resumption& resumption = *connection_.resumption();
   while (!connection_.failed()) {
     lock.unlock();
     std::string cause = resumption.await_break().cause;
-    if (Lender* lender = connection_.lender()) lender->leave_link();
+    if (Registrar* registrar = connection_.registrar()) registrar->leave_link();
     const Positions own = resumption.detach();
     lock.lock();
     outage_ = Outage{std::move(cause)};
@@ -47,7 +47,7 @@ void Mender::run(Lock& lock, const std::function<void()>& on_link) {
   }
 }
 
-void Mender::mend(Lock& lock, const Positions& own) {
+void Reconnector::mend(Lock& lock, const Positions& own) {
   for (auto pause = 1ms; !connection_.failed(); pause = std::min(2 * pause, 250ms)) {
     for (const Transport transport : connection_.lease().transports) {
       if (transport != Transport::kShm && !connection_.failed() &&
@@ -60,7 +60,7 @@ void Mender::mend(Lock& lock, const Positions& own) {
 }
 
 // Limits grow, so that a slow path is given its time in the end.
-bool Mender::try_transport(Lock& lock, Transport transport, Positions own) {
+bool Reconnector::try_transport(Lock& lock, Transport transport, Positions own) {
   const bool is_new = outage_->needs_new_worker;
   if (is_new && transport != Transport::kTcp) return false;
   const int seconds = std::min(2 + outage_->attempts++ / 4, kLinkTimeoutSeconds);
@@ -68,7 +68,7 @@ bool Mender::try_transport(Lock& lock, Transport transport, Positions own) {
                       .tie = is_new ? Tie::kLasting : Tie::kReturning,
                       .connect_limit = std::chrono::seconds(seconds),
                       .knocks = !outage_->has_reached_server && outage_->attempts > 1,
-                      .lender = connection_.lender(),
+                      .registrar = connection_.registrar(),
                       .on_socket = [&](const Fd& socket) {
                         const Lock held(connection_.mutex());
                         outage_->has_reached_server = true;
@@ -85,7 +85,7 @@ bool Mender::try_transport(Lock& lock, Transport transport, Positions own) {
     has_link = true;
   } catch (const std::runtime_error& error) {
     end_attempt();
-    if (errand.lender != nullptr) errand.lender->leave_link();
+    if (errand.registrar != nullptr) errand.registrar->leave_link();
     judge(lock, error.what(), own.commands == 0 && own.side == 0);
   }
   sockets_.clear();
@@ -93,7 +93,8 @@ bool Mender::try_transport(Lock& lock, Transport transport, Positions own) {
 }
 
 // The sockets are forgotten before they carry anything, so that no tick can shut them down.
-void Mender::attempt(Lock& lock, Transport transport, const Errand& errand, const Positions& own) {
+void Reconnector::attempt(Lock& lock, Transport transport, const Errand& errand,
+                          const Positions& own) {
   Channels fresh;
   Positions workers;
   {
@@ -111,7 +112,7 @@ void Mender::attempt(Lock& lock, Transport transport, const Errand& errand, cons
 
 // A first link on TCP is not proved, and may have broken before there was a worker. Nothing that a
 // worker did can then have been seen, so another may do it all.
-void Mender::judge(Lock& lock, const std::string& obstacle, bool has_read_nothing) {
+void Reconnector::judge(Lock& lock, const std::string& obstacle, bool has_read_nothing) {
   auto says = [&](const char* words) {
     return obstacle.starts_with(text(kRefusalOfConnection, words));
   };
@@ -126,13 +127,13 @@ void Mender::judge(Lock& lock, const std::string& obstacle, bool has_read_nothin
   }
 }
 
-void Mender::tell_start() {
+void Reconnector::tell_start() {
   if (connection_.failed() || std::exchange(outage_->is_told, true)) return;
   say(text("the link to ", connection_.lease().server.str(), " broke: ", outage_->cause,
            ". CUDA calls wait for it, for up to ", connection_.lease().grace.count(), " s"));
 }
 
-void Mender::end_attempt() {
+void Reconnector::end_attempt() {
   for (const Fd& socket : sockets_) {
     tcp::reset(socket);
     shutdown(socket.get(), SHUT_RDWR);
@@ -141,7 +142,7 @@ void Mender::end_attempt() {
 
 // An attempt may be waiting on one socket when the other ends. It is given a moment, in which a
 // refusal would come on both.
-void Mender::watch_attempt(Lock& lock) {
+void Reconnector::watch_attempt(Lock& lock) {
   const Clock::time_point end = Clock::now() + 1000ms / kTicksPerSecond;
   for (Clock::time_point now; (now = Clock::now()) < end;) {
     has_socket_.wait_until(lock, sockets_.empty() ? end : std::min(end, now + 10ms));
@@ -153,19 +154,19 @@ void Mender::watch_attempt(Lock& lock) {
   }
 }
 
-void Mender::tick(Lock& lock) {
+void Reconnector::tick(Lock& lock) {
   watch_attempt(lock);
   Resumption* resumption = connection_.resumption();
   const int limit = resumption != nullptr ? static_cast<int>(connection_.lease().grace.count())
                                           : kLinkTimeoutSeconds;
-  const int doubt = std::min(kLongestSilenceSeconds, (limit + 1) / 2);
+  const int suspect = std::min(kLongestSilenceSeconds, (limit + 1) / 2);
   if (++silent_ticks_ > limit * kTicksPerSecond) {
     const bool knows_more = outage_ && !outage_->obstacle.empty();
     connection_.fail(lock, text("it has been silent for ", limit, " s",
                                 knows_more ? text(" (", outage_->obstacle, ")") : ""));
-  } else if (resumption != nullptr && silent_ticks_ > doubt * kTicksPerSecond) {
+  } else if (resumption != nullptr && silent_ticks_ > suspect * kTicksPerSecond) {
     // A server that has lost the worker has said so by now, and the user then gets only that.
-    outage_ ? tell_start() : resumption->note_break(text("no answer in ", doubt, " s"));
+    outage_ ? tell_start() : resumption->note_break(text("no answer in ", suspect, " s"));
   }
   if (--ticks_left_ <= 0 || connection_.failed()) end_attempt();
 }

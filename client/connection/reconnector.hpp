@@ -11,9 +11,9 @@ namespace rgpu::client {
 
 // Time is counted in ticks, not read from a clock, so that what this process spends stopped is not
 // held against the server.
-class Mender {
+class Reconnector {
  public:
-  explicit Mender(Connection& connection) : connection_(connection) {}
+  explicit Reconnector(Connection& connection) : connection_(connection) {}
 
   // The body of its thread. `on_link` is called for each new one.
   void run(Lock& lock, const std::function<void()>& on_link);

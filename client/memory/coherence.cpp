@@ -7,12 +7,8 @@
 #include "proto/base/say.hpp"
 #include "proto/base/text.hpp"
 
-namespace rgpu::shim {
+namespace rgpu::client {
 namespace {
-
-using client::Memory;
-using client::Mirror;
-using client::Range;
 
 CUresult await_changes(Call& call) {
   const std::uint64_t frames = call.mirrors().frames();
@@ -33,7 +29,7 @@ void send_all(Call& call, Mirror::Reader reader) {
 
 // A download from before the memory had a mirror lands in the client, which must send it on.
 CUresult finish_sending(Call& call, CUstream stream) {
-  const client::HostWork& work = call.host_work();
+  const HostWork& work = call.host_work();
   auto awaits_download = [&](const Mirror& mirror) {
     return mirror.reader != Mirror::Reader::kShared && work.will_write(mirror.memory);
   };
@@ -74,14 +70,14 @@ CUresult mirror_host_range(Call& call, CUdeviceptr address) {
 
   // The driver's registration ends with the context that it is made in.
   const bool shares_pages = may_share_pages(call, range);
-  const Name caller = call.context_name();
+  const HandleId caller = call.context_id();
   call.act_in(range.context);
   CUresult result = start_mirror(
       call, range, range.mirror->is_programs ? RGPU_MIRROR_REGISTERED : RGPU_MIRROR_PINNED,
       shares_pages);
   const CUdeviceptr device = range.mirror->device;
   if (result == CUDA_SUCCESS && device == 0) {
-    say(text(export_name(call.origin()), " cannot map the pinned memory at ", hex(range.base),
+    say(text(shim::export_name(call.origin()), " cannot map the pinned memory at ", hex(range.base),
              " for the device, because the server's worker uses that address. Run again"));
     result = CUDA_ERROR_OUT_OF_MEMORY;
   } else if (result == CUDA_SUCCESS && device != range.base &&
@@ -120,12 +116,12 @@ CUresult stop_sharing_pages(Call& call) {
     const bool was_exposed = range.mirror->is_exposed;
     if (const CUresult result = end_mirror(call, range)) return result;
     if (session.ranges.find(range.base) == nullptr) continue;
-    const Range lent = range;
+    const Range registered = range;
     range.mirror = nullptr;
     range.mapped = 0;
     session.ranges.add(range);
-    const Name caller = call.context_name();
-    take_back(call, lent);
+    const HandleId caller = call.context_id();
+    take_back(call, registered);
     call.act_in(caller);
     if (const CUresult result =
             was_exposed ? expose(call, range.base) : mirror_host_range(call, range.base))
@@ -139,9 +135,9 @@ CUresult stop_sharing_pages(Call& call) {
 CUresult start_mirror(Call& call, const Range& range, rgpuMirrorKind kind, bool shares_pages) {
   if (const CUresult result = await_changes(call)) return result;
   CUdeviceptr device = 0;
-  const CUresult result =
-      remote::rgpuMirror(call, &device, range.base, range.size, kind,
-                         shares_pages ? whole_loan(range) : rgpuLoan{}, range.context, range.owner);
+  const CUresult result = remote::rgpuMirror(call, &device, range.base, range.size, kind,
+                                             shares_pages ? whole_span(range) : rgpuRegionSpan{},
+                                             range.context, range.owner);
   range.mirror->device = device;
   return result;
 }
@@ -204,7 +200,7 @@ CUresult publish(Call& call, CUstream stream, Mirror::Reader reader) {
 // The client sends its changes after each host function.
 CUresult publish_in_order(Call& call, CUstream stream) {
   if (call.mirrors().empty() || is_capturing(call, stream)) return CUDA_SUCCESS;
-  return by_hand::cuLaunchHostFunc(
+  return shim::by_hand::cuLaunchHostFunc(
       call, stream, [](void*) {}, nullptr);
 }
 
@@ -226,7 +222,7 @@ CUresult reach(Call& call, CUdeviceptr address, CUstream stream, std::size_t siz
 }
 
 CUresult reach_for_graph(Call& call, Bytes memory, CUdeviceptr& device) {
-  const std::uint64_t address = name_of(memory.data());
+  const std::uint64_t address = address_of(memory.data());
   const Range* range = call.session().ranges.find(address);
   if (range == nullptr && !call.session().addresses.is_device(address)) {
     if (memory.empty() || !is_mapped(memory)) return CUDA_ERROR_INVALID_VALUE;
@@ -246,7 +242,7 @@ CUresult reach_operand(Call& call, Bytes memory, CUstream stream,
                        std::optional<CUdeviceptr>& device) {
   if (is_capturing(call, stream)) return reach_for_graph(call, memory, device.emplace());
   if (call.mirrors().empty()) return CUDA_SUCCESS;
-  const std::uint64_t address = name_of(memory.data());
+  const std::uint64_t address = address_of(memory.data());
   const Range* range = call.session().ranges.find(address);
   if (range == nullptr || !range->mirror) {
     // A running graph's changes must arrive before those of a copy that waits anyway.
@@ -275,13 +271,13 @@ bool is_capturing(Call& call, CUstream stream) {
 }
 
 CUresult wait_for_stream(Call& call, CUstream stream) {
-  if (call.session().captures.empty()) return by_hand::cuStreamSynchronize(call, stream);
+  if (call.session().captures.empty()) return shim::by_hand::cuStreamSynchronize(call, stream);
   call.doubt();
   return remote::rgpuCopy(call, 0, 0, 0, RGPU_BY_ADDRESS, stream, 1);
 }
 
 void send_changes(Call& call) {
-  call.explain(client::Why::kDevice);
+  call.explain(Why::kDevice);
   if (!call.mirrors().empty()) send_all(call, Mirror::Reader::kKernels);
 }
 
@@ -291,4 +287,4 @@ CUresult finish_blocking(Call& call, CUresult result) {
                                                    : wait_for_stream(call, call.default_stream());
 }
 
-}  // namespace rgpu::shim
+}  // namespace rgpu::client

@@ -7,12 +7,12 @@
 #include "client/call/call.hpp"
 #include "proto/api/driver/tables/mirrors.h"
 
-namespace rgpu::shim {
+namespace rgpu::client {
 
 // For a range whose mirror is new, or whose memory is about to be given up.
-CUresult start_mirror(Call& call, const client::Range& range, rgpuMirrorKind kind,
+CUresult start_mirror(Call& call, const Range& range, rgpuMirrorKind kind,
                       bool shares_pages = false);
-CUresult end_mirror(Call& call, const client::Range& range);
+CUresult end_mirror(Call& call, const Range& range);
 
 // If the address is in pinned memory, kernels can use all of that allocation from now on. `device`
 // is then where they find the address.
@@ -23,8 +23,7 @@ void expose_parameters(Call& call, Bytes parameters);
 CUresult expose_flag(Call& call, CUdeviceptr address);
 
 // Before work in this stream that may read any such memory: it will see what the host has written.
-CUresult publish(Call& call, CUstream stream,
-                 client::Mirror::Reader reader = client::Mirror::Reader::kKernels);
+CUresult publish(Call& call, CUstream stream, Mirror::Reader reader = Mirror::Reader::kKernels);
 
 // The same for all later work, with what the host writes until the stream gets here.
 CUresult publish_in_order(Call& call, CUstream stream);
@@ -56,4 +55,4 @@ void send_changes(Call& call);
 // The blocking form of a call waits if it has reached host memory.
 CUresult finish_blocking(Call& call, CUresult result);
 
-}  // namespace rgpu::shim
+}  // namespace rgpu::client

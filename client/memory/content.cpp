@@ -10,7 +10,7 @@
 #include "proto/base/text.hpp"
 #include "proto/wire/content.hpp"
 
-namespace rgpu::shim {
+namespace rgpu::client {
 namespace {
 
 // Up to this size, sending the bytes costs less than asking whether they are needed.
@@ -34,14 +34,14 @@ struct ServersCache : Part {
 // the driver, so they need not; nor need any other thread's call wait for them.
 CUresult post(Call& call, std::uint16_t number, std::optional<std::size_t> offset, Bytes bytes,
               Bytes bulk = {}) {
-  client::Client& client = call.session().client;
-  client::Lane& lane = call.thread().lane;
+  Client& client = call.session().client;
+  Lane& lane = call.thread().lane;
   if (lane.id == 0) client.open(lane);
   CommandHeader header{.call = number,
                        .origin = call.origin(),
                        .lane = lane.id,
                        .joins = 0,
-                       .context = call.context_name()};
+                       .context = call.context_id()};
   lane.command.clear();
   lane.command.extend(sizeof header);
   if (offset) lane.command.put(*offset);
@@ -53,7 +53,7 @@ CUresult post(Call& call, std::uint16_t number, std::optional<std::size_t> offse
 
 // Empty unless that saves a quarter, which LZ4 finds out quickly.
 Bytes pack(Call& call, Bytes piece, Buffer& room) {
-  const client::Unlocked unlocked(call.lock());
+  const Unlocked unlocked(call.lock());
   room.clear();
   const auto packed = room.extend(piece.size() / 4 * 3);
   return packed.first(
@@ -65,7 +65,7 @@ Bytes pack(Call& call, Bytes piece, Buffer& room) {
 CUresult send(Call& call, std::uint16_t number, Bytes content, std::string_view what,
               bool packs = false) {
   const bool in_bulk = number == kSendContent;
-  client::Progress progress(what, content.size());
+  Progress progress(what, content.size());
   std::size_t offset = 0;
   Buffer room;
   do {
@@ -90,14 +90,14 @@ std::string describe(Bytes content, std::string_view what) {
 }  // namespace
 
 CUresult stage_uncached(Call& call, Bytes content, std::string_view what) {
-  if (client::HostWork::in_function()) return CUDA_ERROR_NOT_PERMITTED;
+  if (HostWork::in_function()) return CUDA_ERROR_NOT_PERMITTED;
   const Uncancellable uncancellable;
   return send(call, kStageImage, content, what);
 }
 
 CUresult stage_content(Call& call, Bytes content, std::string_view what, Packing packing) {
   if (content.size() <= kSmallContent) return stage_uncached(call, content, what);
-  if (client::HostWork::in_function()) return CUDA_ERROR_NOT_PERMITTED;
+  if (HostWork::in_function()) return CUDA_ERROR_NOT_PERMITTED;
   const Uncancellable uncancellable;
 
   auto& cache = call.session().parts.get<ServersCache>();
@@ -112,7 +112,7 @@ CUresult stage_content(Call& call, Bytes content, std::string_view what, Packing
   const bool hashed = answer == CUDA_SUCCESS && content.size() <= cache.largest;
   if (hashed) {
     {
-      const client::Unlocked unlocked(call.lock());
+      const Unlocked unlocked(call.lock());
       digest = content_digest(content);
     }
     answer = offer(bytes_of(digest));
@@ -129,9 +129,9 @@ CUresult stage_content(Call& call, Bytes content, std::string_view what, Packing
   if (found != 0) return CUDA_SUCCESS;
   // The other links are faster than LZ4.
   const bool packs = packing == Packing::kLikely &&
-                     call.session().client.connection().transport() == client::Transport::kTcp;
+                     call.session().client.connection().transport() == Transport::kTcp;
   if (const CUresult result = send(call, kSendContent, content, what, packs)) return result;
   return hashed ? post(call, kKeepContent, std::nullopt, bytes_of(digest)) : CUDA_SUCCESS;
 }
 
-}  // namespace rgpu::shim
+}  // namespace rgpu::client

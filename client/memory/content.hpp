@@ -3,7 +3,7 @@
 
 #include "client/call/call.hpp"
 
-namespace rgpu::shim {
+namespace rgpu::client {
 
 // Whether the content is of a kind that compression makes smaller.
 enum class Packing { kUnlikely, kLikely };
@@ -16,4 +16,4 @@ CUresult stage_content(Call& call, Bytes content, std::string_view what,
 // The same for bytes that are of no use to the cache. They may have up to 2 GiB.
 CUresult stage_uncached(Call& call, Bytes content, std::string_view what);
 
-}  // namespace rgpu::shim
+}  // namespace rgpu::client

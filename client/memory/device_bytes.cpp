@@ -3,7 +3,7 @@
 #include "generated/arrays/shim_calls.hpp"
 #include "generated/shim_calls.hpp"
 
-namespace rgpu::shim {
+namespace rgpu::client {
 
 rgpuRows DeviceBytes::next_rows(Call& call) const {
   if (!is_accepted_) call.doubt();
@@ -31,17 +31,17 @@ CUresult DeviceBytes::download(Call& call, std::size_t size, CUstream stream, bo
   return remote::rgpuDownloadRows(call, next_rows(call), size, stream, synchronize, ticket);
 }
 
-CUresult DeviceBytes::upload_loan(Call& call, rgpuLoan loan, CUstream stream, rgpuUploadKind kind,
-                                  rgpuTicket ticket) const {
-  if (rows_ == nullptr) return remote::rgpuUploadLoan(call, start_, loan, stream, kind, ticket);
-  return remote::rgpuUploadRowsLoan(call, next_rows(call), loan, stream, kind, ticket);
+CUresult DeviceBytes::upload_span(Call& call, rgpuRegionSpan span, CUstream stream,
+                                  rgpuUploadKind kind, rgpuTicket ticket) const {
+  if (rows_ == nullptr) return remote::rgpuUploadSpan(call, start_, span, stream, kind, ticket);
+  return remote::rgpuUploadRowsSpan(call, next_rows(call), span, stream, kind, ticket);
 }
 
-CUresult DeviceBytes::download_loan(Call& call, rgpuLoan loan, CUstream stream, bool synchronize,
-                                    rgpuTicket ticket) const {
+CUresult DeviceBytes::download_span(Call& call, rgpuRegionSpan span, CUstream stream,
+                                    bool synchronize, rgpuTicket ticket) const {
   if (rows_ == nullptr)
-    return remote::rgpuDownloadLoan(call, loan, start_, stream, synchronize, ticket);
-  return remote::rgpuDownloadRowsLoan(call, loan, next_rows(call), stream, synchronize, ticket);
+    return remote::rgpuDownloadSpan(call, span, start_, stream, synchronize, ticket);
+  return remote::rgpuDownloadRowsSpan(call, span, next_rows(call), stream, synchronize, ticket);
 }
 
-}  // namespace rgpu::shim
+}  // namespace rgpu::client

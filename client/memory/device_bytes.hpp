@@ -5,7 +5,7 @@
 #include "client/call/call.hpp"
 #include "proto/api/driver/tables/arrays.h"
 
-namespace rgpu::shim {
+namespace rgpu::client {
 
 class DeviceBytes {
  public:
@@ -28,9 +28,9 @@ class DeviceBytes {
   CUresult upload_late(Call& call, std::size_t size, CUstream stream, rgpuTicket ticket) const;
   CUresult download(Call& call, std::size_t size, CUstream stream, bool synchronize,
                     rgpuTicket ticket) const;
-  CUresult upload_loan(Call& call, rgpuLoan loan, CUstream stream, rgpuUploadKind kind,
+  CUresult upload_span(Call& call, rgpuRegionSpan span, CUstream stream, rgpuUploadKind kind,
                        rgpuTicket ticket) const;
-  CUresult download_loan(Call& call, rgpuLoan loan, CUstream stream, bool synchronize,
+  CUresult download_span(Call& call, rgpuRegionSpan span, CUstream stream, bool synchronize,
                          rgpuTicket ticket) const;
 
  private:
@@ -41,4 +41,4 @@ class DeviceBytes {
   bool is_accepted_ = false;
 };
 
-}  // namespace rgpu::shim
+}  // namespace rgpu::client

@@ -7,15 +7,12 @@
 #include "proto/base/say.hpp"
 #include "proto/base/text.hpp"
 
-namespace rgpu::shim {
+namespace rgpu::client {
 namespace {
-
-using client::Memory;
-using client::Range;
 
 // The addresses are reserved already. Other allocations may share the first and last page.
 bool open_pages(std::span<std::byte> memory) {
-  const std::uint64_t start = name_of(memory.data());
+  const std::uint64_t start = address_of(memory.data());
   const std::uint64_t end = start + memory.size();
   if (mprotect(reinterpret_cast<void*>(page_floor(start)), page_ceiling(end) - page_floor(start),
                PROT_READ | PROT_WRITE) != 0) {
@@ -33,7 +30,7 @@ bool open_pages(std::span<std::byte> memory) {
 
 bool claim_addresses(Call& call, CUdeviceptr address, std::size_t size) {
   if (call.session().addresses.claim(address, size)) return true;
-  say(text(export_name(call.origin()), " got the device address ", hex(address), ", which ",
+  say(text(shim::export_name(call.origin()), " got the device address ", hex(address), ", which ",
            "this process cannot reserve: it is in use, or `ulimit -v` is too low. Lift that ",
            "limit, or initialise CUDA before the program maps memory there"));
   return false;
@@ -53,14 +50,14 @@ CUresult record_managed(Call& call, Range range) {
   if (!open_pages(range.bytes())) return CUDA_ERROR_OUT_OF_MEMORY;
   range.mirror->is_managed = true;
   if (const CUresult result = start_mirror(call, range, RGPU_MIRROR_MANAGED)) return result;
-  range.mirror->reader = client::Mirror::Reader::kKernels;
+  range.mirror->reader = Mirror::Reader::kKernels;
   call.session().ranges.add(range);
   return CUDA_SUCCESS;
 }
 
 // A library's managed variables are shared by all contexts, and last as long as it does.
-CUresult record_variable(Call& call, CUdeviceptr address, std::size_t size, Name context,
-                         Name owner) {
+CUresult record_variable(Call& call, CUdeviceptr address, std::size_t size, HandleId context,
+                         HandleId owner) {
   const auto turn = call.take_turn(call.session().mirroring);
   if (size == 0 || call.session().ranges.find(address) != nullptr) return CUDA_SUCCESS;
   cuuint64_t managed = 0;
@@ -73,4 +70,4 @@ CUresult record_variable(Call& call, CUdeviceptr address, std::size_t size, Name
   return record_managed(call, range);
 }
 
-}  // namespace rgpu::shim
+}  // namespace rgpu::client

@@ -5,7 +5,7 @@
 #include "proto/base/available_memory.hpp"
 #include "proto/base/say.hpp"
 
-namespace rgpu::shim {
+namespace rgpu::client {
 namespace {
 
 struct ForkSnapshots {
@@ -17,11 +17,11 @@ struct ForkSnapshots {
 ForkSnapshots* fork_snapshots;
 
 template <class Visit>
-void for_each_uncopied_loan(Session& session, Visit visit) {
-  const Lender* lender = session.client.connection().lender();
-  if (lender == nullptr || lender->fork_copies_loans()) return;
-  session.ranges.for_each([&](const client::Range& range) {
-    if (range.memory == client::Memory::kPinned && range.region)
+void for_each_uncopied_region(Session& session, Visit visit) {
+  const Registrar* registrar = session.client.connection().registrar();
+  if (registrar == nullptr || registrar->fork_copies_regions()) return;
+  session.ranges.for_each([&](const Range& range) {
+    if (range.memory == Memory::kPinned && range.region)
       visit(range.base, std::span(range.bytes().data(), page_ceiling(range.size)));
   });
 }
@@ -69,7 +69,7 @@ void take_fork_snapshots(Session& session) noexcept try {
   auto fresh = std::make_unique<ForkSnapshots>();
   std::optional<std::size_t> room;
   bool lacks_room = false;
-  for_each_uncopied_loan(session, [&](std::uint64_t base, Bytes memory) {
+  for_each_uncopied_region(session, [&](std::uint64_t base, Bytes memory) {
     if (!room) room = available_memory() / 2;
     Mapping snapshot =
         updated_snapshot(earlier ? std::move(earlier->by_base[base]) : Mapping(), memory, *room);
@@ -91,7 +91,7 @@ void take_fork_snapshots(Session& session) noexcept try {
 // Addresses without a snapshot stay reserved, so that no other memory turns up there.
 void adopt_fork_snapshots(Session& session) noexcept {
   const std::unique_ptr<ForkSnapshots> inherited(std::exchange(fork_snapshots, nullptr));
-  for_each_uncopied_loan(session, [&](std::uint64_t base, std::span<std::byte> place) {
+  for_each_uncopied_region(session, [&](std::uint64_t base, std::span<std::byte> place) {
     if (inherited) {
       const auto found = inherited->by_base.find(base);
       if (found != inherited->by_base.end() &&
@@ -115,4 +115,4 @@ void drop_old_fork_snapshots() {
   }
 }
 
-}  // namespace rgpu::shim
+}  // namespace rgpu::client

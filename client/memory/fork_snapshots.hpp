@@ -8,7 +8,7 @@
 
 #include "client/call/session.hpp"
 
-namespace rgpu::shim {
+namespace rgpu::client {
 
 // Before a fork, in the parent.
 void take_fork_snapshots(Session& session) noexcept;
@@ -19,4 +19,4 @@ void adopt_fork_snapshots(Session& session) noexcept;
 // Frees the parent's copies, unless its last fork was a moment ago.
 void drop_old_fork_snapshots();
 
-}  // namespace rgpu::shim
+}  // namespace rgpu::client

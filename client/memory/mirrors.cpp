@@ -30,7 +30,7 @@ std::shared_ptr<Mirror> Mirrors::add(std::span<std::byte> memory) {
     if (above == own_.begin() || !overlap(std::prev(above)->second->memory, memory)) break;
     remove(*std::prev(above)->second);
   }
-  twin_.clear(mirror->address(), memory.size());
+  synced_.clear(mirror->address(), memory.size());
   own_[mirror->address()] = mirror.get();
   mirror->set = this;
   return mirror;
@@ -51,14 +51,15 @@ bool Mirrors::borrows(Bytes memory) const {
                      [&](const Mirror* mirror) { return overlap(mirror->memory, memory); });
 }
 
-// The worker keeps its copy of borrowed memory for the next launch, so the twin stays too.
+// The worker keeps its copy of borrowed memory for the next launch, so the last synced copy stays
+// too.
 void Mirrors::remove(Mirror& mirror) {
   mirror.set = nullptr;
   if (mirror.is_borrowed) {
     borrowed_.erase(std::find(borrowed_.begin(), borrowed_.end(), &mirror));
   } else {
     own_.erase(mirror.address());
-    twin_.clear(mirror.address(), mirror.memory.size());
+    synced_.clear(mirror.address(), mirror.memory.size());
   }
 }
 
@@ -69,8 +70,8 @@ void Mirrors::keep_unsent(Buffer& body) {
 
 void Mirrors::compare(const Mirror& mirror, Bytes part, Buffer& body) {
   if (mirror.reader == Mirror::Reader::kShared || !is_there(mirror)) return;
-  twin_.compare(reinterpret_cast<std::uint64_t>(part.data()), part, body,
-                [this](Buffer& full) { keep_unsent(full); });
+  synced_.compare(reinterpret_cast<std::uint64_t>(part.data()), part, body,
+                  [this](Buffer& full) { keep_unsent(full); });
 }
 
 // All comparing is done before the lock is released, after which the memory may be gone. Mapped
@@ -83,7 +84,7 @@ void Mirrors::send(Lock& lock, Mirror::Reader up_to, bool polled) {
   for (const auto& [address, mirror] : own_) {
     if (is_mapped_one(*mirror) && is_there(*mirror)) mapped.push_back({address, mirror->memory});
   }
-  const Snapshot snapshot(twin_, mapped);
+  const Snapshot snapshot(synced_, mapped);
   if (polled && snapshot.empty()) return;
 
   Buffer body;
@@ -112,7 +113,7 @@ std::size_t Mirrors::polled_bytes() const {
 }
 
 void Mirrors::add_flag(Lock& lock, std::uint64_t address) {
-  if (!twin_.add_flag(address)) return;
+  if (!synced_.add_flag(address)) return;
   Buffer sign;
   sign.put(Change{address, 0});
   drain(lock, sign);
@@ -156,11 +157,11 @@ void Mirrors::receive(Reader body) {
   count(connection_.counters(), &Counters::bytes_copied_by_cpu, body.rest().size());
   const Mirror* seen = nullptr;
   bool writable = false;
-  twin_.receive(body, [&](const Change& change, Bytes difference) {
+  synced_.receive(body, [&](const Change& change, Bytes difference) {
     const Mirror* mirror = around(change);
     if (std::exchange(seen, mirror) != mirror) writable = mirror != nullptr && is_there(*mirror);
-    twin_.apply(change, difference,
-                writable ? reinterpret_cast<std::byte*>(change.address) : nullptr);
+    synced_.apply(change, difference,
+                  writable ? reinterpret_cast<std::byte*>(change.address) : nullptr);
   });
 }
 

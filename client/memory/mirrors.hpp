@@ -81,7 +81,7 @@ class Mirrors {
   void drain(Lock& lock, Buffer& last);
 
   Connection& connection_;
-  Twin twin_;
+  SyncedCopy synced_;
   std::map<std::uint64_t, Mirror*> own_;
   std::list<Mirror*> borrowed_;
   std::deque<Buffer> unsent_;

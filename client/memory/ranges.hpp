@@ -29,10 +29,10 @@ struct Range {
   std::uint64_t base = 0;
   std::uint64_t size = 0;
   Memory memory{};
-  Name context = 0;
-  Name owner = 0;
+  HandleId context = 0;
+  HandleId owner = 0;
   unsigned flags = 0;
-  std::shared_ptr<Region> region{};  // host memory that is lent to the worker
+  std::shared_ptr<Region> region{};  // for host memory that the worker reaches directly
   int mapped = 0;                    // whether the worker has mapped that region
   std::shared_ptr<Mirror> mirror{};  // if the device addresses it, and the host too
 
@@ -98,9 +98,9 @@ class Ranges {
 
   // Visits and erases the ranges that end with this context or module.
   template <class Visit>
-  void erase_owned_by(Name name, Visit visit) {
+  void erase_owned_by(HandleId id, Visit visit) {
     std::erase_if(by_base_, [&](const auto& entry) {
-      const bool owned = entry.second.context == name || entry.second.owner == name;
+      const bool owned = entry.second.context == id || entry.second.owner == id;
       if (owned) visit(entry.second);
       return owned;
     });

@@ -5,7 +5,7 @@
 #include "proto/base/mapping.hpp"
 #include "proto/wire/codec.hpp"
 
-namespace rgpu::shim {
+namespace rgpu::client {
 
 // Before Linux 5.14 it can tell only whether the memory is mapped.
 inline bool is_readable(Bytes memory) {
@@ -19,4 +19,4 @@ inline bool is_readable(Bytes memory) {
   return memory.empty() || (kernel_can_tell ? can_populate(memory) : is_mapped(memory));
 }
 
-}  // namespace rgpu::shim
+}  // namespace rgpu::client

@@ -1,23 +1,23 @@
-// Pinned memory that is lent to the worker, and the copies that use it. No CPU copies their bytes.
+// Pinned memory in a registered region, and the copies that use it. No CPU copies their bytes.
 #pragma once
 
 #include "client/memory/device_bytes.hpp"
 
-namespace rgpu::shim {
+namespace rgpu::client {
 
-// Gives a new range of host memory its region, if the link can lend it.
-CUresult lend(Call& call, client::Range& range);
+// Gives a new range of host memory its region, if the link can register it.
+CUresult register_region(Call& call, Range& range);
 
-rgpuLoan whole_loan(const client::Range& range);
+rgpuRegionSpan whole_span(const Range& range);
 
 // For a range that no copy uses any more.
-void take_back(Call& call, const client::Range& range);
+void take_back(Call& call, const Range& range);
 
 // The host side of one copy.
-class Lent {
+class RegionView {
  public:
   // Empty if the bytes are better sent in frames, or must be.
-  static Lent find(Call& call, Bytes memory);
+  static RegionView find(Call& call, Bytes memory);
 
   explicit operator bool() const { return region_ != nullptr; }
 
@@ -25,7 +25,7 @@ class Lent {
   bool in_stream_order() const;
 
   // As much of the memory, from this offset on, as one command can name.
-  rgpuLoan loan_at(std::size_t offset) const;
+  rgpuRegionSpan span_at(std::size_t offset) const;
 
   CUresult upload(const DeviceBytes& destination, CUstream stream, rgpuUploadKind kind) const;
   CUresult download(const DeviceBytes& source, CUstream stream, bool synchronize) const;
@@ -36,7 +36,7 @@ class Lent {
                      bool synchronize) const;
 
  private:
-  Lent(Call& call, Bytes memory) : call_(call), memory_(memory) {}
+  RegionView(Call& call, Bytes memory) : call_(call), memory_(memory) {}
 
   template <class Send>
   CUresult in_pieces(std::size_t longest, bool download, bool synchronize, Send send) const;
@@ -46,4 +46,4 @@ class Lent {
   std::shared_ptr<Region> region_;
 };
 
-}  // namespace rgpu::shim
+}  // namespace rgpu::client

@@ -6,12 +6,12 @@
 #include "client/memory/device_bytes.hpp"
 #include "client/memory/rows.hpp"
 
-namespace rgpu::shim {
+namespace rgpu::client {
 
 enum class Returns { kWhenDone, kAtOnce };
 
 struct Transfer {
-  client::Rows host;
+  Rows host;
   DeviceBytes device;
   CUstream stream;
   Returns returns;
@@ -25,4 +25,4 @@ CUresult check_host_range(const Call& call, const void* pointer, std::size_t siz
 CUresult upload(Call& call, const Transfer& transfer);
 CUresult download(Call& call, const Transfer& transfer);
 
-}  // namespace rgpu::shim
+}  // namespace rgpu::client

@@ -8,30 +8,31 @@
 namespace rgpu::net_perf {
 namespace {
 
-using shim::Call;
-using shim::Lent;
+using client::Call;
+using client::RegionView;
 
 template <class Body>
 void in_call(Body body) {
-  require(shim::enter(0, nullptr, body), "use the link");
+  require(client::enter(0, nullptr, body), "use the link");
 }
 
 }  // namespace
 
 void round_trip() {
-  in_call([](Call& call) { return shim::remote::rgpuSource(call, {}, 0, 0); });
+  in_call([](Call& call) { return client::remote::rgpuSource(call, {}, 0, 0); });
 }
 
 void upload_to_host(std::span<std::byte> pinned) {
   in_call([&](Call& call) {
-    const Lent lent = Lent::find(call, pinned);
-    call.pledge(pinned);
+    const RegionView registered = RegionView::find(call, pinned);
+    call.keep_stable(pinned);
     for (std::size_t offset = 0; offset < pinned.size();) {
-      const rgpuLoan loan = lent ? lent.loan_at(offset) : rgpuLoan{};
-      const rgpuBulk bulk{&pinned[offset], lent ? 0 : std::min(kMaxBulk, pinned.size() - offset)};
-      offset += loan.size + bulk.size;
+      const rgpuRegionSpan span = registered ? registered.span_at(offset) : rgpuRegionSpan{};
+      const rgpuBulk bulk{&pinned[offset],
+                          registered ? 0 : std::min(kMaxBulk, pinned.size() - offset)};
+      offset += span.size + bulk.size;
       if (offset == pinned.size()) call.doubt();
-      if (const CUresult result = shim::remote::rgpuSink(call, loan, bulk)) return result;
+      if (const CUresult result = client::remote::rgpuSink(call, span, bulk)) return result;
     }
     return CUDA_SUCCESS;
   });
@@ -39,13 +40,15 @@ void upload_to_host(std::span<std::byte> pinned) {
 
 void download_from_host(std::span<std::byte> pinned) {
   in_call([&](Call& call) {
-    const Lent lent = Lent::find(call, pinned);
-    if (!lent) {
-      const client::Ticket ticket = call.host_work().expect_download(pinned, call.context_name());
-      return shim::remote::rgpuSource(call, {}, pinned.size(), ticket);
+    const RegionView registered = RegionView::find(call, pinned);
+    if (!registered) {
+      const client::Ticket ticket = call.host_work().expect_download(pinned, call.context_id());
+      return client::remote::rgpuSource(call, {}, pinned.size(), ticket);
     }
-    for (std::size_t offset = 0; offset < pinned.size(); offset += lent.loan_at(offset).size) {
-      if (const CUresult result = shim::remote::rgpuSource(call, lent.loan_at(offset), 0, 0))
+    for (std::size_t offset = 0; offset < pinned.size();
+         offset += registered.span_at(offset).size) {
+      if (const CUresult result =
+              client::remote::rgpuSource(call, registered.span_at(offset), 0, 0))
         return result;
     }
     return CUDA_SUCCESS;
@@ -53,12 +56,12 @@ void download_from_host(std::span<std::byte> pinned) {
 }
 
 bool is_encrypted() {
-  const auto& connection = shim::calling_thread()->session->client.connection();
+  const auto& connection = client::calling_thread()->session->client.connection();
   return connection.lease().encrypts(connection.transport());
 }
 
 const char* transport_name() {
-  return name_of(shim::calling_thread()->session->client.connection().transport());
+  return name_of(client::calling_thread()->session->client.connection().transport());
 }
 
 }  // namespace rgpu::net_perf

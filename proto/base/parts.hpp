@@ -14,7 +14,7 @@ struct Part {
   virtual ~Part() = default;
 
   // The context was destroyed or reset.
-  virtual void forget(Name /*context*/) {}
+  virtual void forget(HandleId /*context*/) {}
 };
 
 class Parts {
@@ -28,7 +28,7 @@ class Parts {
     return static_cast<T&>(*part);
   }
 
-  void forget(Name context) {
+  void forget(HandleId context) {
     std::vector<Part*> all;
     {
       const std::lock_guard lock(mutex_);

@@ -34,9 +34,9 @@ int resolve(const Address& named, int flags, std::vector<Address>& addresses) {
 }  // namespace
 
 // getaddrinfo takes no time-out, so its thread may outlast the call.
-struct RollCall::Mailbox {
+struct Discovery::Mailbox {
   std::mutex mutex;
-  RollCall* owner = nullptr;
+  Discovery* owner = nullptr;
 };
 
 std::string Contact::name() const {
@@ -52,8 +52,8 @@ const Status* Contact::status() const {
                                  : nullptr;
 }
 
-RollCall::RollCall(Loop& loop, const std::vector<Address>& servers, std::optional<Token> token,
-                   CarriedRevocations carried)
+Discovery::Discovery(Loop& loop, const std::vector<Address>& servers, std::optional<Token> token,
+                     CarriedRevocations carried)
     : loop_(loop), token_(std::move(token)), mailbox_(std::make_shared<Mailbox>()), timer_(loop) {
   mailbox_->owner = this;
   if (token_) relay_.emplace(loop, *token_, std::move(carried));
@@ -62,12 +62,12 @@ RollCall::RollCall(Loop& loop, const std::vector<Address>& servers, std::optiona
   }
 }
 
-RollCall::~RollCall() {
+Discovery::~Discovery() {
   const std::lock_guard lock(mailbox_->mutex);
   mailbox_->owner = nullptr;
 }
 
-void RollCall::start(std::function<Request(bool)> request) {
+void Discovery::start(std::function<Request(bool)> request) {
   request_ = std::move(request);
   started_ = Clock::now();
   for (Contact& contact : contacts) look_up(contact);
@@ -82,7 +82,7 @@ void RollCall::start(std::function<Request(bool)> request) {
   });
 }
 
-void RollCall::run(const Request& request) {
+void Discovery::run(const Request& request) {
   on_change = [this] {
     if (is_over_) loop_.stop();
   };
@@ -96,7 +96,7 @@ void RollCall::run(const Request& request) {
   }
 }
 
-void RollCall::look_up(Contact& contact) {
+void Discovery::look_up(Contact& contact) {
   if (!contact.named.path.empty()) return add_addresses(contact, {contact.named});
   if (std::vector<Address> numeric; resolve(contact.named, AI_NUMERICHOST, numeric) == 0)
     return add_addresses(contact, numeric);
@@ -106,7 +106,7 @@ void RollCall::look_up(Contact& contact) {
     const std::lock_guard lock(mailbox->mutex);
     if (mailbox->owner == nullptr) return;
     mailbox->owner->loop_.post([mailbox, &contact, addresses, error] {
-      RollCall* owner = mailbox->owner;
+      Discovery* owner = mailbox->owner;
       if (owner == nullptr || contact.trouble) return;
       if (error == 0) return owner->add_addresses(contact, addresses);
       contact.trouble = {Trouble::kUnreachable, gai_strerror(error)};
@@ -116,7 +116,7 @@ void RollCall::look_up(Contact& contact) {
 }
 
 // Further addresses go in front, where a walk over the contacts does not meet them.
-void RollCall::add_addresses(Contact& contact, const std::vector<Address>& addresses) {
+void Discovery::add_addresses(Contact& contact, const std::vector<Address>& addresses) {
   const bool is_only = contacts.size() == 1 && addresses.size() == 1;
   for (const Address& address : addresses) {
     Contact& own = !contact.line
@@ -138,7 +138,7 @@ void RollCall::add_addresses(Contact& contact, const std::vector<Address>& addre
   }
 }
 
-void RollCall::changed() {
+void Discovery::changed() {
   auto has_responded = [](const Contact& contact) { return contact.response.has_value(); };
   auto is_heard = [](const Contact& contact) { return contact.response || contact.trouble; };
   const bool is_enough = std::ranges::all_of(contacts, is_heard) ||
@@ -148,7 +148,7 @@ void RollCall::changed() {
   if (const Callback callback = on_change) callback();
 }
 
-void RollCall::relay_revocations() {
+void Discovery::relay_revocations() {
   if (!relay_) return finish();
   for (const Contact& contact : contacts) {
     if (contact.response) {
@@ -161,7 +161,7 @@ void RollCall::relay_revocations() {
 }
 
 // A server that has only now learned of the token's revocation has answered as if there were none.
-void RollCall::finish() {
+void Discovery::finish() {
   for (Contact& contact : contacts) {
     if (!token_ || !relay_.value().is_token_revoked() || !contact.line || contact.trouble) continue;
     contact.line->close();
@@ -172,7 +172,7 @@ void RollCall::finish() {
   if (const Callback callback = on_change) callback();
 }
 
-std::vector<Contact*> RollCall::servers() {
+std::vector<Contact*> Discovery::servers() {
   auto is_repeated = [&](const Contact& contact) {
     return std::ranges::any_of(contacts, [&](const Contact& other) {
       if (&other == &contact) return false;

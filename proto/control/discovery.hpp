@@ -25,12 +25,12 @@ struct Contact {
   Clock::duration delay{};  // of its first response
 };
 
-class RollCall {
+class Discovery {
  public:
-  RollCall(Loop& loop, const std::vector<Address>& servers, std::optional<Token> token,
-           CarriedRevocations carried);
-  RollCall(const RollCall&) = delete;
-  ~RollCall();
+  Discovery(Loop& loop, const std::vector<Address>& servers, std::optional<Token> token,
+            CarriedRevocations carried);
+  Discovery(const Discovery&) = delete;
+  ~Discovery();
 
   // `request` is told whether there is only one address to ask.
   void start(std::function<Request(bool is_only)> request);

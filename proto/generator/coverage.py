@@ -119,7 +119,7 @@ def library_apis(described: Path) -> list[Api]:
 
 def all_apis(cuda: Path, cuda12: Path, compiler: Path) -> list[Api]:
     driver = [entry for entry in areas.entries().values() if entry.exported]
-    runtime = (areas.TABLES / "runtime.txt").read_text()
+    runtime = (areas.TOP / "proto/api/runtime/runtime.txt").read_text()
     return [
         api("driver", "libcuda.so.1", driver, declarations("cuda.h", [cuda, compiler])),
         *(

@@ -3,10 +3,10 @@
 namespace rgpu {
 
 void Backlog::add(std::uint64_t sequence, std::initializer_list<Bytes> parts, Bytes bulk,
-                  Pledge pledge) {
+                  StableBuffer stable) {
   for (const Bytes part : parts) copy(sequence, part);
-  if (!pledge) return copy(sequence, bulk);
-  pieces_.push_back({sequence, end_, bulk, std::move(pledge)});
+  if (!stable) return copy(sequence, bulk);
+  pieces_.push_back({sequence, end_, bulk, std::move(stable)});
   end_ += bulk.size();
 }
 
@@ -42,7 +42,7 @@ Mapping Backlog::take_block() {
 void Backlog::drop_up_to(std::uint64_t sequence) {
   for (; first_ < pieces_.size() && pieces_[first_].sequence <= sequence; ++first_) {
     Piece& piece = pieces_[first_];
-    piece.pledge.reset();
+    piece.stable.reset();
     if (piece.block) spare_.push_back(std::move(piece.block));
     begin_ += piece.bytes.size();
   }

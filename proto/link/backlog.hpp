@@ -16,8 +16,9 @@ class Backlog {
   std::uint64_t end() const { return end_; }
   std::uint64_t size() const { return end_ - begin_; }
 
-  // Frames up to this sequence number. All is copied but bulk that has a pledge.
-  void add(std::uint64_t sequence, std::initializer_list<Bytes> parts, Bytes bulk, Pledge pledge);
+  // Frames up to this sequence number. All is copied but bulk in a stable buffer.
+  void add(std::uint64_t sequence, std::initializer_list<Bytes> parts, Bytes bulk,
+           StableBuffer stable);
   void drop_up_to(std::uint64_t sequence);
 
   // Some of the bytes from there on. Throws ProtocolError if they are not kept.
@@ -33,7 +34,7 @@ class Backlog {
     std::uint64_t sequence = 0;
     std::uint64_t position = 0;
     Bytes bytes;
-    Pledge pledge{};
+    StableBuffer stable{};
     Mapping block{};  // if it is the last piece in one
   };
 

@@ -25,18 +25,18 @@ FrameHeader Channel::next_header(const Frame& frame) {
   return header;
 }
 
-void Channel::send(const Frame& frame, Pledge pledge) {
-  if (lifeline_ && !pledge) add_copies(frame.bulk.size());
+void Channel::send(const Frame& frame, StableBuffer stable) {
+  if (replay_ && !stable) add_copies(frame.bulk.size());
   const FrameHeader header = next_header(frame);
   const bool is_last = frame.type == FrameType::kGoodbye;
-  if (!lifeline_) {
+  if (!replay_) {
     stream_->write({queued_.bytes(), bytes_of(header), frame.body, frame.bulk});
     if (is_last) stream_->drain();
   } else if (is_last) {
-    lifeline_->write_last({queued_.bytes(), bytes_of(header), frame.body});
+    replay_->write_last({queued_.bytes(), bytes_of(header), frame.body});
   } else {
-    lifeline_->write(header.sequence, queued_.bytes(), bytes_of(header), frame.body, frame.bulk,
-                     std::move(pledge));
+    replay_->write(header.sequence, queued_.bytes(), bytes_of(header), frame.body, frame.bulk,
+                   std::move(stable));
   }
   queued_.clear();
 }
@@ -62,7 +62,7 @@ FrameHeader Channel::receive(Buffer& body) {
   add_copies(std::uint64_t{header.bulk_size} + header.copied);
   if (traffic_ != nullptr)
     traffic_->received += sizeof header + header.body_size + header.bulk_size;
-  if (lifeline_) lifeline_->acknowledge(header.acknowledged);
+  if (replay_) replay_->acknowledge(header.acknowledged);
   untold_bytes_ += sizeof header + header.body_size + header.bulk_size;
   bulk_left_ = header.bulk_size;
   if (bulk_left_ == 0) finish_frame();
@@ -80,10 +80,10 @@ void Channel::receive_bulk(std::span<std::byte> destination) {
 void Channel::read(std::span<std::byte> destination) {
   constexpr std::size_t kStep = 128 << 10;
   for (; show_ && destination.size() > kStep; destination = destination.subspan(kStep)) {
-    lifeline_->read(destination.first(kStep));
+    replay_->read(destination.first(kStep));
     show_();
   }
-  lifeline_ ? lifeline_->read(destination) : stream_->read(destination);
+  replay_ ? replay_->read(destination) : stream_->read(destination);
 }
 
 void Channel::finish_frame() {
@@ -94,14 +94,14 @@ void Channel::finish_frame() {
   }
 }
 
-Lifeline& Channel::outlast(std::function<void(const char*)> on_break) {
-  return *(lifeline_ = std::make_unique<Lifeline>(std::move(stream_), std::move(on_break)));
+ReplayBuffer& Channel::outlast(std::function<void(const char*)> on_break) {
+  return *(replay_ = std::make_unique<ReplayBuffer>(std::move(stream_), std::move(on_break)));
 }
 
 void Channel::acknowledge(std::uint64_t sequence) {
-  if (!lifeline_ || sequence > sent_)
+  if (!replay_ || sequence > sent_)
     throw ProtocolError("a frame that was not sent is acknowledged");
-  lifeline_->acknowledge(sequence);
+  replay_->acknowledge(sequence);
 }
 
 void check_frame(const FrameHeader& header) {

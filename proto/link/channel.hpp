@@ -24,7 +24,7 @@ struct Frame {
 // Payload bytes that a CPU has copied.
 using CopyCount = std::atomic<std::uint64_t>;
 
-// The bytes of frames, and of loans that were read or written.
+// The bytes of frames, and of regions that were read or written.
 struct Traffic {
   std::atomic<std::uint64_t> received{};
   std::atomic<std::uint64_t> sent{};
@@ -33,11 +33,11 @@ struct Traffic {
 // One thread at a time may send, and one may receive. Both throw LinkError or ProtocolError.
 class Channel {
  public:
-  explicit Channel(std::unique_ptr<Stream> stream) : stream_(std::move(stream)) {}
+  explicit Channel(std::unique_ptr<ByteStream> stream) : stream_(std::move(stream)) {}
 
   // Returns when the frame's bytes, and those of any queued before it, may be reused. Bulk that has
-  // a pledge may not.
-  void send(const Frame& frame, Pledge pledge = {});
+  // a stable buffer may not.
+  void send(const Frame& frame, StableBuffer stable = {});
 
   // Copies a frame, to leave with the next one that is sent.
   void queue(const Frame& frame);
@@ -60,12 +60,12 @@ class Channel {
 
   void count_traffic(Traffic& traffic) { traffic_ = &traffic; }
 
-  void shut_down() { lifeline_ ? lifeline_->end() : stream_->shut_down(); }
-  void abandon() { lifeline_ ? lifeline_->abandon() : stream_->abandon(); }
+  void shut_down() { replay_ ? replay_->end() : stream_->shut_down(); }
+  void abandon() { replay_ ? replay_->abandon() : stream_->abandon(); }
 
   // These two are for resumption.hpp. A channel that has given up its stream is of no more use.
-  Lifeline& outlast(std::function<void(const char*)> on_break);
-  std::unique_ptr<Stream> release() { return std::move(stream_); }
+  ReplayBuffer& outlast(std::function<void(const char*)> on_break);
+  std::unique_ptr<ByteStream> release() { return std::move(stream_); }
 
   // The rest is for a channel that outlasts its link.
   //
@@ -75,7 +75,7 @@ class Channel {
   void show_progress_by(std::function<void()> show) { show_ = std::move(show); }  // in a long frame
   void acknowledge(std::uint64_t sequence);
   bool is_acknowledged(std::uint64_t sequence) const {
-    return !lifeline_ || lifeline_->acknowledged() >= sequence;
+    return !replay_ || replay_->acknowledged() >= sequence;
   }
 
  private:
@@ -84,8 +84,8 @@ class Channel {
   FrameHeader next_header(const Frame& frame);
   void add_copies(std::uint64_t bytes);
 
-  std::unique_ptr<Stream> stream_;
-  std::unique_ptr<Lifeline> lifeline_;  // in its place
+  std::unique_ptr<ByteStream> stream_;
+  std::unique_ptr<ReplayBuffer> replay_;  // in its place
   std::function<void(std::uint64_t)> tell_;
   std::function<void()> show_;
   std::atomic<std::uint64_t> untold_bytes_ = 0;  // received since a frame last said so

@@ -14,7 +14,7 @@ struct Channels {
 };
 
 struct ClientEnd : Channels {
-  std::unique_ptr<Lender> lender{};  // null without loans
+  std::unique_ptr<Registrar> registrar{};  // null without regions
 };
 
 // A link that is not there at all, as opposed to one that is there and does not work.

@@ -5,7 +5,7 @@
 namespace rgpu {
 
 template <class Io>
-bool Lifeline::attempt(Io io) {
+bool ReplayBuffer::attempt(Io io) {
   if (is_cut_) return false;
   try {
     io();
@@ -18,12 +18,12 @@ bool Lifeline::attempt(Io io) {
   }
 }
 
-void Lifeline::await_stream(Lock& lock, std::condition_variable& attached) {
+void ReplayBuffer::await_stream(Lock& lock, std::condition_variable& attached) {
   attached.wait(lock, [this] { return !is_cut_ || has_ended_; });
   if (has_ended_) throw LinkError(kConnectionClosed);
 }
 
-void Lifeline::read(std::span<std::byte> destination) {
+void ReplayBuffer::read(std::span<std::byte> destination) {
   for (Lock lock(reading_);; await_stream(lock, may_read_)) {
     const std::size_t wanted = destination.size();
     attempt([&] { stream_->fill(destination); });
@@ -33,8 +33,8 @@ void Lifeline::read(std::span<std::byte> destination) {
 }
 
 // The copy is made after the write, while the peer is at work.
-void Lifeline::write(std::uint64_t sequence, Bytes earlier, Bytes header, Bytes body, Bytes bulk,
-                     Pledge pledge) {
+void ReplayBuffer::write(std::uint64_t sequence, Bytes earlier, Bytes header, Bytes body,
+                         Bytes bulk, StableBuffer stable) {
   Lock lock(writing_);
   for (backlog_.drop_up_to(acknowledged_); backlog_.size() > kWindow && !has_ended_;) {
     may_write_.wait_for(lock, std::chrono::milliseconds(is_cut_ ? 100 : 1));
@@ -44,14 +44,14 @@ void Lifeline::write(std::uint64_t sequence, Bytes earlier, Bytes header, Bytes 
                           stream_->write({earlier, header, body, bulk});
                         });
   if (!has_left && !bulk.empty() && !is_mapped(bulk)) throw BadMemory();
-  backlog_.add(sequence, {earlier, header, body}, bulk, std::move(pledge));
+  backlog_.add(sequence, {earlier, header, body}, bulk, std::move(stable));
   if (has_left) written_ = backlog_.end();
   while (!catch_up()) await_stream(lock, may_write_);
   trim_backlog();
 }
 
 // So that a process does not keep the memory of its largest burst.
-void Lifeline::trim_backlog() {
+void ReplayBuffer::trim_backlog() {
   constexpr std::chrono::seconds kPeriod{5};
   if (backlog_.spare_blocks() == 0) return;
   const auto now = std::chrono::steady_clock::now();
@@ -60,7 +60,7 @@ void Lifeline::trim_backlog() {
   backlog_.trim();
 }
 
-bool Lifeline::catch_up() {
+bool ReplayBuffer::catch_up() {
   while (written_ != backlog_.end()) {
     if (is_cut_) return false;
     const Bytes piece = backlog_.at(written_);
@@ -71,27 +71,27 @@ bool Lifeline::catch_up() {
   return true;
 }
 
-void Lifeline::write_last(std::initializer_list<Bytes> parts) {
+void ReplayBuffer::write_last(std::initializer_list<Bytes> parts) {
   const Lock lock(writing_);
   if (is_cut_ || !catch_up()) throw LinkError(kConnectionClosed);
   stream_->write(parts);
   stream_->drain();
 }
 
-void Lifeline::acknowledge(std::uint64_t sequence) {
+void ReplayBuffer::acknowledge(std::uint64_t sequence) {
   for (std::uint64_t known = acknowledged_;
        known < sequence && !acknowledged_.compare_exchange_weak(known, sequence);) {
   }
 }
 
-void Lifeline::cut() {
+void ReplayBuffer::cut() {
   const Lock lock(cutting_);
   if (is_cut_.exchange(true)) return;
   if (!has_ended_) stream_->reset();
   stream_->shut_down();
 }
 
-std::uint64_t Lifeline::detach() {
+std::uint64_t ReplayBuffer::detach() {
   const Lock reading(reading_);
   const Lock writing(writing_);
   const Lock cutting(cutting_);
@@ -99,7 +99,7 @@ std::uint64_t Lifeline::detach() {
   return read_;
 }
 
-void Lifeline::attach(std::unique_ptr<Stream> stream, std::uint64_t peer_has_read) {
+void ReplayBuffer::attach(std::unique_ptr<ByteStream> stream, std::uint64_t peer_has_read) {
   const Lock reading(reading_);
   const Lock writing(writing_);
   const Lock cutting(cutting_);
@@ -111,12 +111,12 @@ void Lifeline::attach(std::unique_ptr<Stream> stream, std::uint64_t peer_has_rea
   may_write_.notify_all();
 }
 
-void Lifeline::replay() {
+void ReplayBuffer::replay() {
   const Lock lock(writing_);
   catch_up();
 }
 
-void Lifeline::end() {
+void ReplayBuffer::end() {
   has_ended_ = true;
   cut();
   const Lock reading(reading_);
@@ -125,7 +125,7 @@ void Lifeline::end() {
   may_write_.notify_all();
 }
 
-void Lifeline::abandon() {
+void ReplayBuffer::abandon() {
   if (stream_) stream_->abandon();
 }
 

@@ -12,18 +12,18 @@
 
 namespace rgpu {
 
-class Lifeline {
+class ReplayBuffer {
  public:
   // A writer waits while the peer has not acknowledged this much.
   static constexpr std::uint64_t kWindow = 64 << 20;
 
   // `on_break` is told why the stream has failed, and must call cut().
-  Lifeline(std::unique_ptr<Stream> stream, std::function<void(const char*)> on_break)
+  ReplayBuffer(std::unique_ptr<ByteStream> stream, std::function<void(const char*)> on_break)
       : stream_(std::move(stream)), on_break_(std::move(on_break)) {}
 
   // As a stream's, but they throw LinkError only after end(), or for memory that is not there.
   void write(std::uint64_t sequence, Bytes earlier, Bytes header, Bytes body, Bytes bulk,
-             Pledge pledge);
+             StableBuffer stable);
   void read(std::span<std::byte> destination);
 
   // For a Goodbye, which is not kept.
@@ -38,7 +38,7 @@ class Lifeline {
   // lacks, and returns early if the new stream fails too.
   void cut();
   std::uint64_t detach();
-  void attach(std::unique_ptr<Stream> stream, std::uint64_t peer_has_read);
+  void attach(std::unique_ptr<ByteStream> stream, std::uint64_t peer_has_read);
   void replay();
 
   // No other stream will come.
@@ -58,7 +58,7 @@ class Lifeline {
   std::mutex reading_;
   std::mutex writing_;
   std::mutex cutting_;
-  std::unique_ptr<Stream> stream_;
+  std::unique_ptr<ByteStream> stream_;
   std::function<void(const char*)> on_break_;
   std::atomic<bool> is_cut_ = false;
   std::atomic<bool> has_ended_ = false;

@@ -38,8 +38,8 @@ class Resumption {
   void replay();
 
  private:
-  Lifeline& commands_;
-  Lifeline& side_;
+  ReplayBuffer& commands_;
+  ReplayBuffer& side_;
 
   std::mutex mutex_;
   std::condition_variable changed_;

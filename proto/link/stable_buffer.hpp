@@ -15,10 +15,10 @@ struct Redeem {
 };
 
 // It may own the memory.
-using Pledge = std::unique_ptr<void, Redeem>;
+using StableBuffer = std::unique_ptr<void, Redeem>;
 
-inline Pledge pledge_without_owning(Bytes bulk) {
-  return Pledge(const_cast<std::byte*>(bulk.data()));
+inline StableBuffer stable_without_owning(Bytes bulk) {
+  return StableBuffer(const_cast<std::byte*>(bulk.data()));
 }
 
 }  // namespace rgpu

@@ -23,9 +23,9 @@ class BadMemory : public LinkError {
 inline constexpr const char* kConnectionClosed = "the connection was closed";
 
 // One thread at a time may write, and one may read. Both throw LinkError or ProtocolError.
-class Stream {
+class ByteStream {
  public:
-  virtual ~Stream() = default;
+  virtual ~ByteStream() = default;
 
   // At most four parts. Returns when they may be reused.
   virtual void write(std::initializer_list<Bytes> parts) = 0;

@@ -14,7 +14,7 @@ constexpr std::size_t kRecordBytes = 16 << 10;
 constexpr std::size_t kBatchBytes = 8 * kRecordBytes;
 
 // The reader and the writer share a session. Neither holds its lock while it waits for the socket.
-class Stream final : public rgpu::Stream {
+class Stream final : public ByteStream {
  public:
   Stream(Fd socket, Role role, const Secret& key)
       : socket_(std::move(socket)), session_(role, key) {

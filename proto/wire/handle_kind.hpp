@@ -1,5 +1,5 @@
-// The kinds of object that have handles. Each has a name on the wire, which the worker maps to the
-// driver's own handle.
+// The kinds of object that have handles. Each has a handle id on the wire, which the worker maps to
+// the driver's own handle.
 #pragma once
 
 #include <cstdint>
@@ -56,21 +56,22 @@ inline constexpr KindFacts kKindFacts[] = {RGPU_HANDLE_KINDS(RGPU_KIND)};
 
 constexpr const KindFacts& facts_of(Kind kind) { return kKindFacts[static_cast<int>(kind)]; }
 
-using Name = std::uint64_t;
+using HandleId = std::uint64_t;
 
-inline Name name_of(const void* handle) { return reinterpret_cast<Name>(handle); }
-inline Name name_of(CUmemGenericAllocationHandle handle) { return handle; }
+inline HandleId id_of(const void* handle) { return reinterpret_cast<HandleId>(handle); }
+inline HandleId id_of(CUmemGenericAllocationHandle handle) { return handle; }
+inline std::uint64_t address_of(const void* pointer) { return id_of(pointer); }
 
 // Not std::bit_cast: Clang 14's analyser crashes when a pointer made that way is compared.
 template <class Handle>
-Handle as_handle(Name name) {
+Handle as_handle(HandleId id) {
   if constexpr (std::is_pointer_v<Handle>) {
-    return reinterpret_cast<Handle>(name);
+    return reinterpret_cast<Handle>(id);
   } else {
-    return name;
+    return id;
   }
 }
 
-inline bool is_default_stream(Name name) { return name <= name_of(CU_STREAM_PER_THREAD); }
+inline bool is_default_stream(HandleId id) { return id <= id_of(CU_STREAM_PER_THREAD); }
 
 }  // namespace rgpu

@@ -12,22 +12,22 @@ namespace rgpu {
 class Owners {
  public:
   // An owner of 0 is none.
-  void add(Name owner, Name part) {
+  void add(HandleId owner, HandleId part) {
     if (owner != 0) parts_[owner].insert(part);
   }
 
-  void remove(Name owner, Name part) {
+  void remove(HandleId owner, HandleId part) {
     if (owner == 0) return;
     if (const auto found = parts_.find(owner); found != parts_.end()) found->second.erase(part);
   }
 
-  std::unordered_set<Name> take_parts(Name owner) {
+  std::unordered_set<HandleId> take_parts(HandleId owner) {
     auto entry = parts_.extract(owner);
-    return entry.empty() ? std::unordered_set<Name>() : std::move(entry.mapped());
+    return entry.empty() ? std::unordered_set<HandleId>() : std::move(entry.mapped());
   }
 
  private:
-  std::unordered_map<Name, std::unordered_set<Name>> parts_;
+  std::unordered_map<HandleId, std::unordered_set<HandleId>> parts_;
 };
 
 }  // namespace rgpu

@@ -112,19 +112,21 @@ enum class FrameType : std::uint16_t {
   kHostDone = 13,   // a ticket
 
   // Only with shared memory or verbs.
-  kFinished = 14,  // on the command channel: tickets whose lent memory is no longer in use
+  kFinished = 14,  // on the command channel: tickets whose region is no longer in use
   kSetUp = 15,     // while the link is being made
 
   // Only after calls numbered above 91.
-  kNaming = 16,   // on the command channel, before the reply that uses the name: Naming
-  kChanges = 17,  // to the worker on the side channel, to the client on the other: see twin.hpp
-  kOutput = 18,   // on the command channel: what kernels have printed
+  kNaming = 16,  // on the command channel, before the reply that uses the id: Naming
+  kChanges =
+      17,  // to the worker on the side channel, to the client on the other: see mirrors/changes.hpp
+  kOutput = 18,  // on the command channel: what kernels have printed
 
   // On the side channel of a lasting connection.
-  kReceived = 19,    // the sequence number of the last frame received on the command channel
-  kWatched = 20,     // to the worker: rgpud will be told when this process ends
-  kLoanAsked = 21,   // to the client: a Loan that no card can reach; bulk, if any, is to go there
-  kLoanServed = 22,  // to the worker: bulk is the loan's bytes, unless the request had some
+  kReceived = 19,  // the sequence number of the last frame received on the command channel
+  kWatched = 20,   // to the worker: rgpud will be told when this process ends
+  kSpanAsked =
+      21,  // to the client: a RegionSpan that no card can reach; bulk, if any, is to go there
+  kSpanServed = 22,  // to the worker: bulk is the span's bytes, unless the request had some
 
   kTiming = 23,  // on the command channel, before the reply to a command that is timed: Timing
   kNotice = 24,  // on a control connection: a Notice of control/control.proto
@@ -211,9 +213,9 @@ struct Credit {
 };
 static_assert(sizeof(Piece) == 16 && sizeof(HostCall) == 16 && sizeof(Credit) == 16);
 
-// An object that the driver made by itself, and the name that the worker gave it.
+// An object that the driver made by itself, and the id that the worker gave it.
 struct Naming {
-  std::uint64_t name = 0;
+  std::uint64_t id = 0;
   std::uint64_t context = 0;
   std::uint64_t owner = 0;
   std::uint64_t kind = 0;  // of handle_kind.hpp
@@ -221,21 +223,21 @@ struct Naming {
 static_assert(sizeof(Naming) == 32);
 
 // Client memory that the worker may reach without frames. What the numbers mean is up to the link.
-struct Loan {
+struct RegionSpan {
   std::uint64_t address = 0;
   std::uint64_t size = 0;
   std::uint64_t key = 0;
 
-  Loan part(std::uint64_t offset, std::uint64_t bytes) const {
+  RegionSpan part(std::uint64_t offset, std::uint64_t bytes) const {
     return {address + offset, bytes, key};
   }
 };
-static_assert(sizeof(Loan) == 24);
+static_assert(sizeof(RegionSpan) == 24);
 
 // Handles below this are not objects: null and the default streams. They cross unchanged.
 inline constexpr std::uint64_t kFirstHandle = std::uint64_t{1} << 32;
 
-// This bit is set in the names that a worker makes, and in no others.
-inline constexpr std::uint64_t kWorkersName = std::uint64_t{1} << 31;
+// This bit is set in the ids that a worker makes, and in no others.
+inline constexpr std::uint64_t kWorkersId = std::uint64_t{1} << 31;
 
 }  // namespace rgpu

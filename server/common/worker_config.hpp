@@ -1,5 +1,5 @@
 // What rgpud and a worker tell each other, version 1. A worker outlives the rgpud that started it,
-// so every later release must still understand all but the Briefing.
+// so every later release must still understand all but the WorkerConfig.
 #pragma once
 
 #include <atomic>
@@ -11,14 +11,14 @@
 
 namespace rgpu {
 
-inline constexpr std::uint32_t kBriefingVersion = 1;
+inline constexpr std::uint32_t kConfigVersion = 1;
 inline constexpr std::uint32_t kMaxServedDevices = 64;
 
 // A worker's descriptors, after stdin, stdout and stderr.
 enum WorkerDescriptor : int {
   kLinkDescriptor = 3,
   kSideDescriptor,    // with TCP
-  kDaemonDescriptor,  // has the Briefing, and then takes Petitions
+  kDaemonDescriptor,  // has the WorkerConfig, and then takes Petitions
   kTallyDescriptor,
   kCacheDescriptor,   // the tenant's folder, if the worker has a user of its own
   kUsageDescriptor,   // for the CPU device
@@ -37,7 +37,7 @@ using Uuid = std::array<char, 16>;
 inline constexpr std::string_view kEarlyFlagFinding =
     "the driver may flag a copy as done too early, so each copy is waited for, which is slower";
 
-struct Briefing {
+struct WorkerConfig {
   struct Device {
     std::uint32_t index = 0;  // among the server's
     Uuid uuid{};
@@ -45,7 +45,7 @@ struct Briefing {
     std::uint64_t share = 0;  // 0 if nothing is reserved
   };
 
-  std::uint32_t version = kBriefingVersion;
+  std::uint32_t version = kConfigVersion;
   std::uint32_t user = 0;  // the uid and gid to take, unless 0
   std::array<char, 64> tenant{};
   std::array<char, 64> rendezvous{};  // where to find the next rgpud; empty if there will be none
@@ -63,8 +63,8 @@ struct Briefing {
 
 // A worker whose connection lasts listens here. When its client returns, rgpud connects, and sends
 // the new sockets' descriptors and then a Return.
-inline std::string back_door_of(const Key& mark, int worker) {
-  return text("@rgpu-worker-", kBriefingVersion, "-", to_hex(bytes_of(mark)), "-", worker);
+inline std::string resume_socket_of(const Key& mark, int worker) {
+  return text("@rgpu-worker-", kConfigVersion, "-", to_hex(bytes_of(mark)), "-", worker);
 }
 
 struct Return {

@@ -5,18 +5,18 @@
 
 namespace rgpu::daemon {
 
-pool::Lease& Door::lease_of(const Peer& peer) const {
+pool::Lease& ProcessAcceptor::lease_of(const Peer& peer) const {
   if (pool::Lease* lease = leases_.with_key(peer.preamble.lease)) return *lease;
   throw ProtocolError(
       text(kNoLease, ", as it does when `rgpu run` exits, or when rgpud restarts without --state"));
 }
 
-void Door::admit(Peer& peer) {
+void ProcessAcceptor::admit(Peer& peer) {
   const pool::Hold& hold = lease_of(peer).holds.at(peer.preamble.lease);
   hold.secret ? challenge(peer, *hold.secret) : let_in({&peer, {}});
 }
 
-void Door::challenge(Peer& peer, const Secret& secret) {
+void ProcessAcceptor::challenge(Peer& peer, const Secret& secret) {
   const auto nonce = random_value<Key>();
   const Admission admission(secret, peer.preamble, nonce);
   peer.connection().send(FrameType::kSetUp, bytes_of(Challenge{nonce, admission.servers_proof}));
@@ -29,7 +29,7 @@ void Door::challenge(Peer& peer, const Secret& secret) {
       });
 }
 
-void Door::let_in(const Admitted& socket) {
+void ProcessAcceptor::let_in(const Admitted& socket) {
   switch (socket.peer->preamble.greeting.purpose) {
     case Purpose::kShm:
       return start_worker("shm", {socket});
@@ -42,7 +42,7 @@ void Door::let_in(const Admitted& socket) {
   }
 }
 
-void Door::pair_channel(const Admitted& socket) {
+void ProcessAcceptor::pair_channel(const Admitted& socket) {
   const Preamble& preamble = socket.peer->preamble;
   const std::pair id(preamble.lease, preamble.connection);
   const auto [place, first] = unpaired_.try_emplace(id, socket);
@@ -61,7 +61,7 @@ void Door::pair_channel(const Admitted& socket) {
 }
 
 // Also for a link that returns, since rgpud may have restarted with other flags.
-void Door::check_link(std::string_view transport, const pool::Hold& hold) const {
+void ProcessAcceptor::check_link(std::string_view transport, const pool::Hold& hold) const {
   if (!pool_.links.offers(transport)) {
     throw std::runtime_error(
         text("its --links leaves out ", transport, ". Give another --transport"));
@@ -72,7 +72,8 @@ void Door::check_link(std::string_view transport, const pool::Hold& hold) const 
   }
 }
 
-void Door::audit(const Peer& peer, std::string_view transport, const pool::Lease& lease) {
+void ProcessAcceptor::audit(const Peer& peer, std::string_view transport,
+                            const pool::Lease& lease) {
   const pool::Hold& hold = lease.holds.at(peer.preamble.lease);
   pool_.audit.note(peer.preamble.greeting.tie == Tie::kReturning ? "link_resumed" : "link_opened",
                    {{"lease", lease.id},
@@ -83,7 +84,7 @@ void Door::audit(const Peer& peer, std::string_view transport, const pool::Lease
                     {"encrypted", hold.encrypts(transport) ? "true" : "false"}});
 }
 
-void Door::start_worker(const char* transport, const std::vector<Admitted>& sockets) {
+void ProcessAcceptor::start_worker(const char* transport, const std::vector<Admitted>& sockets) {
   const Peer& first = *sockets.front().peer;
   pool::Caller caller{.transport = transport,
                       .pid = static_cast<std::uint32_t>(first.preamble.connection)};

@@ -7,9 +7,9 @@
 
 namespace rgpu::daemon {
 
-class Door {
+class ProcessAcceptor {
  public:
-  Door(pool::Pool& pool, pool::Leases& leases, pool::Workers& workers)
+  ProcessAcceptor(pool::Pool& pool, pool::Leases& leases, pool::Workers& workers)
       : pool_(pool), leases_(leases), workers_(workers) {}
 
   // Its preamble has been read. Throws the reason to refuse it.

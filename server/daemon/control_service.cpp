@@ -34,18 +34,18 @@ Request parse(Bytes message) {
 
 }  // namespace
 
-void Desk::reply(Visit& visit, Response& response) {
+void ControlService::reply(Visit& visit, Response& response) {
   if (visit.is_secure) response.set_revocations_digest(tokens_->revocations().digest);
   visit.peer.connection().send(FrameType::kControl, bytes_in(response.SerializeAsString()));
 }
 
-void Desk::reply_done(Visit& visit) {
+void ControlService::reply_done(Visit& visit) {
   Response response;
   response.mutable_done();
   reply(visit, response);
 }
 
-Desk::Visit& Desk::open_visit(Peer& peer) {
+ControlService::Visit& ControlService::open_visit(Peer& peer) {
   const auto visit = visits_[&peer] = std::make_shared<Visit>(Visit{peer});
   peer.on_close = [this, visit] {
     if (visit->ticket) queue_.remove(*visit->ticket);
@@ -57,13 +57,13 @@ Desk::Visit& Desk::open_visit(Peer& peer) {
 }
 
 // The first token may be made at any time.
-void Desk::check_token_is_not_needed() const {
+void ControlService::check_token_is_not_needed() const {
   if (tokens_ != nullptr && tokens_->are_needed()) {
     throw ProtocolError("a token is needed. Give yours with --token-file or RGPU_TOKEN");
   }
 }
 
-void Desk::serve(Peer& peer) {
+void ControlService::serve(Peer& peer) {
   const bool is_secure = peer.preamble.greeting.purpose == Purpose::kSecureControl;
   if (!is_secure) check_token_is_not_needed();
   if (is_secure && (tokens_ == nullptr || !tokens_->are_needed())) {
@@ -78,7 +78,7 @@ void Desk::serve(Peer& peer) {
                                   [this, &visit](Bytes message) { answer(visit, parse(message)); });
 }
 
-const Credentials& Desk::identify(Visit& visit, const std::string& token) {
+const Credentials& ControlService::identify(Visit& visit, const std::string& token) {
   if (visit.has_resumed) throw ProtocolError("a connection that has resumed takes no requests");
   if (visit.who) return *visit.who;
   Credentials who;
@@ -92,7 +92,7 @@ const Credentials& Desk::identify(Visit& visit, const std::string& token) {
   return visit.who.emplace(who);
 }
 
-void Desk::answer(Visit& visit, const Request& request) {
+void ControlService::answer(Visit& visit, const Request& request) {
   if (!visit.is_secure) check_token_is_not_needed();
   const bool takes_hold = request.has_lease() || request.has_join() || request.has_resume();
   if (takes_hold && (visit.hold || visit.ticket))
@@ -126,57 +126,59 @@ void Desk::answer(Visit& visit, const Request& request) {
 }
 
 // Another tenant's is refused in the same words as one that is not there.
-Lease& Desk::own_lease(const Credentials& who, const std::string& id) const {
+Lease& ControlService::own_lease(const Credentials& who, const std::string& id) const {
   Lease* lease = leases_.with_id(id);
   if (lease != nullptr && lease->who.tenant == who.tenant) return *lease;
   throw std::runtime_error(
       text("tenant ", who.tenant, " has no lease '", control::shown(id), "' here. See rgpu smi"));
 }
 
-control::Links Desk::links_for(const Visit& visit) const {
+control::Links ControlService::links_for(const Visit& visit) const {
   control::Links links = policy.links;
   for (const std::string& link : pool_.links.withheld) links.add_withheld(link);
   links.set_rdma_needs_consent(visit.is_secure && !pool_.links.trusts_fabric);
   return links;
 }
 
-control::Status Desk::status_for(Visit& visit) {
+control::Status ControlService::status_for(Visit& visit) {
   control::Status status = pool::status_of(pool_, queue_);
   *status.mutable_links() = links_for(visit);
   status.set_link_megabits(control::link_megabits(visit.peer.connection().socket()));
   return status;
 }
 
-void Desk::answer_lease(Visit& visit, const LeaseRequest& request, const Credentials& who) {
+void ControlService::answer_lease(Visit& visit, const LeaseRequest& request,
+                                  const Credentials& who) {
   if (policy.is_private && leases_.granted() != 0) throw ProtocolError("this server is private");
-  pool::Wish wish(request, who);
-  wish.match(pool_);
+  pool::Request wanted(request, who);
+  wanted.match(pool_);
   const pool::Queue::Prospect prospect =
-      wish.obstacle.empty() ? queue_.consider(wish) : pool::Queue::Prospect{};
+      wanted.obstacle.empty() ? queue_.consider(wanted) : pool::Queue::Prospect{};
   const LeaseRequest::Manner manner = request.manner();
   if (!prospect.shares.empty() && manner != LeaseRequest::SURVEY)
-    return grant(visit, wish, prospect.shares, request.consent());
-  if (manner == LeaseRequest::NOW) throw std::runtime_error(wish.obstacle + prospect.reason);
-  if (manner == LeaseRequest::WAIT && wish.obstacle.empty())
-    return wait(visit, std::move(wish), request.consent());
-  offer(visit, wish, prospect);
+    return grant(visit, wanted, prospect.shares, request.consent());
+  if (manner == LeaseRequest::NOW) throw std::runtime_error(wanted.obstacle + prospect.reason);
+  if (manner == LeaseRequest::WAIT && wanted.obstacle.empty())
+    return wait(visit, std::move(wanted), request.consent());
+  offer(visit, wanted, prospect);
 }
 
-void Desk::offer(Visit& visit, const pool::Wish& wish, const pool::Queue::Prospect& prospect) {
+void ControlService::offer(Visit& visit, const pool::Request& wanted,
+                           const pool::Queue::Prospect& prospect) {
   Response response;
   control::Offer& offer = *response.mutable_offer();
-  offer.set_verdict(!wish.obstacle.empty()    ? control::Offer::NEVER
+  offer.set_verdict(!wanted.obstacle.empty()  ? control::Offer::NEVER
                     : prospect.shares.empty() ? control::Offer::LATER
                                               : control::Offer::NOW);
-  offer.set_reason(wish.obstacle + prospect.reason);
+  offer.set_reason(wanted.obstacle + prospect.reason);
   offer.set_bytes_left(prospect.bytes_left);
   *offer.mutable_server() = status_for(visit);
   reply(visit, response);
 }
 
-void Desk::wait(Visit& visit, pool::Wish wish, const control::Consent& consent) {
+void ControlService::wait(Visit& visit, pool::Request wanted, const control::Consent& consent) {
   visit.peer.cancel_deadline();
-  auto on_turn = [this, &visit, consent](const pool::Wish& served,
+  auto on_turn = [this, &visit, consent](const pool::Request& served,
                                          const std::vector<pool::Share>& shares) {
     visit.ticket.reset();
     try {
@@ -185,7 +187,7 @@ void Desk::wait(Visit& visit, pool::Wish wish, const control::Consent& consent) 
       visit.peer.refuse(error.what());
     }
   };
-  auto on_obstacle = [this, &visit](const pool::Wish& dropped) {
+  auto on_obstacle = [this, &visit](const pool::Request& dropped) {
     visit.ticket.reset();
     visit.peer.set_deadline(kIdleConnection, "no request came");
     offer(visit, dropped, {});
@@ -195,24 +197,25 @@ void Desk::wait(Visit& visit, pool::Wish wish, const control::Consent& consent) 
     *response.mutable_place() = place;
     reply(visit, response);
   };
-  visit.ticket = queue_.add({std::move(wish), on_turn, on_obstacle, on_place});
+  visit.ticket = queue_.add({std::move(wanted), on_turn, on_obstacle, on_place});
   on_place({});
 }
 
-void Desk::grant(Visit& visit, const pool::Wish& wish, const std::vector<pool::Share>& shares,
-                 const control::Consent& consent) {
+void ControlService::grant(Visit& visit, const pool::Request& wanted,
+                           const std::vector<pool::Share>& shares,
+                           const control::Consent& consent) {
   // Either may have changed while it waited.
-  wish.who.has_token() ? void(tokens_->check(visit.token)) : check_token_is_not_needed();
-  if (wish.who.has_token() &&
-      pool::Ledger(pool_).of(wish.who.tenant).leases >= kMaxLeasesOfTenant) {
-    throw std::runtime_error(text("tenant ", wish.who.tenant, " has its limit of ",
+  wanted.who.has_token() ? void(tokens_->check(visit.token)) : check_token_is_not_needed();
+  if (wanted.who.has_token() &&
+      pool::Ledger(pool_).of(wanted.who.tenant).leases >= kMaxLeasesOfTenant) {
+    throw std::runtime_error(text("tenant ", wanted.who.tenant, " has its limit of ",
                                   kMaxLeasesOfTenant, " leases here. Release some"));
   }
-  if (wish.count != 0) queue_.note_turn(wish.who.tenant);
-  give_hold(visit, leases_.grant(wish, shares, visit.peer.name()), consent);
+  if (wanted.count != 0) queue_.note_turn(wanted.who.tenant);
+  give_hold(visit, leases_.grant(wanted, shares, visit.peer.name()), consent);
 }
 
-void Desk::give_hold(Visit& visit, Lease& lease, const control::Consent& consent) {
+void ControlService::give_hold(Visit& visit, Lease& lease, const control::Consent& consent) {
   pool::Hold& hold = leases_.add_hold(lease, visit.who.value().token, consent);
   attach(visit, hold);
   Response response;
@@ -233,7 +236,7 @@ void Desk::give_hold(Visit& visit, Lease& lease, const control::Consent& consent
   reply(visit, response);
 }
 
-void Desk::attach(Visit& visit, pool::Hold& hold) {
+void ControlService::attach(Visit& visit, pool::Hold& hold) {
   visit.peer.cancel_deadline();
   visit.hold = hold.key;
   hold.due.reset();
@@ -249,7 +252,7 @@ void Desk::attach(Visit& visit, pool::Hold& hold) {
   visit.peer.connection().on_notice = [this, &visit](Bytes notice) { take_notice(visit, notice); };
 }
 
-void Desk::take_notice(Visit& visit, Bytes message) {
+void ControlService::take_notice(Visit& visit, Bytes message) {
   control::Notice notice;
   if (!notice.ParseFromArray(message.data(), static_cast<int>(message.size())))
     throw ProtocolError("a notice is damaged");
@@ -260,14 +263,14 @@ void Desk::take_notice(Visit& visit, Bytes message) {
   if (notice.leaves()) visit.peer.close();
 }
 
-void Desk::stay(Visit& visit) {
+void ControlService::stay(Visit& visit) {
   visit.stays = pool_.grace.count() != 0;
   if (visit.stays) tcp::limit_silence(visit.peer.connection().socket(), pool_.grace);
 }
 
 // A connection that has timed out has had its grace period. One that is closed in good order is
 // most likely that of a client that was killed.
-void Desk::lose_holder(const Visit& visit) {
+void ControlService::lose_holder(const Visit& visit) {
   const std::string& cause = visit.peer.link_failure;
   const bool was_cut = cause == errno_text(ECONNRESET) || cause == errno_text(ECONNABORTED);
   if (!visit.stays || !(was_cut || cause == kConnectionClosed))
@@ -275,7 +278,7 @@ void Desk::lose_holder(const Visit& visit) {
   leases_.suspend_hold(*visit.hold, was_cut ? pool_.grace : std::min(pool_.grace, kBriefGrace));
 }
 
-void Desk::keep(Visit& visit, const control::Keep& request) {
+void ControlService::keep(Visit& visit, const control::Keep& request) {
   Lease* lease = visit.hold ? leases_.with_key(*visit.hold) : nullptr;
   if (lease == nullptr) throw ProtocolError("the connection has no lease to keep");
   if (!lease->reserves()) throw ProtocolError("a lease that reserves nothing is not kept");
@@ -285,7 +288,7 @@ void Desk::keep(Visit& visit, const control::Keep& request) {
 }
 
 // The hold's secret stands for the token, which may have expired since.
-void Desk::resume(Visit& visit, const control::Resume& request) {
+void ControlService::resume(Visit& visit, const control::Resume& request) {
   const auto key = value_in<Key>(request.key());
   Lease* lease = leases_.with_key(key);
   pool::Hold* hold = lease != nullptr ? &lease->holds.at(key) : nullptr;
@@ -307,7 +310,7 @@ void Desk::resume(Visit& visit, const control::Resume& request) {
   reply_done(visit);
 }
 
-void Desk::answer_gossip(Visit& visit, const Request& request) {
+void ControlService::answer_gossip(Visit& visit, const Request& request) {
   if (!visit.is_secure) throw ProtocolError("this server has no tokens to revoke");
   if (!std::exchange(visit.may_gossip, true)) tokens_->authenticate(request.token());
   const control::Gossip& gossip = request.gossip();
@@ -323,7 +326,7 @@ void Desk::answer_gossip(Visit& visit, const Request& request) {
   reply(visit, response);
 }
 
-std::string Desk::revoke(const state::TokenIds& ids, const std::string& source) {
+std::string ControlService::revoke(const state::TokenIds& ids, const std::string& source) {
   for (const std::uint64_t id : ids) {
     if (tokens_->revoked().contains(id)) continue;
     log::info("token ", token_name(id), " is revoked, as told by ", source);
@@ -340,7 +343,7 @@ std::string Desk::revoke(const state::TokenIds& ids, const std::string& source) 
   return failure;
 }
 
-void Desk::enforce_revocations() {
+void ControlService::enforce_revocations() {
   if (tokens_ == nullptr) return;
   std::map<std::uint64_t, bool> known{{0, false}};
   auto is_revoked = [&](std::uint64_t token) {
@@ -367,7 +370,7 @@ void Desk::enforce_revocations() {
   for (const Key& key : orphans) leases_.drop_hold(key);
 }
 
-void Desk::serve_administrator(Peer& peer) {
+void ControlService::serve_administrator(Peer& peer) {
   const uid_t user = unix_socket::peer_of(peer.connection().socket()).uid;
   if (user != 0 && user != geteuid())
     throw ProtocolError("only root and rgpud's own user may give orders");
@@ -377,7 +380,7 @@ void Desk::serve_administrator(Peer& peer) {
       [this, &visit](Bytes message) { obey(visit, parse(message).order()); });
 }
 
-void Desk::obey(Visit& visit, const control::Order& order) {
+void ControlService::obey(Visit& visit, const control::Order& order) {
   visit.peer.cancel_deadline();
   auto report = [this, weak = std::weak_ptr(visits_.at(&visit.peer))] {
     const auto waiting = weak.lock();

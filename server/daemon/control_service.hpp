@@ -8,7 +8,7 @@
 
 namespace rgpu::daemon {
 
-class Desk {
+class ControlService {
  public:
   struct Policy {
     bool is_private = false;
@@ -16,8 +16,8 @@ class Desk {
   };
 
   // `tokens` is null without a state folder.
-  Desk(pool::Pool& pool, pool::Leases& leases, pool::Queue& queue, pool::Health& health,
-       state::Tokens* tokens)
+  ControlService(pool::Pool& pool, pool::Leases& leases, pool::Queue& queue, pool::Health& health,
+                 state::Tokens* tokens)
       : pool_(pool), leases_(leases), queue_(queue), health_(health), tokens_(tokens) {}
 
   // Its preamble has been read. These two throw the reason to refuse it.
@@ -53,15 +53,15 @@ class Desk {
   const pool::Credentials& identify(Visit& visit, const std::string& token);
   void answer_lease(Visit& visit, const control::LeaseRequest& request,
                     const pool::Credentials& who);
-  void wait(Visit& visit, pool::Wish wish, const control::Consent& consent);
-  void grant(Visit& visit, const pool::Wish& wish, const std::vector<pool::Share>& shares,
+  void wait(Visit& visit, pool::Request wanted, const control::Consent& consent);
+  void grant(Visit& visit, const pool::Request& wanted, const std::vector<pool::Share>& shares,
              const control::Consent& consent);
   void give_hold(Visit& visit, pool::Lease& lease, const control::Consent& consent);
   void attach(Visit& visit, pool::Hold& hold);
   void take_notice(Visit& visit, Bytes message);
   void stay(Visit& visit);
   void lose_holder(const Visit& visit);
-  void offer(Visit& visit, const pool::Wish& wish, const pool::Queue::Prospect& prospect);
+  void offer(Visit& visit, const pool::Request& wanted, const pool::Queue::Prospect& prospect);
   void keep(Visit& visit, const control::Keep& request);
   void resume(Visit& visit, const control::Resume& request);
   void answer_gossip(Visit& visit, const control::Request& request);

@@ -88,7 +88,7 @@ Server::Server(const Options& options)
       isolation_(pool_, options.tenant_users),
       leases_(pool_, options.idle_limit),
       http_(loop_, [this](std::string_view path) { return page_at(path); }) {
-  desk_.policy.is_private = options.is_private;
+  control_service_.policy.is_private = options.is_private;
   watcher_.on_readings = [this] { health_.judge_readings(); };
   health_.test_user = [this] { return isolation_.sample_user(); };
   if (tokens_ && tokens_->are_needed()) {
@@ -128,10 +128,11 @@ void Server::listen() {
     log::warn("cannot make an abstract socket (", error.what(),
               "), so shared memory needs --socket");
   }
-  desk_.policy.links.set_boot_id(boot_id());
+  control_service_.policy.links.set_boot_id(boot_id());
   // The abstract one first: in another container the path may lead to another server.
   for (auto next = listeners_.rbegin(); next != listeners_.rend(); ++next) {
-    if (!next->address().path.empty()) desk_.policy.links.add_sockets(next->address().path);
+    if (!next->address().path.empty())
+      control_service_.policy.links.add_sockets(next->address().path);
   }
   if (options_.metrics) {
     metrics_.emplace(loop_, Endpoint(*options_.metrics, "--metrics"));
@@ -169,7 +170,7 @@ void Server::run() {
     if (!is_leased && device.fault.empty()) unused.push_back(device.index);
   }
   watcher_.start();
-  watcher_.measure([this, unused] { health_.test(unused, [this] { open_doors(); }); });
+  watcher_.measure([this, unused] { health_.test(unused, [this] { start_accepting(); }); });
   run_loop();
   if (!folder_) end_all();
   audit_.note("stopped", {});
@@ -187,7 +188,7 @@ void Server::run_loop() {
   }
 }
 
-void Server::open_doors() {
+void Server::start_accepting() {
   for (Listener& listener : listeners_)
     listener.accept([this](Fd socket) { greet(std::move(socket), false); });
   if (administrator_) administrator_->accept([this](Fd socket) { greet(std::move(socket), true); });
@@ -209,9 +210,10 @@ void Server::greet(Fd socket, bool is_administrator) {
           std::memcpy(reinterpret_cast<std::byte*>(&peer.preamble) + sizeof(Greeting), rest.data(),
                       rest.size());
           const Purpose purpose = peer.preamble.greeting.purpose;
-          if (is_administrator) return desk_.serve_administrator(peer);
-          purpose == Purpose::kControl || purpose == Purpose::kSecureControl ? desk_.serve(peer)
-                                                                             : door_.admit(peer);
+          if (is_administrator) return control_service_.serve_administrator(peer);
+          purpose == Purpose::kControl || purpose == Purpose::kSecureControl
+              ? control_service_.serve(peer)
+              : process_acceptor_.admit(peer);
         });
   });
 }
@@ -230,10 +232,10 @@ Http::Page Server::page_at(std::string_view path) {
 }
 
 void Server::enforce_revocations() {
-  if (options_.revoked_from.empty()) return desk_.enforce_revocations();
+  if (options_.revoked_from.empty()) return control_service_.enforce_revocations();
   state::TokenIds ids = state::ids_in(options_.revoked_from);
   std::erase_if(ids, [this](std::uint64_t id) { return tokens_->revoked().contains(id); });
-  desk_.revoke(ids, options_.revoked_from);
+  control_service_.revoke(ids, options_.revoked_from);
 }
 
 void Server::settle() {

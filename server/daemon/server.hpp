@@ -24,7 +24,7 @@ class Server {
  private:
   void listen();
   void run_loop();
-  void open_doors();
+  void start_accepting();
   void greet(Fd socket, bool is_administrator);
   Http::Page page_at(std::string_view path);
   void enforce_revocations();
@@ -50,8 +50,8 @@ class Server {
   pool::Leases leases_;
   pool::Queue queue_{pool_};
   Peers peers_{loop_, audit_};
-  Desk desk_{pool_, leases_, queue_, health_, tokens_.get()};
-  Door door_{pool_, leases_, workers_};
+  ControlService control_service_{pool_, leases_, queue_, health_, tokens_.get()};
+  ProcessAcceptor process_acceptor_{pool_, leases_, workers_};
   Http http_;
 
   std::list<Listener> listeners_;  // for clients

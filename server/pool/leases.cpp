@@ -57,19 +57,20 @@ Leases::Leases(Pool& pool, seconds idle_limit) : pool_(pool), idle_limit_(idle_l
   }
 }
 
-Lease& Leases::grant(const Wish& wish, const std::vector<Share>& shares, const std::string& peer) {
+Lease& Leases::grant(const Request& wanted, const std::vector<Share>& shares,
+                     const std::string& peer) {
   // A letter first, so that nobody takes it for a number.
   auto id = random_value<std::array<std::uint8_t, 6>>();
   id[0] = (10 + id[0] / 16 % 6) * 16 + id[0] % 16;
   Lease& lease = pool_.leases[++granted_];
-  lease = {granted_, to_hex(bytes_of(id)),         wish.who, wish.owner,
+  lease = {granted_, to_hex(bytes_of(id)),         wanted.who, wanted.owner,
            shares,   control::seconds_since_1970()};
-  ++pool_.counts[wish.who.tenant].leases_granted;
+  ++pool_.counts[wanted.who.tenant].leases_granted;
   log::info("lease ", lease.number, " granted to ", peer, ": id ", lease.id, ", tenant ",
-            wish.who.tenant, ", ", describe(shares));
+            wanted.who.tenant, ", ", describe(shares));
   pool_.audit.note(
       "lease_granted",
-      fields_of(lease, {{"peer", peer}, {"owner", wish.owner}, {"gpus", describe(shares)}}));
+      fields_of(lease, {{"peer", peer}, {"owner", wanted.owner}, {"gpus", describe(shares)}}));
   return lease;
 }
 

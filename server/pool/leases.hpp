@@ -11,7 +11,7 @@ class Leases {
   Leases(Pool& pool, std::chrono::seconds idle_limit);
 
   // It must get a hold at once.
-  Lease& grant(const Wish& wish, const std::vector<Share>& shares, const std::string& peer);
+  Lease& grant(const Request& wanted, const std::vector<Share>& shares, const std::string& peer);
   Hold& add_hold(Lease& lease, std::uint64_t token, const control::Consent& consent);
   void keep(Lease& lease, std::chrono::seconds time);
 

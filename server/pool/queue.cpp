@@ -15,7 +15,7 @@ std::vector<Queue::Ticket> Queue::in_order() const {
   std::map<std::string_view, std::uint64_t> rounds;
   std::vector<std::tuple<std::uint64_t, std::uint64_t, Ticket>> ranks;
   for (const auto& [ticket, entry] : entries_) {
-    const std::string& tenant = entry.waiter.wish.who.tenant;
+    const std::string& tenant = entry.waiter.wanted.who.tenant;
     const auto turn = last_turn_.find(tenant);
     ranks.emplace_back(rounds[tenant]++, turn != last_turn_.end() ? turn->second : 0, ticket);
   }
@@ -26,9 +26,9 @@ std::vector<Queue::Ticket> Queue::in_order() const {
   return tickets;
 }
 
-Queue::Prospect Queue::fit(const Wish& wish, const Ledger& ledger, Claims& claims) const {
-  if (wish.count == 0) {
-    std::vector<Share> open = wish.candidates;
+Queue::Prospect Queue::fit(const Request& wanted, const Ledger& ledger, Claims& claims) const {
+  if (wanted.count == 0) {
+    std::vector<Share> open = wanted.candidates;
     std::erase_if(open, [&](const Share& share) { return ledger.is_closed(share.device); });
     return {open, 0, open.empty() ? "its GPUs take one process each, and are in use" : ""};
   }
@@ -41,9 +41,9 @@ Queue::Prospect Queue::fit(const Wish& wish, const Ledger& ledger, Claims& claim
     return std::tuple(claims.devices.contains(share.device), lacks,
                       lacks ? share.bytes - free : free - share.bytes, share.device);
   };
-  std::vector<Share> chosen = wish.candidates;
+  std::vector<Share> chosen = wanted.candidates;
   std::ranges::sort(chosen, {}, rank);
-  chosen.resize(wish.count);
+  chosen.resize(wanted.count);
 
   Prospect prospect;
   std::uint64_t bytes = 0;
@@ -54,8 +54,8 @@ Queue::Prospect Queue::fit(const Wish& wish, const Ledger& ledger, Claims& claim
     prospect.bytes_left += left;
     bytes += share.bytes;
   }
-  if (bytes > ledger.quota_left(wish.who) || claims.tenants.contains(wish.who.tenant)) {
-    claims.tenants.insert(wish.who.tenant);
+  if (bytes > ledger.quota_left(wanted.who) || claims.tenants.contains(wanted.who.tenant)) {
+    claims.tenants.insert(wanted.who.tenant);
     return {{}, 0, "the tenant's quota is in use"};
   }
   if (prospect.reason.empty()) {
@@ -67,15 +67,15 @@ Queue::Prospect Queue::fit(const Wish& wish, const Ledger& ledger, Claims& claim
   return prospect;
 }
 
-Queue::Prospect Queue::consider(const Wish& wish) {
+Queue::Prospect Queue::consider(const Request& wanted) {
   Claims claims;
-  if (wish.count != 0) {
+  if (wanted.count != 0) {
     serve();
     take_back_spare(pool_);
   }
   const Ledger ledger(pool_);
-  for (const Ticket ticket : in_order()) fit(entries_.at(ticket).waiter.wish, ledger, claims);
-  return fit(wish, ledger, claims);
+  for (const Ticket ticket : in_order()) fit(entries_.at(ticket).waiter.wanted, ledger, claims);
+  return fit(wanted, ledger, claims);
 }
 
 Queue::Ticket Queue::add(Waiter waiter) {
@@ -93,12 +93,12 @@ bool Queue::serve_one() {
   Claims claims;
   for (const Ticket ticket : in_order()) {
     Entry& entry = entries_.at(ticket);
-    Prospect prospect = fit(entry.waiter.wish, ledger, claims);
+    Prospect prospect = fit(entry.waiter.wanted, ledger, claims);
     entry.reason = std::move(prospect.reason);
     if (prospect.shares.empty()) continue;
     const Entry served = std::move(entries_.extract(ticket).mapped());
-    pool_.counts[served.waiter.wish.who.tenant].waited += Clock::now() - served.since;
-    served.waiter.on_turn(served.waiter.wish, prospect.shares);
+    pool_.counts[served.waiter.wanted.who.tenant].waited += Clock::now() - served.since;
+    served.waiter.on_turn(served.waiter.wanted, prospect.shares);
     return true;
   }
   return false;
@@ -109,11 +109,11 @@ void Queue::drop_hopeless() {
   for (const Device& device : pool_.devices) offered.push_back(pool_.offers(device));
   if (std::exchange(offered_, offered) == offered) return;
   for (const Ticket ticket : in_order()) {
-    Wish& wish = entries_.at(ticket).waiter.wish;
-    wish.match(pool_);
-    if (wish.obstacle.empty()) continue;
+    Request& wanted = entries_.at(ticket).waiter.wanted;
+    wanted.match(pool_);
+    if (wanted.obstacle.empty()) continue;
     const Waiter dropped = std::move(entries_.extract(ticket).mapped().waiter);
-    dropped.on_obstacle(dropped.wish);
+    dropped.on_obstacle(dropped.wanted);
   }
 }
 
@@ -141,7 +141,7 @@ void Queue::tell_places() {
 
 std::size_t Queue::size_of(const std::string& tenant) const {
   return std::ranges::count_if(
-      entries_, [&](const auto& entry) { return entry.second.waiter.wish.who.tenant == tenant; });
+      entries_, [&](const auto& entry) { return entry.second.waiter.wanted.who.tenant == tenant; });
 }
 
 }  // namespace rgpu::pool

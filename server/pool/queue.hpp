@@ -15,11 +15,11 @@ class Queue {
   using Ticket = std::uint64_t;
 
   struct Waiter {
-    Wish wish;
+    Request wanted;
 
     // One of these two comes, after the waiter has left the queue.
-    std::function<void(const Wish&, const std::vector<Share>&)> on_turn;
-    std::function<void(const Wish&)> on_obstacle;
+    std::function<void(const Request&, const std::vector<Share>&)> on_turn;
+    std::function<void(const Request&)> on_obstacle;
 
     std::function<void(const control::Place&)> on_place;
   };
@@ -32,8 +32,8 @@ class Queue {
 
   explicit Queue(Pool& pool) : pool_(pool), telling_(pool.loop) {}
 
-  // For a wish without an obstacle, behind all that wait.
-  Prospect consider(const Wish& wish);
+  // For a request without an obstacle, behind all that wait.
+  Prospect consider(const Request& wanted);
 
   Ticket add(Waiter waiter);
   void remove(Ticket ticket);
@@ -65,7 +65,7 @@ class Queue {
   };
 
   std::vector<Ticket> in_order() const;
-  Prospect fit(const Wish& wish, const Ledger& ledger, Claims& claims) const;
+  Prospect fit(const Request& wanted, const Ledger& ledger, Claims& claims) const;
   bool serve_one();
   void drop_hopeless();
   void tell_places();

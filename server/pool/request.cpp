@@ -42,17 +42,17 @@ bool device_passes(const Device& device, const Filter& filter) {
 
 // Keeps the candidates that pass. If too few are left, that is the obstacle.
 template <class Test>
-void narrow(Wish& wish, Test passes, const std::string& what) {
-  if (!wish.obstacle.empty()) return;
-  std::erase_if(wish.candidates, std::not_fn(passes));
-  const std::size_t left = wish.candidates.size();
-  if (left >= std::max(wish.count, 1U)) return;
-  wish.obstacle = text("it has ", left == 0 ? "no GPU" : "only " + counted(left, "GPU"), what);
+void narrow(Request& wanted, Test passes, const std::string& what) {
+  if (!wanted.obstacle.empty()) return;
+  std::erase_if(wanted.candidates, std::not_fn(passes));
+  const std::size_t left = wanted.candidates.size();
+  if (left >= std::max(wanted.count, 1U)) return;
+  wanted.obstacle = text("it has ", left == 0 ? "no GPU" : "only " + counted(left, "GPU"), what);
 }
 
 }  // namespace
 
-Wish::Wish(const control::LeaseRequest& request, Credentials credentials)
+Request::Request(const control::LeaseRequest& request, Credentials credentials)
     : who(std::move(credentials)),
       owner(control::shown(request.owner().substr(0, kLongestOwner))),
       count(request.want().count()),
@@ -69,7 +69,7 @@ Wish::Wish(const control::LeaseRequest& request, Credentials credentials)
     filters.push_back(Filter::parse(control::shown(words)));
 }
 
-void Wish::match(const Pool& pool) {
+void Request::match(const Pool& pool) {
   candidates.clear();
   obstacle = pool.is_drained ? "it is drained" : "";
   for (const Filter& filter : filters) {

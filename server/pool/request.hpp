@@ -7,9 +7,9 @@
 
 namespace rgpu::pool {
 
-struct Wish {
+struct Request {
   // Throws std::invalid_argument.
-  Wish(const control::LeaseRequest& request, Credentials credentials);
+  Request(const control::LeaseRequest& request, Credentials credentials);
 
   // Works out the last two members.
   void match(const Pool& pool);

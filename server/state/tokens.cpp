@@ -75,7 +75,8 @@ Digest Tokens::sign(const Token& token) const {
   return derive(identity_.value(), "token", {token.claims().bytes()});
 }
 
-// Its last two bytes vouch for the others, so that any server of the pool can tell a mistyped one.
+// Its last two bytes are a check of the others, so that any server of the pool can tell a mistyped
+// one.
 std::uint64_t Tokens::id_with(std::uint64_t random) const {
   const std::uint64_t first = random << 16 >> 16;
   const Digest check = derive(identity_.value(), "token id", {bytes_of(first)});

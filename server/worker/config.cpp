@@ -18,7 +18,7 @@
 namespace rgpu::worker {
 namespace {
 
-Briefing orders;
+WorkerConfig orders;
 
 // Distributions often give the device files to a group, such as video, and to nobody else.
 std::vector<gid_t> device_groups() {
@@ -58,10 +58,10 @@ void give_up_privileges() {
     throw std::runtime_error(text("cannot give up privileges: ", errno_text(errno)));
 }
 
-void take_briefing(const std::string& driver_path) {
+void take_config(const std::string& driver_path) {
   tcp::limit_read_time(kDaemonDescriptor, std::chrono::seconds(kLinkTimeoutSeconds));
   if (recv(kDaemonDescriptor, &orders, sizeof orders, MSG_WAITALL) != sizeof orders ||
-      orders.version != kBriefingVersion) {
+      orders.version != kConfigVersion) {
     throw std::runtime_error(
         "rgpud has stopped, or is of another release than its files. Restart it");
   }
@@ -72,7 +72,7 @@ void take_briefing(const std::string& driver_path) {
   set_exchange_group(std::bit_cast<FileTicket::Key>(orders.tenant_key));
 }
 
-const Briefing& briefing() { return orders; }
+const WorkerConfig& config() { return orders; }
 
 std::optional<Secret> tls_key(WorkerDescriptor descriptor) {
   if (!orders.is_encrypted) return std::nullopt;

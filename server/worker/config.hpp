@@ -8,9 +8,9 @@
 namespace rgpu::worker {
 
 // Must come while the process has one thread. Throws std::runtime_error.
-void take_briefing(const std::string& driver_path);
+void take_config(const std::string& driver_path);
 
-const Briefing& briefing();
+const WorkerConfig& config();
 
 // These throw std::runtime_error.
 void become_tenant(const std::string& driver_path, std::uint32_t user);

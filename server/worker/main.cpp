@@ -40,7 +40,8 @@ namespace {
 
 // Never calls CUDA, so the client is answered however long a kernel runs, and the worker ends as
 // soon as the client does.
-[[noreturn]] void read_side_channel(Worker& worker, Scheduler& scheduler, BackDoor& back_door) {
+[[noreturn]] void read_side_channel(Worker& worker, Scheduler& scheduler,
+                                    ResumeListener& resume_listener) {
   Channel& channel = worker.link.side();
   bool was_polled = false;
   for (Buffer buffer;;) {
@@ -74,11 +75,11 @@ namespace {
         worker.link.commands().acknowledge(body.get<std::uint64_t>());
         break;
       case FrameType::kWatched:
-        back_door.note_watched();
+        resume_listener.note_watched();
         break;
-      case FrameType::kLoanServed:
-        if (!worker.carrier) throw ProtocolError("a loan is served on a link that has none");
-        worker.carrier->take_answer(header.bulk_size);
+      case FrameType::kSpanServed:
+        if (!worker.transfers) throw ProtocolError("a span is served on a link that has none");
+        worker.transfers->take_answer(header.bulk_size);
         break;
       default:
         throw ProtocolError(text("a frame of type ", header.type, " came on the side channel"));
@@ -111,7 +112,7 @@ void begin(const char* path, const char* log_level) try {
   log::start(text("worker ", getpid()), log_level, log_file != nullptr ? log_file : stderr);
   if (getpgrp() == getpid()) std::signal(kOrphanSignal, [](int) { kill(0, SIGKILL); });
   give_threads_full_stacks();
-  take_briefing(path);
+  take_config(path);
   open_share();
 } catch (const std::exception& error) {
   log::warn("cannot start: ", error.what());
@@ -123,10 +124,10 @@ void serve_link(const char* path, const char* transport, const char* rdma_port) 
   Worker worker(accept_or_exit(transport, rdma_port));
   Link& link = worker.link;
   Scheduler scheduler(worker);
-  BackDoor back_door(worker, rdma_port);
+  ResumeListener resume_listener(worker, rdma_port);
   link.guard([&] {
-    if (link.resumption() != nullptr) back_door.open();
-    link.start_thread("rgpu-side", [&] { read_side_channel(worker, scheduler, back_door); });
+    if (link.resumption() != nullptr) resume_listener.open();
+    link.start_thread("rgpu-side", [&] { read_side_channel(worker, scheduler, resume_listener); });
     link.start_thread("rgpu-courier", [&] { worker.downloads.run_courier(); });
     worker.driver = metered(Driver(path));
     scheduler.run();

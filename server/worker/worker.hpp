@@ -23,12 +23,12 @@ namespace rgpu::worker {
 
 struct Worker {
   explicit Worker(Accepted accepted)
-      : link(std::move(accepted.channels), briefing().grace_seconds != 0) {
-    if (accepted.shared_memory) mapped_loans.emplace(std::move(accepted.shared_memory));
-    if (!accepted.mover) return;
-    carrier = std::make_unique<Carrier>(link, std::move(accepted.mover));
-    downloads.write_by(*carrier);
-    gpu_direct.emplace(*carrier->first_card(), carrier->first_path());
+      : link(std::move(accepted.channels), config().grace_seconds != 0) {
+    if (accepted.shared_memory) mapped_regions.emplace(std::move(accepted.shared_memory));
+    if (!accepted.engine) return;
+    transfers = std::make_unique<RegionTransfers>(link, std::move(accepted.engine));
+    downloads.write_by(*transfers);
+    gpu_direct.emplace(*transfers->first_card(), transfers->first_path());
   }
 
   // Sends all that finished work has produced. Makes no CUDA call.
@@ -40,10 +40,10 @@ struct Worker {
   }
 
   Link link;
-  std::optional<MappedLoans> mapped_loans;  // on shared memory
-  std::unique_ptr<Carrier> carrier;         // if the first link was verbs, with loans
-  std::optional<GpuDirect> gpu_direct;      // with a carrier
-  std::unique_ptr<const Driver> driver;     // set before the first command is read
+  std::optional<MappedRegions> mapped_regions;  // on shared memory
+  std::unique_ptr<RegionTransfers> transfers;   // if the first link was verbs, with regions
+  std::optional<GpuDirect> gpu_direct;          // with a RegionTransfers
+  std::unique_ptr<const Driver> driver;         // set before the first command is read
   Handles handles;
   Parts parts;
   Staging staging;
@@ -61,20 +61,21 @@ struct Worker {
 
 // What a lane keeps between commands. Only its thread uses it.
 struct LaneState {
-  bool has_failed_in(Name name) const { return name != 0 && name == failed_context; }
+  bool has_failed_in(HandleId id) const { return id != 0 && id == failed_context; }
 
-  Name context = 0;
+  HandleId context = 0;
   bool context_is_gone = false;
   std::uint64_t context_changes = 0;
-  Name failed_context = 0;  // of a deferred command since the last of those changes
+  HandleId failed_context = 0;  // of a deferred command since the last of those changes
   Buffer reply;
   Buffer outputs;  // behind the rgpuBytes that a hand-written call returns
   Buffer image;    // a module's, as it arrives
-  std::unordered_map<Name, std::vector<rgpuParameter>> layouts;  // of the functions it has launched
-  std::vector<void*> parameters;                                 // of the last launch
+  std::unordered_map<HandleId, std::vector<rgpuParameter>>
+      layouts;                    // of the functions it has launched
+  std::vector<void*> parameters;  // of the last launch
   std::uint64_t bytes_run = 0;
   std::uint64_t bytes_credited = 0;
-  std::uint64_t staged_since_reply = 0;  // bytes of loans
+  std::uint64_t staged_since_reply = 0;  // bytes of regions
   bool settling = false;                 // the command has the note `settles`
   bool closed = false;
 };

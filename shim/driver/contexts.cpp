@@ -16,14 +16,14 @@ std::unique_lock<std::mutex> take_turn(Call& call) {
 CUresult release_primary(Call& call, CUdevice ordinal, bool reset) {
   auto turn = take_turn(call);
   Session& session = call.session();
-  const Name name = session.device(ordinal) != nullptr ? session.device(ordinal)->primary : 0;
+  const HandleId id = session.device(ordinal) != nullptr ? session.device(ordinal)->primary : 0;
   int active = 0;
-  if (const CUresult result = remote::rgpuPrimaryRelease(call, ordinal, name, reset, &active)) {
+  if (const CUresult result = remote::rgpuPrimaryRelease(call, ordinal, id, reset, &active)) {
     return result;
   }
-  if (auto* context = session.find<Context>(name); context != nullptr && active == 0) {
+  if (auto* context = session.find<Context>(id); context != nullptr && active == 0) {
     context->active = false;
-    session.end_contents(name);
+    session.end_contents(id);
   }
   session.memo.forget();
   turn.unlock();
@@ -35,16 +35,16 @@ CUresult release_primary(Call& call, CUdevice ordinal, bool reset) {
 CUresult after_create(Call& call, const CUcontext* context, CUdevice device, CUresult result) {
   if (result != CUDA_SUCCESS) return result;
   call.session().find<Context>(*context)->device = device;
-  call.thread().contexts.push_back(name_of(*context));
+  call.thread().contexts.push_back(id_of(*context));
   return CUDA_SUCCESS;
 }
 
 // Destroying the current context also pops it.
 CUresult after_destroy(Call& call, CUcontext context, CUresult result) {
-  std::vector<Name>& stack = call.thread().contexts;
+  std::vector<HandleId>& stack = call.thread().contexts;
   if (result != CUDA_SUCCESS) return result;
-  if (!stack.empty() && stack.back() == name_of(context)) stack.pop_back();
-  call.thread().per_thread_streams.erase(name_of(context));
+  if (!stack.empty() && stack.back() == id_of(context)) stack.pop_back();
+  call.thread().per_thread_streams.erase(id_of(context));
   old_runtime::destroy_local_values(call);
   return CUDA_SUCCESS;
 }
@@ -53,33 +53,22 @@ CUresult after_destroy(Call& call, CUcontext context, CUresult result) {
 CUresult choose(Call& call, CUcontext context) {
   if (context == nullptr) return CUDA_SUCCESS;
   if (call.session().find<Context>(context) == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
-  call.act_in(name_of(context));
+  call.act_in(id_of(context));
   return CUDA_SUCCESS;
 }
 
 }  // namespace
-
-Name primary_context(Session& session, CUdevice ordinal) {
-  Name& name = session.device(ordinal)->primary;
-  if (session.find<Context>(name) == nullptr) {
-    auto& context = static_cast<Context&>(session.create(Kind::kContext));
-    context.device = ordinal;
-    context.active = false;
-    name = context.name;
-  }
-  return name;
-}
 
 CUresult by_hand::cuDevicePrimaryCtxRetain(Call& call, CUcontext* pctx, CUdevice dev) {
   Session& session = call.session();
   if (pctx == nullptr) return CUDA_ERROR_INVALID_VALUE;
   if (session.device(dev) == nullptr) return CUDA_ERROR_INVALID_DEVICE;
   const auto turn = take_turn(call);
-  const Name name = primary_context(session, dev);
-  if (const CUresult result = remote::rgpuPrimaryRetain(call, dev, name)) return result;
-  auto* context = session.find<Context>(name);
+  const HandleId id = primary_context(session, dev);
+  if (const CUresult result = remote::rgpuPrimaryRetain(call, dev, id)) return result;
+  auto* context = session.find<Context>(id);
   if (context != nullptr && !std::exchange(context->active, true)) session.memo.forget();
-  return answer(pctx, as_handle<CUcontext>(name));
+  return answer(pctx, as_handle<CUcontext>(id));
 }
 
 CUresult by_hand::cuDevicePrimaryCtxRelease_v2(Call& call, CUdevice dev) {
@@ -134,13 +123,13 @@ CUresult by_hand::cuCtxAttach(Call& call, CUcontext* pctx, unsigned int flags) {
   if (context == nullptr) return call.check_context();
   if (pctx == nullptr || flags != 0) return CUDA_ERROR_INVALID_VALUE;
   ++context->attachments;
-  return answer(pctx, as_handle<CUcontext>(context->name));
+  return answer(pctx, as_handle<CUcontext>(context->id));
 }
 
 // Attachments are counted here, so the driver sees only the detach that destroys.
 CUresult by_hand::cuCtxDetach(Call& call, CUcontext ctx) {
   if (Context* context = call.context();
-      context != nullptr && context->name == name_of(ctx) && context->attachments != 0) {
+      context != nullptr && context->id == id_of(ctx) && context->attachments != 0) {
     --context->attachments;
     return CUDA_SUCCESS;
   }
@@ -150,12 +139,12 @@ CUresult by_hand::cuCtxDetach(Call& call, CUcontext ctx) {
 CUresult by_hand::cuCtxPushCurrent_v2(Call& call, CUcontext ctx) {
   if (ctx == nullptr) return CUDA_ERROR_INVALID_VALUE;
   if (call.session().find<Context>(ctx) == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
-  call.thread().contexts.push_back(name_of(ctx));
+  call.thread().contexts.push_back(id_of(ctx));
   return CUDA_SUCCESS;
 }
 
 CUresult by_hand::cuCtxPopCurrent_v2(Call& call, CUcontext* pctx) {
-  std::vector<Name>& stack = call.thread().contexts;
+  std::vector<HandleId>& stack = call.thread().contexts;
   if (stack.empty()) return CUDA_ERROR_INVALID_CONTEXT;
   if (pctx != nullptr) *pctx = as_handle<CUcontext>(stack.back());
   stack.pop_back();
@@ -167,14 +156,14 @@ CUresult by_hand::cuCtxSetCurrent(Call& call, CUcontext ctx) {
   if (ctx != nullptr && call.session().find<Context>(ctx) == nullptr) {
     return CUDA_ERROR_INVALID_CONTEXT;
   }
-  std::vector<Name>& stack = call.thread().contexts;
+  std::vector<HandleId>& stack = call.thread().contexts;
   if (!stack.empty()) stack.pop_back();
-  if (ctx != nullptr) stack.push_back(name_of(ctx));
+  if (ctx != nullptr) stack.push_back(id_of(ctx));
   return CUDA_SUCCESS;
 }
 
 CUresult by_hand::cuCtxGetCurrent(Call& call, CUcontext* pctx) {
-  return answer(pctx, as_handle<CUcontext>(call.context_name()));
+  return answer(pctx, as_handle<CUcontext>(call.context_id()));
 }
 
 CUresult by_hand::cuCtxGetDevice(Call& call, CUdevice* device) {

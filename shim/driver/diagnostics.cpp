@@ -13,13 +13,13 @@
 namespace rgpu::shim {
 namespace {
 
-using LogCallbacks = std::map<Name, std::pair<CUlogsCallback, void*>>;
+using LogCallbacks = std::map<HandleId, std::pair<CUlogsCallback, void*>>;
 
 // Not the session's, as NVIDIA's driver takes these calls before cuInit.
 struct Diagnostics {
   std::mutex mutex;  // nothing is taken under it
   LogCallbacks log_callbacks;
-  Name last_callback = 0;
+  HandleId last_callback = 0;
   CoreDumpSettings core_dumps;
 };
 
@@ -50,7 +50,7 @@ CUresult deliver_log(Call& call, bool collect) {
   if (const CUresult result = remote::rgpuCollectLog(call, &received, collect)) return result;
   const std::string messages(as_text(bytes_at(received.data, received.size)));
   const auto callbacks = log_callbacks();
-  const client::Unlocked unlocked(call.lock());
+  const Unlocked unlocked(call.lock());
   const bool was_inside = std::exchange(inside_log_callback, true);
   for (Reader reader(bytes_at(messages.data(), messages.size())); !reader.done();) {
     const auto message = reader.get<rgpuLogMessage>();
@@ -64,12 +64,12 @@ CUresult deliver_log(Call& call, bool collect) {
   return CUDA_SUCCESS;
 }
 
-CUresult get_core_dump(Name context, CUcoredumpSettings which, void* value, std::size_t* size) {
+CUresult get_core_dump(HandleId context, CUcoredumpSettings which, void* value, std::size_t* size) {
   const std::lock_guard lock(state().mutex);
   return state().core_dumps.get(context, which, value, size);
 }
 
-CUresult set_core_dump(std::string_view call, Name context, CUcoredumpSettings which,
+CUresult set_core_dump(std::string_view call, HandleId context, CUcoredumpSettings which,
                        const void* value, std::size_t* size) {
   const std::lock_guard lock(state().mutex);
   const CUresult result = state().core_dumps.set(context, which, value, size);
@@ -96,18 +96,18 @@ CUresult by_hand::cuLogsRegisterCallback(CUlogsCallback callbackFunc, void* user
   }
   const std::lock_guard lock(state().mutex);
   has_had_callbacks = true;
-  const Name name = ++state().last_callback;
-  state().log_callbacks[name] = {callbackFunc, userData};
-  if (callback_out != nullptr) *callback_out = as_handle<CUlogsCallbackHandle>(name);
+  const HandleId id = ++state().last_callback;
+  state().log_callbacks[id] = {callbackFunc, userData};
+  if (callback_out != nullptr) *callback_out = as_handle<CUlogsCallbackHandle>(id);
   return CUDA_SUCCESS;
 }
 
 CUresult by_hand::cuLogsUnregisterCallback(CUlogsCallbackHandle callback) {
   const LogCallbacks before = log_callbacks();
-  if (!before.contains(name_of(callback))) return CUDA_ERROR_INVALID_VALUE;
+  if (!before.contains(id_of(callback))) return CUDA_ERROR_INVALID_VALUE;
   if_initialised([&](Call& call) { return deliver_log(call, before.size() > 1); });
   const std::lock_guard lock(state().mutex);
-  state().log_callbacks.erase(name_of(callback));
+  state().log_callbacks.erase(id_of(callback));
   return CUDA_SUCCESS;
 }
 
@@ -140,7 +140,7 @@ CUresult by_hand::cuLogsDumpToFile(Call& call, CUlogIterator* iterator, const ch
     return result;
   }
   const Uncancellable uncancellable;
-  const client::Unlocked unlocked(call.lock());
+  const Unlocked unlocked(call.lock());
   std::FILE* file = std::fopen(pathToFile, "we");
   if (file == nullptr) return CUDA_ERROR_INVALID_VALUE;
   const bool written = lines.size == 0 || std::fwrite(lines.data, lines.size, 1, file) == 1;
@@ -152,7 +152,7 @@ CUresult by_hand::cuLogsDumpToFile(Call& call, CUlogIterator* iterator, const ch
 CUresult by_hand::cuCoredumpGetAttribute(Call& call, CUcoredumpSettings attrib, void* value,
                                          size_t* size) {
   if (call.context() == nullptr) return call.check_context();
-  return get_core_dump(call.context_name(), attrib, value, size);
+  return get_core_dump(call.context_id(), attrib, value, size);
 }
 
 CUresult by_hand::cuCoredumpGetAttributeGlobal(CUcoredumpSettings attrib, void* value,
@@ -163,7 +163,7 @@ CUresult by_hand::cuCoredumpGetAttributeGlobal(CUcoredumpSettings attrib, void* 
 CUresult by_hand::cuCoredumpSetAttribute(Call& call, CUcoredumpSettings attrib, void* value,
                                          size_t* size) {
   if (call.context() == nullptr) return call.check_context();
-  return set_core_dump("cuCoredumpSetAttribute", call.context_name(), attrib, value, size);
+  return set_core_dump("cuCoredumpSetAttribute", call.context_id(), attrib, value, size);
 }
 
 CUresult by_hand::cuCoredumpSetAttributeGlobal(CUcoredumpSettings attrib, void* value,
@@ -178,7 +178,7 @@ CUresult by_hand::cuDeviceRegisterAsyncNotification(Call& call, CUdevice device,
   if (callbackFunc == nullptr) return CUDA_ERROR_INVALID_VALUE;
   // Null until the registration has returned, and what comes before that is dropped.
   const auto handle = std::make_shared<std::atomic<CUasyncCallbackHandle>>();
-  const client::Ticket ticket = call.host_work().keep_function([=](std::optional<int> excess) {
+  const Ticket ticket = call.host_work().keep_function([=](std::optional<int> excess) {
     if (!excess || *handle == nullptr) return;
     CUasyncNotificationInfo news{CU_ASYNC_NOTIFICATION_TYPE_OVER_BUDGET,
                                  {{static_cast<unsigned long long>(*excess) << 10}}};
@@ -197,7 +197,7 @@ CUresult by_hand::cuDeviceRegisterAsyncNotification(Call& call, CUdevice device,
 CUresult by_hand::cuDeviceUnregisterAsyncNotification(Call& call, CUdevice device,
                                                       CUasyncCallbackHandle callback) {
   const auto* known = call.session().find<Notification>(callback);
-  const client::Ticket ticket = known != nullptr ? known->function : 0;
+  const Ticket ticket = known != nullptr ? known->function : 0;
   const CUresult result = remote::cuDeviceUnregisterAsyncNotification(call, device, callback);
   if (result == CUDA_SUCCESS) call.host_work().cancel(call.lock(), ticket);
   return result;

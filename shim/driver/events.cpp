@@ -55,7 +55,7 @@ void lose_track(Call& call, CUevent event) {
   if (auto* found = call.session().find<Event>(event)) found->is_untracked = true;
 }
 
-client::Ticket hold_before(Call& call, const Event& event) {
+Ticket hold_before(Call& call, const Event& event) {
   return event.is_untracked ? call.host_work().last_ticket() : event.after_hold;
 }
 

@@ -10,6 +10,6 @@ namespace rgpu::shim {
 void lose_track(Call& call, CUevent event);
 
 // The last host function that a stream follows if it waits for the event.
-client::Ticket hold_before(Call& call, const Event& event);
+Ticket hold_before(Call& call, const Event& event);
 
 }  // namespace rgpu::shim

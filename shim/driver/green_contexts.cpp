@@ -15,22 +15,22 @@ constexpr std::size_t kPublicBytes =
 
 // A green context's Context, and so what was made in it, lasts until the primary one ends.
 struct Greens : Part {
-  void forget(Name primary) override {
+  void forget(HandleId primary) override {
     auto ended = by_primary.extract(primary);
     if (ended.empty()) return;
-    for (const Name name : ended.mapped()) {
-      const auto* context = session->find<Context>(name);
+    for (const HandleId id : ended.mapped()) {
+      const auto* context = session->find<Context>(id);
       if (context != nullptr && context->active) {
-        session->end_contents(name);
-        by_primary[primary].push_back(name);
+        session->end_contents(id);
+        by_primary[primary].push_back(id);
       } else {
-        session->handles.erase(name);
+        session->handles.erase(id);
       }
     }
   }
 
   Session* session = nullptr;
-  std::map<Name, std::vector<Name>> by_primary;
+  std::map<HandleId, std::vector<HandleId>> by_primary;
 };
 
 rgpuDeviceResource resource_on_wire(const CUdevResource& resource) {
@@ -65,15 +65,16 @@ CUresult with_event(Call& call, CUresult (*function)(Call&, CUcontext, CUevent),
                     CUevent event) {
   const Context* context = context_of(call, green);
   if (context == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
-  return function(call, as_handle<CUcontext>(context->name), event);
+  return function(call, as_handle<CUcontext>(context->id), event);
 }
 
 // The context that a call names, with the green ones that were made from it.
-std::vector<Context*> family_of(const Call& call, Name name) {
-  std::vector<Context*> family{call.session().find<Context>(name)};
+std::vector<Context*> family_of(const Call& call, HandleId id) {
+  std::vector<Context*> family{call.session().find<Context>(id)};
   const auto& greens = call.session().parts.get<Greens>().by_primary;
-  if (const auto found = greens.find(name); found != greens.end()) {
-    for (const Name green : found->second) family.push_back(call.session().find<Context>(green));
+  if (const auto found = greens.find(id); found != greens.end()) {
+    for (const HandleId green : found->second)
+      family.push_back(call.session().find<Context>(green));
   }
   std::erase(family, nullptr);
   return family;
@@ -135,43 +136,43 @@ CUresult by_hand::cuGreenCtxCreate(Call& call, CUgreenCtx* phCtx, CUdevResourceD
   CUcontext primary = nullptr;
   if (phCtx == nullptr) return CUDA_ERROR_INVALID_VALUE;
   if (const CUresult result = cuDevicePrimaryCtxRetain(call, &primary, dev)) return result;
-  const Name name = session.create(Kind::kContext).name;
+  const HandleId id = session.create(Kind::kContext).id;
   if (const CUresult result =
-          remote::rgpuCreateGreenContext(call, phCtx, desc, dev, flags, name, name_of(primary))) {
-    session.handles.erase(name);
+          remote::rgpuCreateGreenContext(call, phCtx, desc, dev, flags, id, id_of(primary))) {
+    session.handles.erase(id);
     cuDevicePrimaryCtxRelease_v2(call, dev);
     return result;
   }
-  Context& context = *session.find<Context>(name);
+  Context& context = *session.find<Context>(id);
   context.device = dev;
-  context.primary = name_of(primary);
-  context.green = name_of(*phCtx);
-  session.find<GreenContext>(*phCtx)->converted = name;
+  context.primary = id_of(primary);
+  context.green = id_of(*phCtx);
+  session.find<GreenContext>(*phCtx)->converted = id;
   auto& greens = session.parts.get<Greens>();
   greens.session = &session;
-  greens.by_primary[context.primary].push_back(name);
+  greens.by_primary[context.primary].push_back(id);
   return CUDA_SUCCESS;
 }
 
 CUresult by_hand::cuGreenCtxDestroy(Call& call, CUgreenCtx hCtx) {
   const Context* context = context_of(call, hCtx);
   if (context == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
-  const Name name = context->name;
+  const HandleId id = context->id;
   const CUdevice device = context->device;
   if (const CUresult result = remote::rgpuDestroyGreenContext(call, hCtx)) return result;
-  if (auto* ended = call.session().find<Context>(name)) ended->active = false;
+  if (auto* ended = call.session().find<Context>(id)) ended->active = false;
   return cuDevicePrimaryCtxRelease_v2(call, device);
 }
 
 CUresult by_hand::cuCtxFromGreenCtx(Call& call, CUcontext* pContext, CUgreenCtx hCtx) {
   const Context* context = context_of(call, hCtx);
   if (context == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
-  return answer(pContext, as_handle<CUcontext>(context->name));
+  return answer(pContext, as_handle<CUcontext>(context->id));
 }
 
 CUresult by_hand::cuGreenCtxStreamCreate(Call& call, CUstream* phStream, CUgreenCtx greenCtx,
                                          unsigned int flags, int priority) {
-  if (const Context* context = context_of(call, greenCtx)) call.act_in(context->name);
+  if (const Context* context = context_of(call, greenCtx)) call.act_in(context->id);
   const CUresult result = remote::cuGreenCtxStreamCreate(call, phStream, greenCtx, flags, priority);
   if (result != CUDA_SUCCESS || phStream == nullptr) return result;
   if (auto* stream = call.session().find<Stream>(*phStream)) stream->blocking = false;
@@ -193,9 +194,9 @@ CUresult by_hand::cuGreenCtxWaitEvent(Call& call, CUgreenCtx hCtx, CUevent hEven
 
 // The record belongs to no stream, so it gets a timeline of its own.
 CUresult by_hand::cuCtxRecordEvent(Call& call, CUcontext hCtx, CUevent hEvent) {
-  const Name name = hCtx != nullptr ? name_of(hCtx) : call.context_name();
-  if (call.session().find<Context>(name) != nullptr) call.act_in(name);
-  if (const CUresult result = remote::cuCtxRecordEvent(call, as_handle<CUcontext>(name), hEvent)) {
+  const HandleId id = hCtx != nullptr ? id_of(hCtx) : call.context_id();
+  if (call.session().find<Context>(id) != nullptr) call.act_in(id);
+  if (const CUresult result = remote::cuCtxRecordEvent(call, as_handle<CUcontext>(id), hEvent)) {
     return result;
   }
   if (auto* event = call.session().find<Event>(hEvent)) {
@@ -208,8 +209,7 @@ CUresult by_hand::cuCtxRecordEvent(Call& call, CUcontext hCtx, CUevent hEvent) {
 
 CUresult by_hand::cuCtxWaitEvent(Call& call, CUcontext hCtx, CUevent hEvent) {
   if (const auto* event = call.session().find<Event>(hEvent)) {
-    for (Context* context :
-         family_of(call, hCtx != nullptr ? name_of(hCtx) : call.context_name())) {
+    for (Context* context : family_of(call, hCtx != nullptr ? id_of(hCtx) : call.context_id())) {
       context->awaited_hold = std::max(context->awaited_hold, hold_before(call, *event));
       if (event->is_shared) {
         context->awaited_hold = std::max(

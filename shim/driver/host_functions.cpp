@@ -9,26 +9,24 @@ namespace rgpu::shim {
 namespace {
 
 // A function is not to see the results of a deferred call that has failed.
-client::HostWork::Function heeding_failures(Call& call, CUstream stream,
-                                            client::HostWork::Function function) {
+HostWork::Function heeding_failures(Call& call, CUstream stream, HostWork::Function function) {
   Session& session = call.session();
   const StreamView view = call.stream(stream);
-  return [&session, context = view ? session.home_of(view.context->name) : 0,
+  return [&session, context = view ? session.home_of(view.context->id) : 0,
           serial = session.client.serial() + 1,
           function = std::move(function)](std::optional<int> status) {
-    client::Lock lock(session.client.connection().mutex());
+    Lock lock(session.client.connection().mutex());
     if (status && session.errors.has_failed_before(context, serial)) status = kDeferredError;
     lock.unlock();
     function(status);
   };
 }
 
-CUresult enqueue(Call& call, CUstream stream, rgpuHostCallKind kind,
-                 client::HostWork::Function function) {
-  if (const StreamView view = call.stream(stream)) call.touch(view.context->name);
+CUresult enqueue(Call& call, CUstream stream, rgpuHostCallKind kind, HostWork::Function function) {
+  if (const StreamView view = call.stream(stream)) call.touch(view.context->id);
   if (call.is_lost()) return kLinkLost;
   if (call.follows_failure()) return kDeferredError;
-  const client::Ticket ticket =
+  const Ticket ticket =
       call.host_work().expect_function(heeding_failures(call, stream, std::move(function)));
   if (const StreamView view = call.stream(stream)) view.add_work(ticket);
   const CUresult result = remote::rgpuHostCall(call, stream, ticket, kind);

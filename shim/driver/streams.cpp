@@ -69,7 +69,7 @@ CUresult by_hand::cuStreamIsCapturing(Call& call, CUstream hStream,
 
 CUresult by_hand::cuStreamGetCtx(Call& call, CUstream hStream, CUcontext* pctx) {
   if (const CUresult result = call.check_stream(hStream)) return result;
-  return answer(pctx, reinterpret_cast<CUcontext>(call.stream(hStream).context->name));
+  return answer(pctx, reinterpret_cast<CUcontext>(call.stream(hStream).context->id));
 }
 
 CUresult by_hand::cuStreamGetCtx_v2(Call& call, CUstream hStream, CUcontext* pCtx,
@@ -78,7 +78,7 @@ CUresult by_hand::cuStreamGetCtx_v2(Call& call, CUstream hStream, CUcontext* pCt
   const Context& context = *call.stream(hStream).context;
   if (pGreenCtx != nullptr) *pGreenCtx = as_handle<CUgreenCtx>(context.green);
   if (pCtx == nullptr && pGreenCtx != nullptr) return CUDA_SUCCESS;
-  return answer(pCtx, as_handle<CUcontext>(call.session().home_of(context.name)));
+  return answer(pCtx, as_handle<CUcontext>(call.session().home_of(context.id)));
 }
 
 CUresult by_hand::cuStreamGetDevice(Call& call, CUstream hStream, CUdevice* device) {

@@ -57,26 +57,26 @@ void Arguments::reject(std::size_t at, std::string_view cause) const {
 void Arguments::find_handle(std::size_t at) {
   const Parameter& parameter = parameters_[at];
   const Type& type = type_of(parameter.type);
-  Name name = values_.words[at];
+  HandleId id = values_.words[at];
   if (type.is_number) {
-    const auto found = state_.numbered.find(static_cast<int>(name));
+    const auto found = state_.numbered.find(static_cast<int>(id));
     if (found == state_.numbered.end()) throw Failed{Failure::kStaleContext};
-    name = found->second;
+    id = found->second;
   }
-  if (name == 0) return;
-  const Object* object = call_.session().find<Object>(name);
+  if (id == 0) return;
+  const LibraryObject* object = call_.session().find<LibraryObject>(id);
   if (object == nullptr && !type.is_context && parameter.role != Role::kEnded) {
     return find_struct(at);
   }
   if (object == nullptr || !fits(object->type, parameter.type)) {
     throw Failed{type.is_context ? Failure::kStaleContext : Failure::kBadArgument};
   }
-  arguments_[at] = {Tag::kName, kPlain, name, object->state};
+  arguments_[at] = {Tag::kName, kPlain, id, object->state};
   values_.facts[at] = object->facts;
   if (type.is_context && !stream_) stream_ = object->stream;
 }
 
-// A stale name comes here too, and is no address.
+// A stale id comes here too, and is no address.
 void Arguments::find_struct(std::size_t at) {
   const Parameter& parameter = parameters_[at];
   const Bytes memory = bytes_at(as_handle<void*>(values_.words[at]), sizeof(Stamp));
@@ -105,7 +105,7 @@ void Arguments::find_block(std::size_t at) {
     reject(at, text("has over ", kMaxHostBytes >> 30, " GiB, which is more than rgpu forwards. ",
                     "Check the count, or split the call"));
   }
-  const client::Range* range = call_.session().ranges.find(address);
+  const Range* range = call_.session().ranges.find(address);
   if (!block.empty() &&
       (range != nullptr ? !range->host_can_use() : call_.session().addresses.is_device(address))) {
     reject(at, "is in device memory, and must be on the host. Check the pointer mode");
@@ -136,7 +136,8 @@ void Arguments::check_setting(std::size_t at) const {
   Session& session = call_.session();
   for (std::size_t index = 0; !has_address && index < words_in(values_.blocks[at]); ++index) {
     const std::uint64_t word = word_at(values_.blocks[at], index);
-    has_address = session.addresses.is_device(word) || session.find<Object>(word) != nullptr ||
+    has_address = session.addresses.is_device(word) ||
+                  session.find<LibraryObject>(word) != nullptr ||
                   is_readable(bytes_at(as_handle<void*>(word), 1));
   }
   if (!has_address) return;
@@ -162,9 +163,9 @@ void Arguments::expose_addresses(std::size_t at) {
   }
 }
 
-Object* Arguments::find_element(Name name, int form) const {
-  Object* object = call_.session().find<Object>(name);
-  if (name != 0 && (object == nullptr || !fits(object->type, form - kObjects))) {
+LibraryObject* Arguments::find_element(HandleId id, int form) const {
+  LibraryObject* object = call_.session().find<LibraryObject>(id);
+  if (id != 0 && (object == nullptr || !fits(object->type, form - kObjects))) {
     throw Failed{Failure::kBadArgument};
   }
   return object;

@@ -39,11 +39,12 @@ class Arguments {
   // Adds those, and says whether there are any.
   bool describe_changed(Buffer& key) const;
 
-  // Names the new object, if any. Says whether another thread has used one of the objects last.
+  // Gives an id to the new object, if any. Says whether another thread has used one of the objects
+  // last.
   bool put(Buffer& question);
 
   // After the library has accepted the call. `id` is that of what describe() said.
-  void take_results(Reader results, Id id);
+  void take_results(Reader results, KeyId key_id);
 
   // After it has refused it. It may still have said why, in a result.
   void take_blocks(Reader results);
@@ -52,8 +53,8 @@ class Arguments {
   struct Argument {
     lib::Tag tag;
     int form;  // of a block
-    Name name;
-    Id state;
+    HandleId id;
+    KeyId state;
   };
 
   // What a descriptor in the caller's memory holds. The caller may copy such a thing and never
@@ -75,7 +76,7 @@ class Arguments {
   void find_block(std::size_t at);
   void check_setting(std::size_t at) const;
   void expose_addresses(std::size_t at);
-  Object* find_element(Name name, int form) const;
+  LibraryObject* find_element(HandleId id, int form) const;
   bool is_host_operand(std::uint64_t address) const;
   [[noreturn]] void reject(std::size_t at, std::string_view cause) const;
 
@@ -83,13 +84,13 @@ class Arguments {
   void describe_block(Buffer& key, std::size_t at) const;
   void put_block(Buffer& question, std::size_t at);
   void put_operands(Buffer& question, std::size_t at) const;
-  void use(Object* object);
+  void use(LibraryObject* object);
 
   void take_block(Bytes result, std::size_t at);
-  void take_filled(std::size_t at, Id id);
+  void take_filled(std::size_t at, KeyId key_id);
   void take_struct(Bytes result, std::size_t at);
-  void take_new(std::size_t at, Id id);
-  void change(Object& object, std::size_t at, Id id, std::uint32_t which);
+  void take_new(std::size_t at, KeyId key_id);
+  void change(LibraryObject& object, std::size_t at, KeyId key_id, std::uint32_t which);
 
   Call& call_;
   State& state_;
@@ -100,7 +101,7 @@ class Arguments {
   Buffer lists_;  // no function has two blocks of that kind
   std::size_t host_bytes_ = 0;
   std::optional<CUstream> stream_;
-  Name created_ = 0;
+  HandleId created_ = 0;
   bool has_results_ = false;
   bool must_wait_ = false;
   bool is_pure_ = false;

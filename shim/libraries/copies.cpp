@@ -68,7 +68,7 @@ std::uint64_t copy(Call& call, const Request& request) {
     throw Failed{lib::Failure::kBadArgument};
   }
   if (given.rows == 0 || given.columns == 0) return 0;
-  if (call.context_name() == 0) adopt_primary_context(call, 0);
+  if (call.context_id() == 0) adopt_primary_context(call, 0);
 
   const bool is_async = request.function.parameters().back().role == lib::Role::kStream;
   const auto stream = as_handle<CUstream>(request.words[request.function.count - 1]);

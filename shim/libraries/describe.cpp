@@ -29,7 +29,7 @@ void Arguments::describe_block(Buffer& key, std::size_t at) const {
       // The worker's copy of a scalar has its own alignment.
       describe_address(key, form == kOperands && is_host_operand(word) ? 1 : word);
     } else {
-      const Object* object = find_element(word, form);
+      const LibraryObject* object = find_element(word, form);
       key.put(object != nullptr ? object->state : 0);
       if (is_exact_) key.put(word);
     }
@@ -60,7 +60,7 @@ bool Arguments::describe_changed(Buffer& key) const {
     if (parameters_[at].is_changed()) key.put(argument.state);
     if (!parameters_[at].is_written() || !holds_objects(argument.form)) continue;
     for (std::size_t index = 0; index < words_in(values_.blocks[at]); ++index) {
-      const Object* object = find_element(word_at(values_.blocks[at], index), argument.form);
+      const LibraryObject* object = find_element(word_at(values_.blocks[at], index), argument.form);
       key.put(object != nullptr ? object->state : 0);
     }
   }

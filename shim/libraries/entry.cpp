@@ -53,7 +53,7 @@ std::uint64_t fail(const Request& request, Failure why) {
   const lib::Library& library = request.library();
   if (request.function.result == Result::kStatus) return library.status_for(why);
   if (request.function.result != Result::kText) return 0;
-  return name_of(library.name_of(static_cast<int>(request.words[0])));
+  return address_of(library.name_of(static_cast<int>(request.words[0])));
 }
 
 std::uint64_t call_function(const rgpuLibraryFile* file, unsigned index,

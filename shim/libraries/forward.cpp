@@ -27,7 +27,7 @@ struct Texts : Part {
 std::uint64_t take_result(Call& call, const lib::Function& function, Reader& answer) {
   if (function.result != Result::kText) return answer.get<std::uint64_t>();
   auto& texts = call.session().parts.get<Texts>().kept;
-  return name_of(texts.emplace(as_text(answer.take_sized())).first->c_str());
+  return address_of(texts.emplace(as_text(answer.take_sized())).first->c_str());
 }
 
 void fetch_long_reply(Call& call, Buffer& reply) {
@@ -73,7 +73,7 @@ std::optional<Bytes> send(Call& call, const Request& request, Arguments& argumen
     return std::nullopt;
   }
   if (!arguments.must_wait() && !arguments.has_results())
-    command.explain(may_defer ? client::Why::kUnsure : client::Why::kFirstTime);
+    command.explain(may_defer ? Why::kUnsure : Why::kFirstTime);
   const CUresult result = command.wait();
   if (result == CUDA_ERROR_NOT_SUPPORTED) {
     throw Failed{Failure::kRefused,
@@ -110,10 +110,10 @@ std::uint64_t forward(Call& call, const Request& request) {
   state.key.put(static_cast<std::uint16_t>(&function - functions().data()));
   state.key.put(static_cast<std::uint8_t>(request.file.major));
   state.key.put(function.works() && !session.captures.empty());
-  state.key.put(call.context_name());
+  state.key.put(call.context_id());
   arguments.describe(state.key);
   std::shared_ptr<Known> known = state.know(state.key.bytes());
-  const Id id = known->id;
+  const KeyId key_id = known->key_id;
   if (arguments.describe_changed(state.key)) known = state.know(state.key.bytes());
 
   const bool is_known = call.shortcuts() && known->answer && !arguments.must_wait();
@@ -131,7 +131,7 @@ std::uint64_t forward(Call& call, const Request& request) {
       (arguments.is_pure() || !arguments.has_results())) {
     known->answer = as_text(*reply);
   }
-  arguments.take_results(answer, id);
+  arguments.take_results(answer, key_id);
   return result;
 }
 

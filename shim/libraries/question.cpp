@@ -17,7 +17,7 @@ namespace {
 
 }  // namespace
 
-void Arguments::use(Object* object) {
+void Arguments::use(LibraryObject* object) {
   const void* thread = &call_.thread();
   if (object != nullptr && std::exchange(object->user, thread) != thread) crosses_threads_ = true;
 }
@@ -51,7 +51,7 @@ void Arguments::put_operands(Buffer& question, std::size_t at) const {
     for (std::size_t index = 0; index < words_in(values_.blocks[at]); ++index) {
       put(index, word_at(values_.blocks[at], index));
     }
-  } else if (const Object* object = call_.session().find<Object>(arguments_[at].name);
+  } else if (const LibraryObject* object = call_.session().find<LibraryObject>(arguments_[at].id);
              object != nullptr && function_.works()) {
     for (const HostOperand& operand : object->operands) put(operand.index, operand.address);
   }
@@ -62,10 +62,10 @@ bool Arguments::put(Buffer& question) {
     Argument& argument = arguments_[at];
     const Parameter& parameter = parameters_[at];
     if (parameter.role == Role::kNew && values_.words[at] != 0) {
-      auto& object = static_cast<Object&>(call_.session().create(Object::kKind));
+      auto& object = static_cast<LibraryObject&>(call_.session().create(LibraryObject::kKind));
       object.type = parameter.type;
       object.user = &call_.thread();
-      argument = {Tag::kName, kPlain, created_ = object.name, 0};
+      argument = {Tag::kName, kPlain, created_ = object.id, 0};
     } else if (parameter.role == Role::kScratch && values_.words[at] != 0) {
       argument.tag = Tag::kRoom;
     }
@@ -73,8 +73,8 @@ bool Arguments::put(Buffer& question) {
     if (argument.tag == Tag::kWord) {
       question.put(values_.words[at]);
     } else if (argument.tag == Tag::kName) {
-      question.put(argument.name);
-      use(call_.session().find<Object>(argument.name));
+      question.put(argument.id);
+      use(call_.session().find<LibraryObject>(argument.id));
     } else if (argument.tag == Tag::kBlock) {
       put_block(question, at);
     } else if (argument.tag == Tag::kStruct) {

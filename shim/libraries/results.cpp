@@ -6,15 +6,15 @@ namespace rgpu::shim::libraries {
 
 using namespace lib;
 
-void Arguments::change(Object& object, std::size_t at, Id id, std::uint32_t which) {
+void Arguments::change(LibraryObject& object, std::size_t at, KeyId key_id, std::uint32_t which) {
   const auto function = static_cast<std::uint64_t>(&function_ - functions().data());
-  state_.change(object, {function << 40 | at << 32 | which, id});
+  state_.change(object, {function << 40 | at << 32 | which, key_id});
 }
 
-void Arguments::take_filled(std::size_t at, Id id) {
+void Arguments::take_filled(std::size_t at, KeyId key_id) {
   for (std::size_t index = 0; index < words_in(values_.blocks[at]); ++index) {
-    Object* filled = call_.session().find<Object>(word_at(values_.blocks[at], index));
-    if (filled != nullptr) change(*filled, at, id, index);
+    LibraryObject* filled = call_.session().find<LibraryObject>(word_at(values_.blocks[at], index));
+    if (filled != nullptr) change(*filled, at, key_id, index);
   }
 }
 
@@ -35,19 +35,19 @@ void Arguments::take_struct(Bytes result, std::size_t at) {
   std::memcpy(as_handle<void*>(values_.words[at]), &stamp, sizeof stamp);
 }
 
-void Arguments::take_new(std::size_t at, Id id) {
-  const Name name = std::exchange(created_, 0);
-  Object* object = call_.session().find<Object>(name);
+void Arguments::take_new(std::size_t at, KeyId key_id) {
+  const HandleId id = std::exchange(created_, 0);
+  LibraryObject* object = call_.session().find<LibraryObject>(id);
   if (object == nullptr) return;
   object->facts = facts_after(function_, values_, {});
-  change(*object, at, id, 0);
+  change(*object, at, key_id, 0);
   if (!type_of(object->type).is_number) {
-    *as_handle<Name*>(values_.words[at]) = name;
+    *as_handle<HandleId*>(values_.words[at]) = id;
     return;
   }
   do {
     state_.last_number = state_.last_number % INT32_MAX + 1;
-  } while (!state_.numbered.emplace(state_.last_number, name).second);
+  } while (!state_.numbered.emplace(state_.last_number, id).second);
   *as_handle<int*>(values_.words[at]) = state_.last_number;
 }
 
@@ -62,16 +62,16 @@ void Arguments::take_blocks(Reader results) {
   }
 }
 
-void Arguments::take_results(Reader results, Id id) {
-  Object* changed = nullptr;
+void Arguments::take_results(Reader results, KeyId key_id) {
+  LibraryObject* changed = nullptr;
   for (std::size_t at = 0; at < parameters_.size(); ++at) {
     const Parameter& parameter = parameters_[at];
     const Argument& argument = arguments_[at];
     const Bytes block = values_.blocks[at];
-    Object* object = call_.session().find<Object>(argument.name);
+    LibraryObject* object = call_.session().find<LibraryObject>(argument.id);
     if (argument.tag == Tag::kBlock && parameter.is_written()) {
       take_block(results.take(block.size()), at);
-      if (holds_objects(argument.form)) take_filled(at, id);
+      if (holds_objects(argument.form)) take_filled(at, key_id);
     } else if (argument.tag == Tag::kStruct && parameter.is_changed()) {
       take_struct(results.take(sizeof Stamp::index), at);
     } else if (argument.form == kOperands && changed != nullptr) {
@@ -85,16 +85,16 @@ void Arguments::take_results(Reader results, Id id) {
     } else if (object == nullptr) {
       continue;
     } else if (parameter.role == Role::kNew) {
-      take_new(at, id);
+      take_new(at, key_id);
     } else if (parameter.role == Role::kEnded) {
       if (type_of(object->type).is_number)
         state_.numbered.erase(static_cast<int>(values_.words[at]));
-      call_.session().handles.erase(argument.name);
+      call_.session().handles.erase(argument.id);
     } else if (parameter.is_changed()) {
       changed = object;
       object->facts = facts_after(function_, values_, object->facts);
       const bool has_several = function_.setting != kNoParameter;
-      change(*object, at, id, has_several ? values_.words[function_.setting] : 0);
+      change(*object, at, key_id, has_several ? values_.words[function_.setting] : 0);
     } else if (function_.mode == Mode::kWait && !type_of(object->type).is_context) {
       state_.change(*object, {UINT64_MAX, state_.unique_id()});
     }

@@ -9,14 +9,14 @@ std::shared_ptr<Known> State::know(Bytes bytes) {
       .first->second;
 }
 
-void State::change(Object& object, Setting setting) {
+void State::change(LibraryObject& object, Setting setting) {
   constexpr std::uint16_t kNoFunction = UINT16_MAX;  // a call's key starts with its function
   std::erase_if(object.settings, [&](const Setting& old) { return old.which == setting.which; });
   object.settings.push_back(setting);
   settings_.clear();
   settings_.put(kNoFunction);
   settings_.append(std::as_bytes(std::span(object.settings)));
-  object.state = know(settings_.bytes())->id;
+  object.state = know(settings_.bytes())->key_id;
 }
 
 }  // namespace rgpu::shim::libraries

@@ -11,7 +11,7 @@
 namespace rgpu::shim::libraries {
 
 struct Known {
-  Id id;
+  KeyId key_id;
   std::optional<std::string> answer;  // once the server has accepted the call that this is
 };
 
@@ -19,13 +19,13 @@ class State : public Part {
  public:
   // The same bytes give the same entry, until forget(). No id is ever given to other bytes.
   std::shared_ptr<Known> know(Bytes key);
-  void forget(Name /*context*/) override { known_.clear(); }
+  void forget(HandleId /*context*/) override { known_.clear(); }
 
-  Id unique_id() { return ++last_id_; }
-  void change(Object& object, Setting setting);
+  KeyId unique_id() { return ++last_id_; }
+  void change(LibraryObject& object, Setting setting);
 
   // cuFFT's handles are ints.
-  std::unordered_map<int, Name> numbered;
+  std::unordered_map<int, HandleId> numbered;
   int last_number = 0;
 
   // By library and major version: empty if the server has loaded it, and otherwise why not.
@@ -41,7 +41,7 @@ class State : public Part {
   };
 
   std::unordered_map<std::string, std::shared_ptr<Known>, Hash, std::equal_to<>> known_;
-  Id last_id_ = 0;
+  KeyId last_id_ = 0;
   Buffer settings_;
 };
 

@@ -40,7 +40,7 @@ void put_words(Buffer& out, std::string_view words) {
 void ProgramEnd::put_call(Buffer& out) {
   out.put(Ask::kCall);
   out.put(static_cast<std::uint16_t>(plan().method.number));
-  out.put(subject_.name);
+  out.put(subject_.id);
   put_arguments(out);
 }
 
@@ -85,7 +85,7 @@ void ProgramEnd::put_element(Buffer& out, const Value& value, const void* elemen
   } else {
     seen_.has_other_handles = true;
   }
-  out.put(name_of(pointer));
+  out.put(address_of(pointer));
 }
 
 void ProgramEnd::get_element(Reader& in, const Value& value, void* element) {
@@ -102,10 +102,10 @@ void ProgramEnd::get_element(Reader& in, const Value& value, void* element) {
 
 void ProgramEnd::put_object(Buffer& out, const Class& declared, void* object) {
   State& state = exchange_.state();
-  if (object == nullptr) return out.put(Name{0});
+  if (object == nullptr) return out.put(HandleId{0});
   if (Proxy* proxy = state.at(object)) {
     if (seen_.first_object == nullptr) seen_.first_object = proxy;
-    return out.put(proxy->name);
+    return out.put(proxy->id);
   }
   const Traits& traits = interface().traits(declared);
   if (!traits.is_callback && !traits.is_lasting) {
@@ -113,7 +113,7 @@ void ProgramEnd::put_object(Buffer& out, const Class& declared, void* object) {
   }
   const Class* type = nullptr;
   {
-    const client::Unlocked unlocked(exchange_.call().lock());
+    const Unlocked unlocked(exchange_.call().lock());
     if (!traits.is_callback) {
       throw Refusal(text("the plugin ", plugin_name(declared, object), " is implemented in this ",
                          "program, but TensorRT runs on the server. Build it as a library. Put "
@@ -125,24 +125,24 @@ void ProgramEnd::put_object(Buffer& out, const Class& declared, void* object) {
   state.programs.insert(object);
   if (declared.name == "ILogger") seen_.logger = object;
   if (declared.name == "IGpuAllocator") state.has_gpu_allocator = true;
-  out.put(name_of(object));
+  out.put(id_of(object));
   out.put(static_cast<std::uint16_t>(type->number));
 }
 
 void* ProgramEnd::get_object(Reader& in, const Class& declared) {
-  const auto name = in.get<Name>();
+  const auto name = in.get<HandleId>();
   if (name == 0 || interface().traits(declared).is_callback) return reinterpret_cast<void*>(name);
   const Class& type = interface().table().classes().at(in.get<std::uint16_t>());
   void* logger = seen_.logger != nullptr ? seen_.logger : subject_.logger;
-  return exchange_.state().adopt(name, type, in.get<Name>(), logger).facade->address();
+  return exchange_.state().adopt(name, type, in.get<HandleId>(), logger).facade->address();
 }
 
 void ProgramEnd::put_weights(Buffer& out, const Weights& weights) {
   out.put(weights.type);
   out.put(weights.count);
   const Session& session = exchange_.call().session();
-  const Word address = name_of(weights.values);
-  const client::Range* range = session.ranges.find(address);
+  const Word address = address_of(weights.values);
+  const Range* range = session.ranges.find(address);
   if (address == 0 ||
       (range != nullptr ? !range->on_host() : session.addresses.is_device(address))) {
     seen_.weights.push_back(0);
@@ -151,7 +151,7 @@ void ProgramEnd::put_weights(Buffer& out, const Weights& weights) {
   }
   Proxy& home = subject_.home();
   const Bytes values = bytes_at(weights.values, bytes_for(weights.type, weights.count));
-  seen_.weights.push_back(home.weights.send(exchange_, home.name, values));
+  seen_.weights.push_back(home.weights.send(exchange_, home.id, values));
   out.put(Carried::kInBlob);
   out.put(seen_.weights.back());
 }
@@ -172,7 +172,7 @@ void ProgramEnd::put_address(Buffer& out, const Value& value, void* address, std
     if (plan().setting == "address") tensor = inference->tensor(exchange_, first_name());
   }
   Call& call = exchange_.call();
-  CUdeviceptr device = name_of(address);
+  CUdeviceptr device = address_of(address);
   const bool is_on_host = tensor != nullptr && tensor->facts.is_on_host != 0 && address != nullptr;
   if (!is_on_host && !call.session().addresses.is_device(device)) expose(call, device, &device);
   if (tensor != nullptr) {
@@ -234,7 +234,7 @@ void ProgramEnd::put_bytes(Buffer& out, Bytes bytes) {
 Bytes ProgramEnd::get_bytes(Reader& in, bool kept) {
   const bool is_short = in.get<Carried>() == Carried::kDirectly;
   const Bytes given = is_short ? in.take_sized() : Bytes();
-  const Name blob = is_short ? 0 : in.get<Name>();
+  const HandleId blob = is_short ? 0 : in.get<HandleId>();
   const std::size_t size = is_short ? given.size() : in.get<std::uint64_t>();
   Buffer lasting;
   const std::span room(

@@ -15,8 +15,8 @@ class ProgramEnd : public trt::Marshal {
     bool has_other_handles = false;
     void* logger = nullptr;
     Proxy* first_object = nullptr;
-    std::vector<Name> weights;   // the blob of each, or 0
-    std::size_t address_at = 0;  // the place in the message of the last device address
+    std::vector<HandleId> weights;  // the blob of each, or 0
+    std::size_t address_at = 0;     // the place in the message of the last device address
   };
 
   // For a callback, `subject` only keeps the arguments.

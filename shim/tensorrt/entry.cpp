@@ -61,7 +61,7 @@ void serve(const Plan& plan, Frame& frame) noexcept try {
       if (subject == nullptr) throw Refusal("its object is destroyed, or is another process's");
       logger = subject->logger;
       call_method(exchange, *subject, plan, frame);
-      if (plan.has(kEnds)) state.erase(subject->name);
+      if (plan.has(kEnds)) state.erase(subject->id);
     });
     return;
   } catch (const Refusal& refusal) {
@@ -85,8 +85,8 @@ void on_thunk(std::size_t number, Frame& frame) {
 void on_nudge(Session& session, std::optional<int> nudge) {
   if (nudge == static_cast<int>(Nudge::kPostponed)) session.parts.get<State>().has_notices = true;
   if (nudge != static_cast<int>(Nudge::kForeign)) return;
-  client::start_thread(session.client.connection(), "rgpu-tensorrt", [](client::Lock& lock) {
-    const client::Unlocked unlocked(lock);
+  start_thread(session.client.connection(), "rgpu-tensorrt", [](Lock& lock) {
+    const Unlocked unlocked(lock);
     try {
       with_exchange(kLibraryOrigin, [](Exchange& exchange) { exchange.serve_foreign(); });
     } catch (const LinkLost&) {

@@ -133,10 +133,10 @@ void Exchange::run_callback(Reader in, Buffer& answer) {
     if (reads_field) {
       state_.fields.read(plan, end.frame());
     } else if (!is_unheard_ || !plan.has(kLater)) {
-      const client::Unlocked unlocked(call_.lock());
+      const Unlocked unlocked(call_.lock());
       end.invoke(function_of(plan.method, object), object);
     }
-    const std::vector<Name>& contexts = call_.thread().contexts;
+    const std::vector<HandleId>& contexts = call_.thread().contexts;
     call_.act_in(contexts.empty() ? 0 : contexts.back());
     compose(answer, Ask::kAnswer, std::uint8_t{1});
     end.put_results(answer);
@@ -166,7 +166,7 @@ void Exchange::serve_foreign() {
   ask(question.bytes(), {}, room);
 }
 
-void Exchange::tell_or_ask(Bytes question, Name owner) {
+void Exchange::tell_or_ask(Bytes question, HandleId owner) {
   if (tell(question, {.object = owner})) return;
   Message room(state_);
   ask(question, {.object = owner}, room);
@@ -183,15 +183,15 @@ void Exchange::send_variables() {
   state_.variables = std::move(variables);
 }
 
-Name Exchange::make_blob(Name owner, std::size_t size) {
-  const Name blob = ++state_.last_blob;
+HandleId Exchange::make_blob(HandleId owner, std::size_t size) {
+  const HandleId blob = ++state_.last_blob;
   Message question(state_);
   compose(question, Ask::kMake, blob, owner, size);
   tell_or_ask(question.bytes(), owner);
   return blob;
 }
 
-void Exchange::write_blob(Name blob, Name owner, Bytes bytes) {
+void Exchange::write_blob(HandleId blob, HandleId owner, Bytes bytes) {
   Message question(state_);
   for (std::size_t offset = 0; offset < bytes.size(); offset += kWritePiece) {
     compose(question, Ask::kWrite, blob, offset);
@@ -200,13 +200,13 @@ void Exchange::write_blob(Name blob, Name owner, Bytes bytes) {
   }
 }
 
-void Exchange::drop_blob(Name blob, Name owner) {
+void Exchange::drop_blob(HandleId blob, HandleId owner) {
   Message question(state_);
   compose(question, Ask::kDrop, blob);
   tell_or_ask(question.bytes(), owner);
 }
 
-void Exchange::read_blob(Name blob, std::span<std::byte> room) {
+void Exchange::read_blob(HandleId blob, std::span<std::byte> room) {
   Message question(state_);
   Message reply(state_);
   for (std::size_t offset = 0; offset < room.size();) {
@@ -222,9 +222,9 @@ void Exchange::read_blob(Name blob, std::span<std::byte> room) {
 
 void Exchange::stage(Bytes bytes) { check(stage_content(call_, bytes, "TensorRT's data")); }
 
-Name Exchange::stage_blob(Bytes bytes) {
+HandleId Exchange::stage_blob(Bytes bytes) {
   stage(bytes);
-  const Name blob = ++state_.last_blob;
+  const HandleId blob = ++state_.last_blob;
   Message question(state_);
   compose(question, Ask::kAdopt, blob);
   tell_or_ask(question.bytes(), 0);

@@ -20,7 +20,7 @@ struct LinkLost {};
 // Which earlier commands of other threads a question follows.
 struct Order {
   After after = After::kNone;
-  Name object = 0;
+  HandleId object = 0;
   std::optional<CUstream> stream{};  // to which it adds work
 };
 
@@ -53,18 +53,18 @@ class Exchange {
   // Sends the variables that change what the library computes, if the program has changed them.
   void send_variables();
 
-  Name make_blob(Name owner, std::size_t size);
-  void write_blob(Name blob, Name owner, Bytes bytes);
-  void drop_blob(Name blob, Name owner);
-  void read_blob(Name blob, std::span<std::byte> room);
+  HandleId make_blob(HandleId owner, std::size_t size);
+  void write_blob(HandleId blob, HandleId owner, Bytes bytes);
+  void drop_blob(HandleId blob, HandleId owner);
+  void read_blob(HandleId blob, std::span<std::byte> room);
 
   // Through the server's cache, for the next call that names the blob.
-  Name stage_blob(Bytes bytes);
+  HandleId stage_blob(Bytes bytes);
 
  private:
   void prepare(Command& command, Bytes question, const Order& order);
   void round_trip(Bytes question, const Order& order, Buffer& room);
-  void tell_or_ask(Bytes question, Name owner);
+  void tell_or_ask(Bytes question, HandleId owner);
   void stage(Bytes bytes);
   void run_callback(Reader in, Buffer& answer);
 

@@ -102,14 +102,14 @@ void Inference::change(Word key, Setting& setting, Word value) {
 // Nothing says whether shapes outlast a change of profile, or a setting a failed call.
 void Inference::note_setting(const Plan& plan, const char* tensor, Bytes arguments) {
   const Word key = key_of(plan.setting, tensor);
-  const Word value = arguments.empty() ? ++doubts_ : digest_of(as_text(arguments));
+  const Word value = arguments.empty() ? ++unknowns_ : digest_of(as_text(arguments));
   Setting& setting = settings_[key];
   setting.is_shape = plan.setting == "shape";
   change(key, setting, value);
   if (plan.setting != "profile") return;
   profile_ = value;
   for (auto& [other_key, other] : settings_) {
-    if (other.is_shape) change(other_key, other, ++doubts_);
+    if (other.is_shape) change(other_key, other, ++unknowns_);
   }
 }
 

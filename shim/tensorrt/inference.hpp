@@ -22,11 +22,11 @@ class Inference {
     trt::Word device = 0;     // the same in the worker, unless the tensor is on the host
 
     // For a tensor on the host.
-    Name blob = 0;
+    HandleId blob = 0;
     std::optional<std::string> sent{};
   };
 
-  explicit Inference(Name context) : context_(context) {}
+  explicit Inference(HandleId context) : context_(context) {}
 
   // The first use of either asks the server. An unknown name gives null.
   Tensor* tensor(Exchange& exchange, const char* name);
@@ -59,7 +59,7 @@ class Inference {
   void describe(Exchange& exchange);
   void change(trt::Word key, Setting& setting, trt::Word value);
 
-  Name context_;
+  HandleId context_;
   bool is_described_ = false;
   trt::Shapes shapes_ = trt::Shapes::kUnknown;
   std::vector<Tensor> tensors_;
@@ -70,7 +70,7 @@ class Inference {
   std::unordered_map<trt::Word, Setting> settings_;
   trt::Word digest_ = 0;
   trt::Word profile_ = 0;
-  trt::Word doubts_ = 0;  // gives a setting whose value is unknown one that it never had
+  trt::Word unknowns_ = 0;  // gives a setting whose value is unknown one that it never had
   std::set<trt::Word> participants_;
 };
 

@@ -117,7 +117,7 @@ bool MethodCall::recall() {
   if (plan_.role == Role::kRemembers || plan_.role == Role::kAsks) return true;
   const ProgramEnd::Seen& seen = end_.seen();
   return exchange_.tell(question_.bytes(), {seen.has_other_handles ? After::kAll : After::kNone,
-                                            subject_.name, seen.stream});
+                                            subject_.id, seen.stream});
 }
 
 void MethodCall::wait(bool may_remember) {

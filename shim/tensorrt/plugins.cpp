@@ -21,7 +21,8 @@ struct Offered {
   std::string words;
 };
 
-Offered offer_library(Exchange& exchange, const std::string& path, LibraryUse use, Name blob = 0) {
+Offered offer_library(Exchange& exchange, const std::string& path, LibraryUse use,
+                      HandleId blob = 0) {
   Message question(exchange.state());
   Message room(exchange.state());
   question.put(trt::Ask::kLibrary);
@@ -56,7 +57,7 @@ std::string path_when_opened(const std::string& name, int flags) {
 // rgpu's, which would be of no use on the server.
 std::string locate_library(Exchange& exchange, const std::string& name, const std::string& beside) {
   if (name.find('/') != std::string::npos) return name;
-  const client::Unlocked unlocked(exchange.call().lock());
+  const Unlocked unlocked(exchange.call().lock());
   std::string path = path_when_opened(name, RTLD_NOLOAD);
   if (path.empty() && !beside.empty() && File(beside + name).is_open()) path = beside + name;
   if (path.empty()) path = path_when_opened(name, 0);
@@ -138,7 +139,7 @@ bool exchange_creator(Exchange& exchange, Proxy& registry, const trt::Plan& plan
   std::string library;
   {
     constexpr std::int32_t kCpp = 0;
-    const client::Unlocked unlocked(exchange.call().lock());
+    const Unlocked unlocked(exchange.call().lock());
     const trt::Class& type = described.load()->interface.class_of(creator, *given.type);
     if (trt::call_by_name<std::int32_t>(type, creator, "getAPILanguage") != kCpp) return false;
     const auto ask = [&](const char* method) {

@@ -9,34 +9,34 @@ Proxy* State::at(const void* receiver) const {
   return found != receivers_.end() ? found->second : nullptr;
 }
 
-Proxy& State::adopt(Name name, const trt::Class& type, Name owner, void* logger) {
-  const auto [place, is_new] = named_.try_emplace(name);
+Proxy& State::adopt(HandleId id, const trt::Class& type, HandleId owner, void* logger) {
+  const auto [place, is_new] = named_.try_emplace(id);
   Proxy& proxy = place->second;
   if (!is_new) return proxy;
   Described& all = *described;
-  proxy.name = name;
+  proxy.id = id;
   proxy.type = &type;
   for (void* receiver : proxy.facade.emplace(all.vtables, type).receivers()) {
     receivers_[receiver] = &proxy;
   }
   // An object that outlives its maker may outlive the maker's logger.
   if (!all.interface.traits(type).is_lasting) proxy.logger = logger;
-  if (type.name == "IExecutionContext") proxy.inference = std::make_unique<Inference>(name);
-  if (const auto found = named_.find(owner); found != named_.end() && owner != name) {
+  if (type.name == "IExecutionContext") proxy.inference = std::make_unique<Inference>(id);
+  if (const auto found = named_.find(owner); found != named_.end() && owner != id) {
     proxy.owner = &found->second;
     proxy.logger = proxy.owner->logger;
-    proxy.owner->children.push_back(name);
+    proxy.owner->children.push_back(id);
   }
   return proxy;
 }
 
-void State::erase(Name name) {
-  const auto found = named_.find(name);
+void State::erase(HandleId id) {
+  const auto found = named_.find(id);
   if (found == named_.end()) return;
   Proxy& proxy = found->second;
-  for (const Name child : proxy.children) erase(child);
+  for (const HandleId child : proxy.children) erase(child);
   for (void* receiver : proxy.facade->receivers()) receivers_.erase(receiver);
-  named_.erase(name);
+  named_.erase(id);
 }
 
 Message::Message(State& state) : state_(state) {

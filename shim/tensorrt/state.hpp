@@ -32,14 +32,14 @@ extern std::atomic<Described*> described;
 
 // Stands for an object of the server's.
 struct Proxy {
-  Name name = 0;
+  HandleId id = 0;
   const trt::Class* type = nullptr;
   std::optional<trt::Facade> facade;
   Proxy* owner = nullptr;
-  std::vector<Name> children;
+  std::vector<HandleId> children;
   void* logger = nullptr;
 
-  client::Memo memo;
+  Memo memo;
   std::unordered_set<std::string> kept;
   std::vector<Buffer> kept_runs;
   SentWeights weights;                   // of the object and its children
@@ -55,25 +55,25 @@ class State : public Part {
  public:
   // Null if the address is none of a proxy's.
   Proxy* at(const void* receiver) const;
-  Proxy& adopt(Name name, const trt::Class& type, Name owner, void* logger);
-  void erase(Name name);
+  Proxy& adopt(HandleId id, const trt::Class& type, HandleId owner, void* logger);
+  void erase(HandleId id);
 
   Proxy library;                               // for its C functions
   std::set<const void*> programs;              // objects that the library may call
   std::vector<Buffer> spare_buffers;           // see Message
   std::map<const void*, CreatorKey> creators;  // that the program has registered
   SentFields fields;
-  Name last_blob = 0;
+  HandleId last_blob = 0;
   std::string variables;  // as last sent
   bool is_open = false;
-  client::Ticket nudges = 0;
+  Ticket nudges = 0;
   std::atomic<bool> has_notices = false;
 
   // The library may call it in any run, and a deferred call cannot wait for the program.
   bool has_gpu_allocator = false;
 
  private:
-  std::unordered_map<Name, Proxy> named_;
+  std::unordered_map<HandleId, Proxy> named_;
   std::unordered_map<const void*, Proxy*> receivers_;
 };
 

@@ -6,13 +6,13 @@ namespace rgpu::shim::tensorrt {
 namespace {
 
 std::size_t digest_of(Call& call, Bytes values) {
-  const client::Unlocked unlocked(call.lock());
+  const Unlocked unlocked(call.lock());
   return std::hash<std::string_view>()(as_text(values));
 }
 
 }  // namespace
 
-void SentWeights::update(Exchange& exchange, Name owner, Name blob, bool is_new) {
+void SentWeights::update(Exchange& exchange, HandleId owner, HandleId blob, bool is_new) {
   Sent& sent = blobs_.at(blob);
   const std::size_t digest = digest_of(exchange.call(), sent.values);
   if (std::exchange(sent.digest, digest) != digest || is_new) {
@@ -20,11 +20,11 @@ void SentWeights::update(Exchange& exchange, Name owner, Name blob, bool is_new)
   }
 }
 
-Name SentWeights::send(Exchange& exchange, Name owner, Bytes values) {
+HandleId SentWeights::send(Exchange& exchange, HandleId owner, Bytes values) {
   if (!is_readable(values)) {
     throw trt::Refusal("its weights are not in the program's memory. Check their count");
   }
-  Name& blob = places_[{values.data(), values.size()}];
+  HandleId& blob = places_[{values.data(), values.size()}];
   const bool is_new = blob == 0;
   if (is_new) {
     blob = exchange.make_blob(owner, values.size());
@@ -35,14 +35,14 @@ Name SentWeights::send(Exchange& exchange, Name owner, Bytes values) {
 }
 
 // The check is for a program that has freed Weights too early, and that locally gets away with it.
-void SentWeights::send_changes(Exchange& exchange, Name owner) {
+void SentWeights::send_changes(Exchange& exchange, HandleId owner) {
   for (const auto& [blob, sent] : blobs_) {
     const bool is_kept = sent.slots != 0 || !sent.copy.empty();
     if (is_kept && is_readable(sent.values)) update(exchange, owner, blob, false);
   }
 }
 
-const void* SentWeights::receive(Exchange& exchange, Name blob, std::size_t size) {
+const void* SentWeights::receive(Exchange& exchange, HandleId blob, std::size_t size) {
   if (const auto found = blobs_.find(blob); found != blobs_.end()) {
     return found->second.values.data();
   }
@@ -55,7 +55,8 @@ const void* SentWeights::receive(Exchange& exchange, Name blob, std::size_t size
 }
 
 // A network knows names for addresses that it no longer reads, so its blobs keep their places.
-void SentWeights::place(Exchange& exchange, Name owner, const WeightsSlot& slot, Name blob) {
+void SentWeights::place(Exchange& exchange, HandleId owner, const WeightsSlot& slot,
+                        HandleId blob) {
   const auto replaced = slots_.extract(slot);
   if (blob != 0) ++blobs_.at(slots_[slot] = blob).slots;
   if (replaced.empty()) return;

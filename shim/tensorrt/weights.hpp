@@ -20,7 +20,7 @@ struct WeightsSlot {
   auto operator<=>(const WeightsSlot&) const = default;
 
   Kind kind{};
-  Name layer = 0;
+  HandleId layer = 0;
   std::size_t number = 0;
   std::string name{};
 };
@@ -29,17 +29,17 @@ struct WeightsSlot {
 class SentWeights {
  public:
   // Gives the blob that now holds these bytes.
-  Name send(Exchange& exchange, Name owner, Bytes values);
+  HandleId send(Exchange& exchange, HandleId owner, Bytes values);
 
   // The program may change its values until the library reads them. It may free those that are in
   // no slot, so they are never read again.
-  void send_changes(Exchange& exchange, Name owner);
+  void send_changes(Exchange& exchange, HandleId owner);
 
   // The program's own values, or else a copy of the library's.
-  const void* receive(Exchange& exchange, Name blob, std::size_t size);
+  const void* receive(Exchange& exchange, HandleId blob, std::size_t size);
 
   // The slot now has this blob, or none, instead of the one that it had.
-  void place(Exchange& exchange, Name owner, const WeightsSlot& slot, Name blob);
+  void place(Exchange& exchange, HandleId owner, const WeightsSlot& slot, HandleId blob);
 
   bool has_any(WeightsSlot::Kind kind) const;
 
@@ -55,11 +55,11 @@ class SentWeights {
     Buffer copy{};
   };
 
-  void update(Exchange& exchange, Name owner, Name blob, bool is_new);
+  void update(Exchange& exchange, HandleId owner, HandleId blob, bool is_new);
 
-  std::map<Name, Sent> blobs_;
-  std::map<std::pair<const void*, std::size_t>, Name> places_;
-  std::map<WeightsSlot, Name> slots_;
+  std::map<HandleId, Sent> blobs_;
+  std::map<std::pair<const void*, std::size_t>, HandleId> places_;
+  std::map<WeightsSlot, HandleId> slots_;
 };
 
 }  // namespace rgpu::shim::tensorrt

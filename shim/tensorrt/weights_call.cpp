@@ -47,7 +47,7 @@ void WeightsCall::before() {
   if (plan_.has(trt::kReadsWeights)) {
     forget_names_set_by_role();
     for (Proxy* holder : {&subject_, end_.seen().first_object}) {
-      if (holder != nullptr) holder->weights.send_changes(exchange_, holder->name);
+      if (holder != nullptr) holder->weights.send_changes(exchange_, holder->id);
     }
   }
   const SentWeights& weights = subject_.weights;
@@ -61,9 +61,9 @@ void WeightsCall::before() {
   callbacks_ = exchange_.callbacks();
 }
 
-void WeightsCall::place(const WeightsSlot& slot, Name blob) {
+void WeightsCall::place(const WeightsSlot& slot, HandleId blob) {
   Proxy& home = subject_.home();
-  home.weights.place(exchange_, home.name, slot, blob);
+  home.weights.place(exchange_, home.id, slot, blob);
 }
 
 void WeightsCall::note_refitters(trt::Frame& frame) {
@@ -80,18 +80,18 @@ void WeightsCall::note_refitters(trt::Frame& frame) {
 void WeightsCall::after(trt::Frame& frame) {
   if (plan_.has(trt::kReplacesWeights) || plan_.has(trt::kUnsetsWeights))
     return note_refitters(frame);
-  const std::vector<Name>& blobs = end_.seen().weights;
+  const std::vector<HandleId>& blobs = end_.seen().weights;
   if (blobs.empty() || plan_.has(trt::kNamesWeights)) return;
   // A layer's setter has no result, and tells of a failure only by a message.
   if (plan_.weights && exchange_.callbacks() == callbacks_)
-    return place({WeightsSlot::kOfLayer, subject_.name, *plan_.weights}, blobs[0]);
+    return place({WeightsSlot::kOfLayer, subject_.id, *plan_.weights}, blobs[0]);
   const bool adds_layer = plan_.result.element == trt::Element::kObject;
   const Proxy* layer = adds_layer
                            ? exchange_.state().at(reinterpret_cast<void*>(frame.integer_results[0]))
                            : nullptr;
   if (adds_layer && layer == nullptr) return;
   for (std::size_t number = 0; number < blobs.size(); ++number) {
-    place(adds_layer ? WeightsSlot{WeightsSlot::kOfLayer, layer->name, number}
+    place(adds_layer ? WeightsSlot{WeightsSlot::kOfLayer, layer->id, number}
                      : WeightsSlot{WeightsSlot::kUnknown, blobs[number]},
           blobs[number]);
   }

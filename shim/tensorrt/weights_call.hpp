@@ -18,7 +18,7 @@ class WeightsCall {
   const void* values_named(const char* name);
   void forget_names_set_by_role();
   void note_refitters(trt::Frame& frame);
-  void place(const WeightsSlot& slot, Name blob);
+  void place(const WeightsSlot& slot, HandleId blob);
 
   Exchange& exchange_;
   Proxy& subject_;

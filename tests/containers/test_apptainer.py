@@ -1,4 +1,4 @@
-"""rgpu container with a real Apptainer, as an ordinary user, on the stand-ins for NGC's images."""
+"""rgpu container with a real Apptainer, as an ordinary user, on test images like NGC's."""
 
 import json
 import shutil
@@ -8,7 +8,7 @@ from support.containers import PACKAGES, Report, fingerprint
 from support.pool import Station
 from support.tree import TOP
 
-BANNER = "== A stand-in for an NGC image ==\nWARNING: The NVIDIA Driver was not detected.\n"
+BANNER = "== An imitation of an NGC image ==\nWARNING: The NVIDIA Driver was not detected.\n"
 EXPLANATION = "rgpu: the image's warning that the NVIDIA driver was not detected is expected"
 
 

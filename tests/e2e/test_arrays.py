@@ -99,20 +99,20 @@ def test_no_copy_reaches_the_workers_own_memory(server):
             upload_rows(client, context, device + box(2, 2, 1), b"abcd")
 
 
-def test_rows_stay_inside_their_loan(serve, tmp_path):
+def test_rows_stay_inside_their_span(serve, tmp_path):
     def download(height):
         copy = end(HOST, 0, pitch=2048) + device + box(4, height)
-        return client.call(307, copy + loan + struct.pack("<QiQ", 0, 1, 0), context)[0]
+        return client.call(307, copy + span + struct.pack("<QiQ", 0, 1, 0), context)[0]
 
     server = serve("--device", "cpu", "--socket", tmp_path / "s")
-    first = wire_shm.FIRST_LOAN
-    loan = wire_shm.loan(first, 4096)
+    first = wire_shm.FIRST_REGION
+    span = wire_shm.span(first, 4096)
     with wire_shm.Client(server, tmp_path / "s") as client:
         context = client.open_context()
         device = end(DEVICE, allocate(client, context))
         assert upload_rows(client, context, device + box(8, 1, 0), b"abcdefgh") == 0
-        assert client.call(86, loan + b"\1", context)[0] == 0
+        assert client.call(86, span + b"\1", context)[0] == 0
         assert download(2) == 0
         assert client.memory[first + 2047 : first + 2053] == b"\0efgh\0"
-        with pytest.raises(wire.Refused, match="do not fit their loan"):
+        with pytest.raises(wire.Refused, match="do not fit their span"):
             download(3)

@@ -95,7 +95,7 @@ def frame(body, kind=wire.COMMANDS_FRAME, version=1, sequence=1):
             frame(wire.command(35, struct.pack("<Q", 9) + wire.sized(b""))),
             "out of place",
         ),
-        ("commands", frame(wire.command(87, wire_shm.loan(0, 0))), "another kind of link"),
+        ("commands", frame(wire.command(87, wire_shm.span(0, 0))), "another kind of link"),
         ("side", frame(struct.pack("<Q", 1), kind=wire.HOST_DONE), "was not made"),
         ("side", frame(struct.pack("<QQ", 1, 0), kind=wire.LATE_BYTES), "was not made"),
     ],
@@ -131,23 +131,23 @@ def test_a_client_of_the_first_shared_memory_link_is_served(serve, tmp_path):
         return client.call(88, device + source + struct.pack("<QiQ", 0, 1, ticket), context)[0]
 
     server = serve("--device", "cpu", "--socket", tmp_path / "s")
-    first, loan = wire_shm.FIRST_LOAN, wire_shm.loan
+    first, span = wire_shm.FIRST_REGION, wire_shm.span
     with wire_shm.Client(server, tmp_path / "s") as client:
         context = client.open_context()
         device = client.call(53, struct.pack("<BQ", 1, 4096), context)[1]
-        assert client.call(86, loan(first, 8192) + b"\1", context)[:2] == (0, b"\1\0\0\0")
+        assert client.call(86, span(first, 8192) + b"\1", context)[:2] == (0, b"\1\0\0\0")
         client.memory[first + 3 : first + 8] = b"hello"
-        assert upload(loan(first + 3, 5), ticket=7) == 0
-        download = loan(first + 5000, 5) + device + struct.pack("<QiQ", 0, 1, 8)
+        assert upload(span(first + 3, 5), ticket=7) == 0
+        download = span(first + 5000, 5) + device + struct.pack("<QiQ", 0, 1, 8)
         assert client.call(89, download, context)[0] == 0
         assert client.memory[first + 5000 : first + 5005] == b"hello"
         assert client.commands.finished == [7, 8]
 
-        for outside in (loan(0, 8), loan(first + 8190, 3), loan(first + 1, (1 << 64) - 1)):
+        for outside in (span(0, 8), span(first + 8190, 3), span(first + 1, (1 << 64) - 1)):
             assert upload(outside) == INVALID_VALUE
-        assert client.call(86, loan(wire_shm.FILE_BYTES, 1) + b"\1", context)[:2] == (0, bytes(4))
-        assert client.call(87, loan(first, 8192), context)[0] == 0
-        assert upload(loan(first, 1)) == INVALID_VALUE
+        assert client.call(86, span(wire_shm.FILE_BYTES, 1) + b"\1", context)[:2] == (0, bytes(4))
+        assert client.call(87, span(first, 8192), context)[0] == 0
+        assert upload(span(first, 1)) == INVALID_VALUE
 
 
 WIDE = "size_t CUdeviceptr cuuint64_t unsigned_long_long rgpuTicket CUtexObject CUsurfObject"
@@ -155,9 +155,9 @@ SIZES = dict.fromkeys([*WIDE.split(), "CUmemLocation"], 8)
 SIZES |= {"unsigned_char": 1, "unsigned_short": 2, "rgpuLaunchShape": 28}
 
 # Calls that end the lane or its context, need an answer, hold a stream, or come in a set order;
-# those for loans, which TCP does not have; and those with arrays or larger structs.
+# those for regions, which TCP does not have; and those with arrays or larger structs.
 NOT_AT_RANDOM = (
-    "CloseLane|Primary|HostCall|Late|Stage|Content|LoadModule|Loan|WaitValue|TensorRt|Await|Fetch"
+    "CloseLane|Primary|HostCall|Late|Stage|Content|LoadModule|RegionSpan|WaitValue|TensorRt|Await|Fetch"
     "|LoadLibrary|rgpuLink|rgpuSet.*Node"
     "| (in|inout|array|fills):|value:(CUipc|rgpu(?!LaunchShape|\\w+Kind))"
 )

@@ -44,7 +44,7 @@ def test_python_program(plain, server, script, mode, transport):
         "forked_children_keep_the_bytes_of_their_fork",
         "replaces_pinned_memory",
         "remaps_registered_memory",
-        "destroys_a_context_that_lends",
+        "destroys_a_context_with_regions",
     ],
 )
 def test_remote_program(tree, serve, case, mode, transport):

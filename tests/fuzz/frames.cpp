@@ -25,7 +25,7 @@ bool is_left_out(const Command& command) {
 }
 
 // Takes only so much, since a call may ask for any number of bytes.
-class Recording final : public Stream {
+class Recording final : public ByteStream {
  public:
   explicit Recording(Bytes input) : input_(input) {}
 

@@ -1,4 +1,4 @@
-# A stand-in for the Prometheus operator's kind, with only the fields that the chart needs.
+# A reduced copy of the Prometheus operator's kind, with only the fields that the chart needs.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:

@@ -17,7 +17,7 @@ TEST(Backlog, KeepsItsBytesInOrderAsTheFrontGoes) {
     for (std::uint64_t frame = 0; frame < frames; ++frame) {
       const Bytes part = Bytes(all).subspan(size * frame, size);
       backlog.add(frame + 1, {part.first(30)}, part.subspan(30),
-                  frame % 3 == 2 ? pledge_without_owning(part) : Pledge());
+                  frame % 3 == 2 ? stable_without_owning(part) : StableBuffer());
       backlog.drop_up_to(frame % 11 == 10 ? frame + 1 : frame - std::min<std::uint64_t>(frame, 4));
       for (std::uint64_t at = backlog.end() - backlog.size(); at < backlog.end();) {
         const Bytes piece = backlog.at(at);

@@ -81,7 +81,7 @@ TEST_P(Frames, ShuttingDownWakesBothEnds) {
 
 // Shared memory does not break, so there every end is an orderly one.
 TEST_P(Frames, AResetIsNotTakenForAnOrderlyClose) {
-  const std::unique_ptr<Stream> stream = near().release();
+  const std::unique_ptr<ByteStream> stream = near().release();
   stream->reset();
   stream->shut_down();
   try {

@@ -32,26 +32,28 @@ std::shared_ptr<Ends> shm_ends() {
   ends->client = shm::connect(std::move(sockets.first));
   const auto worker = std::make_shared<shm::WorkerEnd>(accepted.get());
   ends->worker = {std::move(worker->commands), std::move(worker->side)};
-  auto with_mapped = [worker](const Loan& loan, auto use) {
-    const std::uint64_t into_page = loan.address % kPageBytes;
+  auto with_mapped = [worker](const RegionSpan& span, auto use) {
+    const std::uint64_t into_page = span.address % kPageBytes;
     const Mapping memory =
-        shm::map_loan(worker->file, {loan.address - into_page, loan.size + into_page});
+        shm::map_span(worker->file, {span.address - into_page, span.size + into_page});
     if (!memory) throw LinkError("no access");
     use(memory.data() + into_page);
   };
-  ends->read_loan = [=](const Loan& loan, std::span<std::byte> own) {
-    with_mapped(loan, [&](std::byte* lent) { std::memcpy(own.data(), lent, own.size()); });
+  ends->read_span = [=](const RegionSpan& span, std::span<std::byte> own) {
+    with_mapped(span,
+                [&](std::byte* registered) { std::memcpy(own.data(), registered, own.size()); });
   };
-  ends->write_loan = [=](const Loan& loan, std::span<std::byte> own) {
-    with_mapped(loan, [&](std::byte* lent) { std::memcpy(lent, own.data(), own.size()); });
+  ends->write_span = [=](const RegionSpan& span, std::span<std::byte> own) {
+    with_mapped(span,
+                [&](std::byte* registered) { std::memcpy(registered, own.data(), own.size()); });
   };
   return ends;
 }
 
 // Every twelfth piece has no registration, and so takes the bounce buffer.
-void move_pieces(verbs::Mover& mover, verbs::Direction direction, const Loan& loan,
+void move_pieces(verbs::RdmaEngine& engine, verbs::Direction direction, const RegionSpan& span,
                  std::span<std::byte> own) {
-  const auto registration = mover.device().try_register(own, IBV_ACCESS_LOCAL_WRITE);
+  const auto registration = engine.device().try_register(own, IBV_ACCESS_LOCAL_WRITE);
   ASSERT_NE(registration, nullptr);
   constexpr std::size_t kPiece = 100'000;
   std::vector<verbs::LocalPiece> pieces;
@@ -59,10 +61,10 @@ void move_pieces(verbs::Mover& mover, verbs::Direction direction, const Loan& lo
     pieces.push_back({own.subspan(offset, std::min(kPiece, own.size() - offset)),
                       pieces.size() % 12 == 11 ? nullptr : registration.get()});
   }
-  mover.finish(mover.begin(direction, loan, pieces));
+  engine.finish(engine.begin(direction, span, pieces));
 }
 
-// The lender's thread ends with the link.
+// The registrar's thread ends with the link.
 struct VerbsEnds : Ends {
   VerbsEnds() = default;
   VerbsEnds(const VerbsEnds&) = delete;
@@ -84,15 +86,15 @@ std::shared_ptr<Ends> verbs_ends() {
   verbs::WorkerEnd worker = accepted.get();
   EXPECT_TRUE(worker.description.ends_with(kTwoSided ? "two-sided" : "one-sided"));
   ends->worker = {std::move(worker.commands), std::move(worker.side)};
-  const std::shared_ptr<verbs::Mover> mover = std::move(worker.mover);
-  ends->read_loan = std::bind_front(move_pieces, std::ref(*mover), verbs::Direction::kToWorker);
-  ends->write_loan = [mover](const Loan& loan, std::span<std::byte> own) {
-    move_pieces(*mover, verbs::Direction::kToClient, loan, own);
+  const std::shared_ptr<verbs::RdmaEngine> engine = std::move(worker.engine);
+  ends->read_span = std::bind_front(move_pieces, std::ref(*engine), verbs::Direction::kToWorker);
+  ends->write_span = [engine](const RegionSpan& span, std::span<std::byte> own) {
+    move_pieces(*engine, verbs::Direction::kToClient, span, own);
   };
-  if (ends->client.lender->needs_thread()) {
+  if (ends->client.registrar->needs_thread()) {
     ends->serving = std::async(std::launch::async, [&client = ends->client] {
       try {
-        client.lender->serve();
+        client.registrar->serve();
       } catch (const std::exception&) {
         client.side->shut_down();
       }
@@ -103,14 +105,14 @@ std::shared_ptr<Ends> verbs_ends() {
 
 }  // namespace
 
-std::vector<LinkKind> links_with_loans() {
+std::vector<LinkKind> links_with_regions() {
   return {{"shm", shm_ends},
           {"verbs_one_sided", verbs_ends<false>},
           {"verbs_two_sided", verbs_ends<true>}};
 }
 
 std::vector<LinkKind> all_links() {
-  std::vector<LinkKind> links = links_with_loans();
+  std::vector<LinkKind> links = links_with_regions();
   links.push_back({"tcp", tcp_ends});
   return links;
 }

@@ -17,8 +17,8 @@ struct Ends {
   Channels worker;
 
   // As the worker does. Both throw LinkError if it has no access.
-  std::function<void(const Loan&, std::span<std::byte>)> read_loan{};
-  std::function<void(const Loan&, std::span<std::byte>)> write_loan{};
+  std::function<void(const RegionSpan&, std::span<std::byte>)> read_span{};
+  std::function<void(const RegionSpan&, std::span<std::byte>)> write_span{};
 };
 
 struct LinkKind {
@@ -28,7 +28,7 @@ struct LinkKind {
 
 // Those whose names start with "verbs" need an RDMA device.
 std::vector<LinkKind> all_links();
-std::vector<LinkKind> links_with_loans();
+std::vector<LinkKind> links_with_regions();
 
 std::pair<Fd, Fd> connected_tcp_sockets();
 std::vector<std::byte> pattern(std::size_t size);

@@ -45,9 +45,9 @@ std::vector<Port> two_cards() {
           roce("mlx5_1", "ens2", "::ffff:10.0.1.1", 130)};
 }
 
-std::string complaint(const std::vector<Port>& ports, const Wish& wish) {
+std::string complaint(const std::vector<Port>& ports, const PortRequest& wanted) {
   try {
-    return "none: " + choose_port(ports, wish).str();
+    return "none: " + choose_port(ports, wanted).str();
   } catch (const LinkError& error) {
     return error.what();
   }
@@ -61,8 +61,8 @@ TEST(Ports, TheRouteChoosesThePortAndVersion2ItsGid) {
 }
 
 TEST(Ports, TheRouteToThePeersGidCountsBeforeThatOfTheSocket) {
-  const Wish wish{"", {gid("::ffff:10.0.1.1"), gid("::ffff:10.0.0.1")}};
-  EXPECT_EQ(choose_port(two_cards(), wish).port.device, "mlx5_1");
+  const PortRequest wanted{"", {gid("::ffff:10.0.1.1"), gid("::ffff:10.0.0.1")}};
+  EXPECT_EQ(choose_port(two_cards(), wanted).port.device, "mlx5_1");
 }
 
 TEST(Ports, WithoutARouteAnAddressThatCanBeRoutedIsTaken) {

@@ -1,4 +1,4 @@
-// The contract of a link: loans, where it has them.
+// The contract of a link: regions, where it has them.
 
 #include <sys/wait.h>
 
@@ -10,15 +10,15 @@ namespace {
 
 constexpr std::size_t kSize = (2 << 20) + 4321;
 
-struct Lent {
-  explicit Lent(const Ends& ends)
-      : region(ends.client.lender->lend(memory.bytes(), Lender::Owner::kRgpu)) {
+struct RegionView {
+  explicit RegionView(const Ends& ends)
+      : region(ends.client.registrar->register_region(memory.bytes(), Registrar::Owner::kRgpu)) {
     const std::vector<std::byte> bytes = pattern(kSize);
     std::copy(bytes.begin(), bytes.end(), memory.data());
   }
 
-  Loan loan(std::size_t offset = 0, std::size_t size = kSize) const {
-    return region->loan(memory.bytes().subspan(offset, size));
+  RegionSpan span(std::size_t offset = 0, std::size_t size = kSize) const {
+    return region->span(memory.bytes().subspan(offset, size));
   }
   bool untouched() const { return as_text(memory.bytes()) == as_text(pattern(kSize)); }
 
@@ -27,53 +27,53 @@ struct Lent {
 };
 
 // A link may refuse, or give other bytes.
-bool can_read(const Ends& ends, const Loan& loan) {
-  std::vector<std::byte> own(loan.size);
+bool can_read(const Ends& ends, const RegionSpan& span) {
+  std::vector<std::byte> own(span.size);
   try {
-    ends.read_loan(loan, own);
+    ends.read_span(span, own);
   } catch (const LinkError&) {
     return false;
   }
   return own == pattern(kSize);
 }
 
-using Loans = OnEachLink;
+using Regions = OnEachLink;
 
-TEST_P(Loans, TheWorkerReadsAndWritesJustTheBytesThatAreNamed) {
-  const Lent lent(*ends_);
-  EXPECT_TRUE(can_read(*ends_, lent.loan()));
+TEST_P(Regions, TheWorkerReadsAndWritesJustTheBytesThatAreNamed) {
+  const RegionView registered(*ends_);
+  EXPECT_TRUE(can_read(*ends_, registered.span()));
 
   std::vector<std::byte> expected = pattern(kSize);
   for (const std::size_t size : {std::size_t{1}, std::size_t{4097}, kSize - 1000}) {
     std::vector<std::byte> own = pattern(size);
-    ends_->write_loan(lent.loan(333, size), own);
+    ends_->write_span(registered.span(333, size), own);
     std::copy(own.begin(), own.end(), expected.begin() + 333);
-    EXPECT_TRUE(as_text(lent.memory.bytes()) == as_text(expected)) << size;
+    EXPECT_TRUE(as_text(registered.memory.bytes()) == as_text(expected)) << size;
   }
 }
 
-TEST_P(Loans, AccessEndsWithTheRegion) {
-  Lent lent(*ends_);
-  const Loan loan = lent.loan();
-  ASSERT_TRUE(can_read(*ends_, loan));
-  lent.region.reset();
-  const Lent next(*ends_);
-  EXPECT_FALSE(can_read(*ends_, loan));
+TEST_P(Regions, AccessEndsWithTheRegion) {
+  RegionView registered(*ends_);
+  const RegionSpan span = registered.span();
+  ASSERT_TRUE(can_read(*ends_, span));
+  registered.region.reset();
+  const RegionView next(*ends_);
+  EXPECT_FALSE(can_read(*ends_, span));
 }
 
-TEST_P(Loans, AnotherConnectionHasNoAccess) {
-  const Lent lent(*ends_);
-  EXPECT_FALSE(can_read(*GetParam().make(), lent.loan()));
-  EXPECT_TRUE(can_read(*ends_, lent.loan()));
+TEST_P(Regions, AnotherConnectionHasNoAccess) {
+  const RegionView registered(*ends_);
+  EXPECT_FALSE(can_read(*GetParam().make(), registered.span()));
+  EXPECT_TRUE(can_read(*ends_, registered.span()));
 }
 
-TEST_P(Loans, NothingBeyondARegionCanBeWritten) {
+TEST_P(Regions, NothingBeyondARegionCanBeWritten) {
   const Mapping both = Mapping::anonymous(4 << 20);
   const std::span<std::byte> half = both.bytes().first(2 << 20);
-  const auto region = ends_->client.lender->lend(half, Lender::Owner::kRgpu);
+  const auto region = ends_->client.registrar->register_region(half, Registrar::Owner::kRgpu);
   std::vector<std::byte> own = pattern(8192);
   try {
-    ends_->write_loan(region->loan(half).part(half.size() - 4096, own.size()), own);
+    ends_->write_span(region->span(half).part(half.size() - 4096, own.size()), own);
   } catch (const LinkError&) {
     // Refused. A link may also take the bytes, and put them elsewhere.
   }
@@ -81,25 +81,26 @@ TEST_P(Loans, NothingBeyondARegionCanBeWritten) {
             half.size());
 }
 
-TEST_P(Loans, AForkedChildDisturbsNothing) {
-  const Lent lent(*ends_);
+TEST_P(Regions, AForkedChildDisturbsNothing) {
+  const RegionView registered(*ends_);
   const pid_t child = fork();
   if (child == 0) {
     ends_->client.commands->abandon();
     ends_->client.side->abandon();
-    ends_->client.lender->abandon();
-    if (ends_->client.lender->fork_copies_loans()) std::memset(lent.memory.data(), 0, kSize);
+    ends_->client.registrar->abandon();
+    if (ends_->client.registrar->fork_copies_regions())
+      std::memset(registered.memory.data(), 0, kSize);
     _exit(0);
   }
   int status = -1;
   waitpid(child, &status, 0);
   EXPECT_EQ(status, 0);
-  EXPECT_TRUE(lent.untouched() && can_read(*ends_, lent.loan()));
+  EXPECT_TRUE(registered.untouched() && can_read(*ends_, registered.span()));
   ends_->client.commands->send({FrameType::kPing});
   EXPECT_EQ(ends_->worker.commands->receive(body_).type, FrameType::kPing);
 }
 
-INSTANTIATE_TEST_SUITE_P(Contract, Loans, ::testing::ValuesIn(links_with_loans()),
+INSTANTIATE_TEST_SUITE_P(Contract, Regions, ::testing::ValuesIn(links_with_regions()),
                          OnEachLink::name);
 
 }  // namespace

@@ -55,10 +55,10 @@ TEST_F(Resuming, WhatWasNotReadComesAgainAndWhatWasDoesNot) {
   EXPECT_EQ(receive(), "twobulk");
 }
 
-TEST_F(Resuming, APledgeIsHeldUntilItsFrameIsAcknowledged) {
+TEST_F(Resuming, AStableBufferIsHeldUntilItsFrameIsAcknowledged) {
   int releases = 0;
   sender_.send({FrameType::kCommands, {}, bytes_at("bulk", 4)},
-               Pledge(&releases, Redeem{[](void* count) { ++*static_cast<int*>(count); }}));
+               StableBuffer(&releases, Redeem{[](void* count) { ++*static_cast<int*>(count); }}));
   change_link();
   EXPECT_EQ(receive(), "bulk");
   sender_.send({FrameType::kCommands});

@@ -28,9 +28,9 @@ std::string refusal_of(std::size_t file_size, int seals, std::size_t sockets) {
 }
 
 TEST(SharedMemory, AFileThatCouldFaultIsRefusedInWords) {
-  EXPECT_NE(refusal_of(shm::kFirstLoan, 0, 4).find("not sealed"), std::string::npos);
+  EXPECT_NE(refusal_of(shm::kFirstRegion, 0, 4).find("not sealed"), std::string::npos);
   EXPECT_NE(refusal_of(4096, F_SEAL_SHRINK, 4).find("too small"), std::string::npos);
-  EXPECT_NE(refusal_of(shm::kFirstLoan, F_SEAL_SHRINK, 2).find("descriptors"), std::string::npos);
+  EXPECT_NE(refusal_of(shm::kFirstRegion, F_SEAL_SHRINK, 2).find("descriptors"), std::string::npos);
 }
 
 TEST(SharedMemory, APositionOutsideTheRingIsAnError) {
@@ -46,13 +46,15 @@ TEST(SharedMemory, APositionOutsideTheRingIsAnError) {
   EXPECT_THROW(stream.write({one}), ProtocolError);
 }
 
-TEST(SharedMemory, OnlyLoansInsideTheFileAreMapped) {
+TEST(SharedMemory, OnlySpansInsideTheFileAreMapped) {
   const Fd file(memfd_create("test", 0));
-  ASSERT_EQ(ftruncate(file.get(), shm::kFirstLoan + 8192), 0);
-  EXPECT_TRUE(shm::map_loan(file, {shm::kFirstLoan, 8192}));
-  for (const Loan& loan : {Loan{0, 4096}, Loan{shm::kFirstLoan, 8193}, Loan{shm::kFirstLoan + 1, 1},
-                           Loan{shm::kFirstLoan, UINT64_MAX}, Loan{UINT64_MAX - 4095, 8192}}) {
-    EXPECT_FALSE(shm::map_loan(file, loan));
+  ASSERT_EQ(ftruncate(file.get(), shm::kFirstRegion + 8192), 0);
+  EXPECT_TRUE(shm::map_span(file, {shm::kFirstRegion, 8192}));
+  for (const RegionSpan& span :
+       {RegionSpan{0, 4096}, RegionSpan{shm::kFirstRegion, 8193},
+        RegionSpan{shm::kFirstRegion + 1, 1}, RegionSpan{shm::kFirstRegion, UINT64_MAX},
+        RegionSpan{UINT64_MAX - 4095, 8192}}) {
+    EXPECT_FALSE(shm::map_span(file, span));
   }
 }
 

@@ -98,8 +98,10 @@ def test_any_client_carries_revocations_both_ways(pool, rgpu, words):
     also_lost = first.token("c")
     first.order("token", "revoke", id_of(lost))
     second.order("token", "revoke", id_of(also_lost))
-    carrier = rgpu(words[0], "-l", listed(first, second), *words[1:], token=good, env={"HOME": ""})
-    assert (carrier.returncode, carrier.stderr) == (0, "")
+    transfers = rgpu(
+        words[0], "-l", listed(first, second), *words[1:], token=good, env={"HOME": ""}
+    )
+    assert (transfers.returncode, transfers.stderr) == (0, "")
     assert revoked_on(first) == revoked_on(second) == {id_of(lost), id_of(also_lost)}
 
 

@@ -47,8 +47,8 @@ def test_two_processes_share_a_quarter_and_the_neighbour_is_unharmed(server, ten
     neighbour = tenant(server, "-p", "0.75")
     assert neighbour.take("plain", 2048)
     assert rgpu("request", "--server", server.address, "-p", "0.25").returncode == 0
-    wishes = {"RGPU_CPU_DEVICES": "4", "CUDA_VISIBLE_DEVICES": "0,1", "RGPU_CPU_USAGE": "/dev/null"}
-    pair = [tenant(server, verb="client", env=wishes) for _ in range(2)]
+    wanted = {"RGPU_CPU_DEVICES": "4", "CUDA_VISIBLE_DEVICES": "0,1", "RGPU_CPU_USAGE": "/dev/null"}
+    pair = [tenant(server, verb="client", env=wanted) for _ in range(2)]
 
     taken = [program.take(way, 64) for way in WAYS for program in pair]
     assert taken == [True] * 16 + [False] * 6

@@ -201,8 +201,8 @@ struct job {
   sem_t* ready;
 };
 
-static void* run_job(void* lent) {
-  const struct job job = *(struct job*)lent;
+static void* run_job(void* registered) {
+  const struct job job = *(struct job*)registered;
   CU(cuCtxSetCurrent(context));
   sem_post(job.ready);
   job.run(job.argument);

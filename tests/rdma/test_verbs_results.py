@@ -41,7 +41,7 @@ def test_forks_frees_and_new_mappings_meet_no_stale_registration(fabric, start_s
         "remaps_registered_memory",
         "replaces_and_locks_registered_memory",
         "forked_children_keep_the_bytes_of_their_fork",
-        "destroys_a_context_that_lends",
+        "destroys_a_context_with_regions",
     )
     job = guest.run(start_server() + "".join(map(case, cases)), env)
     assert (job.stdout, job.stderr) == ("passed\n" * len(cases), "")
@@ -101,8 +101,8 @@ def test_net_perf(tree, fabric, start_server):
 
 def test_regions_are_split_at_the_devices_limit(soft_roce, start_server, case, spied):
     job = soft_roce.run(start_server() + case("copies_mib", 12), spied | {"SPY": "small-regions"})
-    lent = [e.details[1] for e in job.events("remote_cases") if "remote" in e.details]
-    assert lent == [4096, 5 << 20, 5 << 20, 2 << 20]  # the first is the link's own test
+    registered = [e.details[1] for e in job.events("remote_cases") if "remote" in e.details]
+    assert registered == [4096, 5 << 20, 5 << 20, 2 << 20]  # the first is the link's own test
     assert json.loads(job.file("stats"))["bytes_copied_by_cpu"] == 4 * 12 << 20  # the pageable half
 
 

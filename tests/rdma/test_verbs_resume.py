@@ -36,7 +36,7 @@ def test_it_goes_on_over_tcp_when_the_port_is_down(interrupted, mode):
     assert "broke" in start and end.endswith("by tcp")
 
 
-def test_it_comes_back_with_its_loans_when_the_port_does(interrupted):
+def test_it_comes_back_with_its_regions_when_the_port_does(interrupted):
     job = interrupted("rdma", "auto", "ip link set eth0 down; sleep 12; ip link set eth0 up")
     start, end = job.stderr.splitlines()
     assert "broke" in start and end.endswith("by rdma")

@@ -126,7 +126,7 @@ CUresult cuMemHostRegister(void* address, size_t size, unsigned flags) {
   return NEXT(cuMemHostRegister)(address, size, flags);
 }
 
-/* Soft-RoCE cannot reach the CPU device's own memory, so its pinned memory stands in for that. Only
+/* Soft-RoCE cannot reach the CPU device's own memory, so its pinned memory is used instead. Only
  * the last allocation is remembered. */
 static _Atomic CUdeviceptr reachable;
 static _Atomic size_t reachable_size;

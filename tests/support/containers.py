@@ -80,7 +80,7 @@ def bundle(dist, open_folder):
 def roots():
     folder = TOP / "build/roots"
     if os.geteuid() != 0 or not all((folder / n).exists() for n in ("minimal", "ofed", "old")):
-        pytest.skip("the stand-ins for images need root, and deploy/setup --tests on Debian 12")
+        pytest.skip("the test images need root, and deploy/setup --tests on Debian 12")
     return folder
 
 

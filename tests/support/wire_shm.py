@@ -11,7 +11,7 @@ from support import wire
 
 SHM, FINISHED, SET_UP = 4, 14, 15
 RING_BYTES = (1 << 20, 1 << 20, 256 << 10, 64 << 10)
-FIRST_LOAN = 4 << 20
+FIRST_REGION = 4 << 20
 FILE_BYTES = 8 << 20
 
 
@@ -93,5 +93,5 @@ class Client(wire.Client):
             assert channel.receive() == (SET_UP, b"proof", b"")
 
 
-def loan(address, size):
+def span(address, size):
     return struct.pack("<QQQ", address, size, 0)

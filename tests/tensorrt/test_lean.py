@@ -149,7 +149,7 @@ def test_a_c_program_gets_the_release_on_its_search_path(lean, plain, serve, tmp
 
 
 @one_release
-def test_the_full_runtime_does_not_stand_in_for_the_lean_one(lean, plain, trt_server):
+def test_the_full_runtime_does_not_replace_the_lean_one(lean, plain, trt_server):
     program = "import tensorrt_lean_bindings as trt; trt.Runtime(trt.Logger())"
     env = {"PYTHONPATH": str(lean.folder)}
     result = run([*plain.through(trt_server), sys.executable, "-c", program], env)

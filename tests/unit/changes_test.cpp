@@ -16,24 +16,24 @@ struct End {
   // Returns the bytes that travelled.
   std::size_t send_to(End& other) {
     std::size_t sent = 0;
-    const Twin::Send send = [&](Buffer& body) {
+    const SyncedCopy::Send send = [&](Buffer& body) {
       EXPECT_LE(body.size(), kMaxBody);
       sent += body.size();
-      other.twin.receive(Reader(body.bytes()), [&](const Change& change, Bytes difference) {
-        other.twin.apply(change, difference, &other.memory.at(change.address - kAddress));
+      other.synced.receive(Reader(body.bytes()), [&](const Change& change, Bytes difference) {
+        other.synced.apply(change, difference, &other.memory.at(change.address - kAddress));
       });
     };
     Buffer body;
-    twin.compare(kAddress, memory, body, send);
+    synced.compare(kAddress, memory, body, send);
     send(body);
     return sent;
   }
 
   std::vector<std::byte> memory;
-  Twin twin;
+  SyncedCopy synced;
 };
 
-TEST(Twin, ChangesFromBothEndsAreMergedByTheByte) {
+TEST(SyncedCopy, ChangesFromBothEndsAreMergedByTheByte) {
   std::mt19937 random(1);
   std::array ends{End(kMaxBody + 77), End(kMaxBody + 77)};
   std::vector<std::byte> expected(ends[0].memory.size());
@@ -48,22 +48,22 @@ TEST(Twin, ChangesFromBothEndsAreMergedByTheByte) {
   }
 }
 
-TEST(Twin, OnlyWhatDiffersTravels) {
+TEST(SyncedCopy, OnlyWhatDiffersTravels) {
   End from(3 * kPageBytes);
   End to(3 * kPageBytes);
   EXPECT_EQ(from.send_to(to), 0);
   from.memory[5000] = std::byte{1};
   EXPECT_EQ(from.send_to(to), sizeof(Change) + 1);
   EXPECT_EQ(from.send_to(to) + to.send_to(from), 0);
-  from.twin.clear(kAddress + 5000, 1);
+  from.synced.clear(kAddress + 5000, 1);
   EXPECT_EQ(from.send_to(to), sizeof(Change) + 1);
 }
 
-TEST(Twin, AChangeMayNotCrossAPage) {
+TEST(SyncedCopy, AChangeMayNotCrossAPage) {
   Buffer body;
   body.put(Change{kPageBytes - 1, 2});
   body.put(std::uint16_t{1});
-  EXPECT_THROW(Twin().receive(Reader(body.bytes()), {}), ProtocolError);
+  EXPECT_THROW(SyncedCopy().receive(Reader(body.bytes()), {}), ProtocolError);
 }
 
 }  // namespace

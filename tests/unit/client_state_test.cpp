@@ -9,19 +9,19 @@
 namespace rgpu::client {
 namespace {
 
-Name add(HandleTable& table, Kind kind, Name context = 0, Name owner = 0) {
+HandleId add(HandleTable& table, Kind kind, HandleId context = 0, HandleId owner = 0) {
   Object& object = table.add(std::make_unique<Object>());
   object.kind = kind;
   object.context = context;
   table.set_owner(object, owner);
-  return object.name;
+  return object.id;
 }
 
-TEST(HandleTable, AReusedSlotHasANewName) {
+TEST(HandleTable, AReusedSlotHasANewId) {
   HandleTable table;
-  const Name first = add(table, Kind::kEvent);
+  const HandleId first = add(table, Kind::kEvent);
   table.erase(first);
-  const Name second = add(table, Kind::kEvent);
+  const HandleId second = add(table, Kind::kEvent);
   table.erase(first);
   EXPECT_GE(first, kFirstHandle);
   EXPECT_EQ(table.find(first, Kind::kEvent), nullptr);
@@ -31,10 +31,10 @@ TEST(HandleTable, AReusedSlotHasANewName) {
 
 TEST(HandleTable, ObjectsEndWithTheirOwners) {
   HandleTable table;
-  const Name context = add(table, Kind::kContext);
-  const Name module = add(table, Kind::kModule, context);
-  const Name function = add(table, Kind::kFunction, context, module);
-  const Name event = add(table, Kind::kEvent, context);
+  const HandleId context = add(table, Kind::kContext);
+  const HandleId module = add(table, Kind::kModule, context);
+  const HandleId function = add(table, Kind::kFunction, context, module);
+  const HandleId event = add(table, Kind::kEvent, context);
   table.erase(module);
   EXPECT_EQ(table.find(function, Kind::kFunction), nullptr);
   EXPECT_NE(table.find(event, Kind::kEvent), nullptr);
@@ -43,11 +43,11 @@ TEST(HandleTable, ObjectsEndWithTheirOwners) {
 }
 
 TEST(HandleTable, TheWorkersObjectsEndWithTheirOwnersOwner) {
-  std::vector<Name> ended;
-  HandleTable table(0, [&](const Object& object) { ended.push_back(object.name); });
-  const Name graph = add(table, Kind::kGraph);
-  const Name node = add(table, Kind::kGraphNode, 0, graph);
-  const Name child = kFirstHandle | kWorkersName;
+  std::vector<HandleId> ended;
+  HandleTable table(0, [&](const Object& object) { ended.push_back(object.id); });
+  const HandleId graph = add(table, Kind::kGraph);
+  const HandleId node = add(table, Kind::kGraphNode, 0, graph);
+  const HandleId child = kFirstHandle | kWorkersId;
   table.set_owner(table.adopt(child, std::make_unique<Object>()), node);
   EXPECT_THROW(table.adopt(child, std::make_unique<Object>()), ProtocolError);
   EXPECT_THROW(table.adopt(node, std::make_unique<Object>()), ProtocolError);
@@ -89,7 +89,7 @@ constexpr std::uint64_t kMiB = 1 << 20;
 std::uint64_t find_hole() {
   void* probe = mmap(nullptr, 64 * kMiB, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   munmap(probe, 64 * kMiB);
-  return (name_of(probe) / kMiB + 1) * kMiB;
+  return (address_of(probe) / kMiB + 1) * kMiB;
 }
 
 bool is_mapped(std::uint64_t address) {
@@ -115,9 +115,9 @@ TEST(AddressSpace, ClaimsWhatLiesOutsideTheWindow) {
 TEST(AddressSpace, NeverTakesTheProgramsMemory) {
   const std::vector<char> own(kMiB, 'x');
   AddressSpace space;
-  space.reserve_window(name_of(own.data()) / 4096 * 4096, 4096);
-  EXPECT_FALSE(space.claim(name_of(own.data()), own.size()));
-  EXPECT_FALSE(space.is_device(name_of(own.data())));
+  space.reserve_window(address_of(own.data()) / 4096 * 4096, 4096);
+  EXPECT_FALSE(space.claim(address_of(own.data()), own.size()));
+  EXPECT_FALSE(space.is_device(address_of(own.data())));
   EXPECT_EQ(own.front(), 'x');
 }
 

@@ -59,7 +59,7 @@ TEST(NarrowFatbin, CodeForOneChipDoesNotStandForItsSuccessors) {
   EXPECT_EQ(kept(fatbin, {{103, false}}), "sm100 ptx90");
 }
 
-TEST(NarrowFatbin, InDoubtTheDriverGetsEverything) {
+TEST(NarrowFatbin, WhenUnsureTheDriverGetsEverything) {
   const Buffer fatbin = fatbin_of({{kElf, 80}, {kElf, 90}});
   EXPECT_EQ(kept(fatbin, {{75, false}}), "");
   EXPECT_EQ(kept(fatbin, {}), "");

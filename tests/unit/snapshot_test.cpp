@@ -16,17 +16,17 @@ class Snapshots : public testing::Test {
   // Returns the first word of each change, in the order that they are stored.
   std::vector<std::size_t> exchange() {
     std::vector<std::size_t> order;
-    const Twin::Send send = [&](Buffer& body) {
+    const SyncedCopy::Send send = [&](Buffer& body) {
       EXPECT_LE(body.size(), kMaxBody);
-      reader_twin.receive(Reader(body.bytes()), [&](const Change& change, Bytes difference) {
+      reader_copy.receive(Reader(body.bytes()), [&](const Change& change, Bytes difference) {
         order.push_back((change.address - kBase) / 4);
-        reader_twin.apply(change, difference,
+        reader_copy.apply(change, difference,
                           reinterpret_cast<std::byte*>(read.data()) + (change.address - kBase));
       });
     };
     const Snapshot::Part part{kBase, std::as_bytes(std::span(written))};
     Buffer body;
-    Snapshot(writer_twin, {&part, 1}).put(body, send);
+    Snapshot(writer_copy, {&part, 1}).put(body, send);
     send(body);
     return order;
   }
@@ -38,8 +38,8 @@ class Snapshots : public testing::Test {
 
   std::vector<std::uint32_t> written = std::vector<std::uint32_t>(kWords);
   std::vector<std::uint32_t> read = written;
-  Twin writer_twin;
-  Twin reader_twin;
+  SyncedCopy writer_copy;
+  SyncedCopy reader_copy;
 };
 
 TEST_F(Snapshots, AFlagIsInTheLastBurstWhereverItLies) {
@@ -58,7 +58,7 @@ TEST_F(Snapshots, AFlagIsInTheLastBurstWhereverItLies) {
 }
 
 TEST_F(Snapshots, AKnownFlagIsLastEvenInsideItsData) {
-  writer_twin.add_flag(kBase + 20'000);
+  writer_copy.add_flag(kBase + 20'000);
   std::ranges::fill(written, 0x01010101);
   EXPECT_EQ(after(exchange(), 5000), 0);
   EXPECT_EQ(read, written);

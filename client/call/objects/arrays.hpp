@@ -5,12 +5,12 @@
 
 #include "client/call/handle_table.hpp"
 
-namespace rgpu::shim {
+namespace rgpu::client {
 
-struct Array : client::Object {
+struct Array : Object {
   static constexpr Kind kKind = Kind::kArray;
 
   std::optional<CUDA_ARRAY3D_DESCRIPTOR> descriptor;  // a level's or a plane's must be asked for
 };
 
-}  // namespace rgpu::shim
+}  // namespace rgpu::client

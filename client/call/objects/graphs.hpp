@@ -7,10 +7,10 @@
 #include "client/call/handle_table.hpp"
 #include "proto/api/driver/tables/graphs.h"
 
-namespace rgpu::shim {
+namespace rgpu::client {
 
 // It owns what the parameters that were last read from it point at.
-struct GraphNode : client::Object {
+struct GraphNode : Object {
   static constexpr Kind kKind = Kind::kGraphNode;
 
   std::vector<std::byte> bytes;
@@ -19,12 +19,12 @@ struct GraphNode : client::Object {
   std::vector<CUgraph> bodies;
 };
 
-struct GraphExec : client::Object {
+struct GraphExec : Object {
   static constexpr Kind kKind = Kind::kGraphExec;
 
   rgpuGraphFacts facts{};
   std::vector<rgpuGraphOperand> operands;
-  Name launched_in = 0;  // the context in which the driver has accepted a launch
+  HandleId launched_in = 0;  // the context in which the driver has accepted a launch
 };
 
-}  // namespace rgpu::shim
+}  // namespace rgpu::client

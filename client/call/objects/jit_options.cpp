@@ -3,7 +3,7 @@
 #include "client/call/call.hpp"
 #include "proto/api/driver/untyped_values.hpp"
 
-namespace rgpu::shim {
+namespace rgpu::client {
 
 CUresult JitOptions::read(const Call& call, unsigned count, const CUjit_option* names,
                           void** values) {
@@ -12,7 +12,7 @@ CUresult JitOptions::read(const Call& call, unsigned count, const CUjit_option* 
   }
   values_ = values;
   for (unsigned i = 0; i < count; ++i) {
-    const Name value = name_of(values[i]);
+    const HandleId value = address_of(values[i]);
     const JitValue kind = jit_value(names[i]);
     if (kind == JitValue::kPointer)
       return call.refuse("JIT options that name symbols are not served");
@@ -57,4 +57,4 @@ void JitOptions::take(rgpuBytes report) {
   take(parts[0], parts[1], parts[2]);
 }
 
-}  // namespace rgpu::shim
+}  // namespace rgpu::client

@@ -5,7 +5,7 @@
 
 #include "proto/api/driver/tables/driver.h"
 
-namespace rgpu::shim {
+namespace rgpu::client {
 
 class Call;
 
@@ -33,4 +33,4 @@ class JitOptions {
   Log error_;
 };
 
-}  // namespace rgpu::shim
+}  // namespace rgpu::client

@@ -8,19 +8,19 @@
 #include <vector>
 
 #include "client/call/handle_table.hpp"
-#include "proto/wire/codec.hpp"
 #include "client/call/objects/jit_options.hpp"
+#include "proto/wire/codec.hpp"
 
-namespace rgpu::shim {
+namespace rgpu::client {
 
-struct Module : client::Object {
+struct Module : Object {
   static constexpr Kind kKind = Kind::kModule;
 
-  std::unordered_map<std::string, Name> functions;
+  std::unordered_map<std::string, HandleId> functions;
   bool is_enumerated = false;
 };
 
-struct Function : client::Object {
+struct Function : Object {
   static constexpr Kind kKind = Kind::kFunction;
 
   bool is_described = false;  // the next three are known
@@ -37,31 +37,31 @@ struct Function : client::Object {
   std::uint64_t clearings = 0;
 };
 
-struct Library : client::Object {
+struct Library : Object {
   static constexpr Kind kKind = Kind::kLibrary;
 
   std::string ptx_version;
 };
 
-struct Kernel : client::Object {
+struct Kernel : Object {
   static constexpr Kind kKind = Kind::kKernel;
 
-  Name function_in(Name wanted) const {
+  HandleId function_in(HandleId wanted) const {
     for (const auto& [home, function] : functions) {
       if (home == wanted) return function;
     }
     return 0;
   }
 
-  std::string symbol;                            // once it has been asked for
-  std::vector<std::pair<Name, Name>> functions;  // by context
+  std::string symbol;                                    // once it has been asked for
+  std::vector<std::pair<HandleId, HandleId>> functions;  // by context
 };
 
-struct LinkState : client::Object {
+struct LinkState : Object {
   static constexpr Kind kKind = Kind::kLinkState;
 
   JitOptions options;
   std::vector<Buffer> images;
 };
 
-}  // namespace rgpu::shim
+}  // namespace rgpu::client

@@ -6,14 +6,14 @@
 #include "client/call/handle_table.hpp"
 #include "proto/api/libraries/values.hpp"
 
-namespace rgpu::shim::libraries {
+namespace rgpu::client {
 
 // Stands for one sequence of bytes; see State::know.
-using Id = std::uint64_t;
+using KeyId = std::uint64_t;
 
 struct Setting {
   std::uint64_t which;
-  Id value;
+  KeyId value;
 };
 
 // An element of an address array that leads to a scalar on the host.
@@ -22,7 +22,7 @@ struct HostOperand {
   std::uint64_t address;
 };
 
-struct Object : client::Object {
+struct LibraryObject : Object {
   static constexpr Kind kKind = Kind::kLibraryObject;
 
   std::uint8_t type = 0;
@@ -32,10 +32,10 @@ struct Object : client::Object {
   // The latest value of each, the latest last. Objects with the same list have the same `state`,
   // and a library treats them alike.
   std::vector<Setting> settings;
-  Id state = 0;
+  KeyId state = 0;
 
   std::vector<HostOperand> operands;
   const void* user = nullptr;  // the thread that last named it to the worker
 };
 
-}  // namespace rgpu::shim::libraries
+}  // namespace rgpu::client

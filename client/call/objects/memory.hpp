@@ -4,32 +4,32 @@
 #include "client/call/handle_table.hpp"
 #include "client/connection/host_work.hpp"
 
-namespace rgpu::shim {
+namespace rgpu::client {
 
-struct Pool : client::Object {
+struct Pool : Object {
   static constexpr Kind kKind = Kind::kPool;
 
   CUdevice device = CU_DEVICE_INVALID;  // until a call has told
 };
 
-// It keeps its name while it is mapped, since a mapping gives the same handle back.
-struct Allocation : client::Object {
+// It keeps its id while it is mapped, since a mapping gives the same handle back.
+struct Allocation : Object {
   static constexpr Kind kKind = Kind::kAllocation;
 
   unsigned references = 1;
   unsigned mappings = 0;
 };
 
-struct GreenContext : client::Object {
+struct GreenContext : Object {
   static constexpr Kind kKind = Kind::kGreenContext;
 
-  Name converted = 0;
+  HandleId converted = 0;
 };
 
-struct Notification : client::Object {
+struct Notification : Object {
   static constexpr Kind kKind = Kind::kNotification;
 
-  client::Ticket function = 0;
+  Ticket function = 0;
 };
 
-}  // namespace rgpu::shim
+}  // namespace rgpu::client

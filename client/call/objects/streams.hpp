@@ -10,37 +10,37 @@
 #include "client/connection/host_work.hpp"
 #include "proto/api/driver/tables/driver.h"
 
-namespace rgpu::shim {
+namespace rgpu::client {
 
 // A stream's progress. Events keep it after the stream is destroyed. A hold is a host function, or
 // other work that may wait for the host (holds.hpp), and is known by its ticket.
 struct Timeline {
-  client::Ticket after_hold = 0;  // the last that new work must follow
-  std::uint64_t finished = 0;     // its commands up to this serial are known to be done
+  Ticket after_hold = 0;       // the last that new work must follow
+  std::uint64_t finished = 0;  // its commands up to this serial are known to be done
 };
 
-struct Context : client::Object {
+struct Context : Object {
   static constexpr Kind kKind = Kind::kContext;
 
   CUdevice device = 0;
   bool active = true;  // a primary context outlives its release
   std::uint64_t finished = 0;
   std::shared_ptr<Timeline> legacy = std::make_shared<Timeline>();
-  client::Ticket blocking_after_hold = 0;  // the latest over its blocking streams
-  client::Ticket awaited_hold = 0;         // what all its streams follow, after cuCtxWaitEvent
+  Ticket blocking_after_hold = 0;  // the latest over its blocking streams
+  Ticket awaited_hold = 0;         // what all its streams follow, after cuCtxWaitEvent
   unsigned attachments = 0;
-  Name primary = 0;  // these two are set for a green context
-  Name green = 0;
+  HandleId primary = 0;  // these two are set for a green context
+  HandleId green = 0;
 };
 
-struct Stream : client::Object {
+struct Stream : Object {
   static constexpr Kind kKind = Kind::kStream;
 
   bool blocking = true;
   std::shared_ptr<Timeline> timeline = std::make_shared<Timeline>();
 };
 
-struct Event : client::Object {
+struct Event : Object {
   static constexpr Kind kKind = Kind::kEvent;
   static constexpr std::uint64_t kCaptured =
       UINT64_MAX;  // as `latest`, if it was recorded in a capture
@@ -48,7 +48,7 @@ struct Event : client::Object {
   std::shared_ptr<Timeline> timeline;  // null until it is recorded
   std::uint64_t latest = 0;            // it is done once its timeline has finished up to here
   std::uint64_t proves = 0;            // once it is done, its timeline has finished up to here
-  client::Ticket after_hold = 0;
+  Ticket after_hold = 0;
   bool is_untracked = false;  // see lose_track
   bool is_shared = false;     // with other processes
 };
@@ -65,20 +65,20 @@ struct StreamView {
 
   // The last hold that work added now would follow. The legacy stream waits for the
   // blocking streams of its context, and they for it.
-  client::Ticket after_hold() const {
-    const client::Ticket implied = role == Role::kLegacy     ? context->blocking_after_hold
-                                   : role == Role::kBlocking ? context->legacy->after_hold
-                                                             : 0;
+  Ticket after_hold() const {
+    const Ticket implied = role == Role::kLegacy     ? context->blocking_after_hold
+                           : role == Role::kBlocking ? context->legacy->after_hold
+                                                     : 0;
     return std::max({(*timeline)->after_hold, implied, context->awaited_hold});
   }
 
   // Notes that work was added, and that it also follows this hold.
-  void add_work(client::Ticket hold = 0) const {
-    const client::Ticket last = (*timeline)->after_hold = std::max(after_hold(), hold);
+  void add_work(Ticket hold = 0) const {
+    const Ticket last = (*timeline)->after_hold = std::max(after_hold(), hold);
     if (role == Role::kBlocking) {
       context->blocking_after_hold = std::max(context->blocking_after_hold, last);
     }
   }
 };
 
-}  // namespace rgpu::shim
+}  // namespace rgpu::client

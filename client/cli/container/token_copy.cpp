@@ -28,9 +28,8 @@ TokenCopy::TokenCopy(const Token& token) : folder_(make_private_folder()) {
     remove();
     _exit(0);
   };
-  start_helper({.arguments = {},
-                .descriptors = {lifeline_.read_end.get()},
-                .before_exec = remove_at_our_end});
+  start_helper(
+      {.arguments = {}, .descriptors = {replay_.read_end.get()}, .before_exec = remove_at_our_end});
   control::write_small_file(path(), token.str() + "\n", control::Writing::kFast);
   fs::permissions(path(), fs::perms::owner_read | fs::perms::group_read | fs::perms::others_read);
 }

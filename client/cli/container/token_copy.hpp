@@ -23,7 +23,7 @@ class TokenCopy {
   void remove() const;
 
   std::filesystem::path folder_;
-  Pipe lifeline_;
+  Pipe replay_;
 };
 
 }  // namespace rgpu::cli

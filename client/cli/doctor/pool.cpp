@@ -86,18 +86,18 @@ std::vector<Server> check_pool(control::Loop& loop, const Options& options, Find
     findings.fail(step, error.what());
     return {};
   }
-  RollCall roll_call(loop, named, token);
+  Discovery discovery(loop, named, token);
   control::Request look;
   look.mutable_look();
-  roll_call.run(look);
+  discovery.run(look);
 
   std::vector<Server> servers;
-  for (const Contact* contact : roll_call.servers()) {
+  for (const Contact* contact : discovery.servers()) {
     if (const control::Status* status = contact->status()) {
       servers.push_back({contact->line->address(), contact->name(), *status});
     }
   }
-  check_servers(roll_call.servers(), findings);
+  check_servers(discovery.servers(), findings);
   if (!servers.empty()) check_token(token, findings);
   for (const Server& server : servers) check_versions(server, findings);
   return servers;

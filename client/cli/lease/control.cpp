@@ -38,8 +38,8 @@ Keeper::Keeper(control::Loop& loop, Control& control, control::Callback on_end)
   line_.wait_for_answers();
   line_.on_trouble = [this](const Trouble& trouble) { take_trouble(trouble); };
   if (lease_.grace.count() == 0) return;
-  sentry_.emplace(loop, lease_.key, [this](const Key& mark) { note_end(mark); });
-  control.lease.sentry = sentry_->name();
+  exit_watcher_.emplace(loop, lease_.key, [this](const Key& mark) { note_end(mark); });
+  control.lease.exit_watcher = exit_watcher_->name();
   line_.on_response = [this](const control::Response&) {
     is_held_ = true;
     line_.tell(ended_);
@@ -52,12 +52,12 @@ Keeper::Keeper(control::Loop& loop, Control& control, control::Callback on_end)
 Keeper::~Keeper() {
   control::Notice notice;
   notice.set_leaves(true);
-  if (sentry_ && is_held_) line_.tell(notice);
+  if (exit_watcher_ && is_held_) line_.tell(notice);
   line_.close();
 }
 
 void Keeper::prepare_to_leave(const control::Callback& then) {
-  if (is_held_ || has_ended_ || !sentry_) return then();
+  if (is_held_ || has_ended_ || !exit_watcher_) return then();
   line_.close();
   line_.on_response = [this, then](const control::Response&) {
     is_held_ = true;
@@ -85,10 +85,10 @@ void Keeper::take_trouble(const Trouble& trouble) {
   const bool was_held = std::exchange(is_held_, false);
   if (is_refused) say(trouble.sentence(line_.address().str()));
   const bool may_be_there =
-      lease_.is_durable || (sentry_ && trouble.cause != errno_text(ECONNREFUSED));
+      lease_.is_durable || (exit_watcher_ && trouble.cause != errno_text(ECONNREFUSED));
   has_ended_ = is_refused || !may_be_there;
   if (has_ended_) return on_end_();
-  const int pauses = trouble.kind != Trouble::kUnreachable ? 5 : was_held && sentry_ ? 0 : 1;
+  const int pauses = trouble.kind != Trouble::kUnreachable ? 5 : was_held && exit_watcher_ ? 0 : 1;
   pause_.after(pauses * kPause, [this] { resume(); });
 }
 
@@ -97,7 +97,7 @@ void Keeper::resume() {
   control::Resume& resume = *request.mutable_resume();
   resume.set_key(string_of(lease_.key));
   if (lease_.secret) resume.set_secret(string_of(*lease_.secret));
-  resume.set_stays(sentry_.has_value());
+  resume.set_stays(exit_watcher_.has_value());
   line_.ask(request);
 }
 

@@ -23,7 +23,7 @@ struct Control {
 };
 
 // Holds a lease through restarts of its server and breaks of the connection, and says on stderr why
-// the server has ended it. It adds its sentry to the lease.
+// the server has ended it. It adds its exit watcher to the lease.
 class Keeper {
  public:
   Keeper(
@@ -44,7 +44,7 @@ class Keeper {
   const client::Lease& lease_;
   control::Callback on_end_;
   control::Timer pause_;
-  std::optional<Sentry> sentry_;  // if the lease has a grace period
+  std::optional<ExitWatcher> exit_watcher_;  // if the lease has a grace period
   bool is_held_ = true;
   bool has_ended_ = false;
   control::Notice ended_;  // the last few, which are told again after a break

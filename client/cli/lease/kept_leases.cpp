@@ -60,10 +60,10 @@ class Search {
   Search(control::Loop& loop, const Options& options)
       : options_(options),
         notes_(read_notes(tenant_of(options))),
-        roll_call_(loop, places(), options.token()) {
+        discovery_(loop, places(), options.token()) {
     control::Request look;
     look.mutable_look();
-    roll_call_.run(look);
+    discovery_.run(look);
   }
 
   std::pair<std::string, std::unique_ptr<Line>> only_lease() {
@@ -98,7 +98,7 @@ class Search {
   std::vector<Found> candidates() {
     std::vector<Found> own;
     std::vector<Found> tenants;
-    for (Contact* contact : roll_call_.servers()) {
+    for (Contact* contact : discovery_.servers()) {
       if (contact->status() == nullptr) continue;
       for (const control::LeaseStatus& lease : contact->status()->leases()) {
         const std::string id = control::shown(lease.id());
@@ -116,10 +116,10 @@ class Search {
   void weigh_notes(std::vector<Found>& own) {
     for (const auto& note : notes_) {
       const std::string& id = note.first;
-      const auto contact = std::ranges::find_if(roll_call_.contacts, [&](const Contact& asked) {
+      const auto contact = std::ranges::find_if(discovery_.contacts, [&](const Contact& asked) {
         return asked.line && asked.line->address().str() == note.second.str();
       });
-      if (contact == roll_call_.contacts.end() || std::ranges::count(own, id, &Found::id) != 0 ||
+      if (contact == discovery_.contacts.end() || std::ranges::count(own, id, &Found::id) != 0 ||
           (!options_.lease.empty() && id != options_.lease)) {
         continue;
       }
@@ -129,7 +129,7 @@ class Search {
   }
 
   std::string nothing_found() {
-    const std::vector<Contact*> servers = roll_call_.servers();
+    const std::vector<Contact*> servers = discovery_.servers();
     if (const Contact& only = *servers.front(); servers.size() == 1 && only.trouble)
       return only.trouble->sentence(only.name());
     std::string words = options_.lease.empty() ? "you hold no lease"
@@ -144,13 +144,13 @@ class Search {
 
   const Options& options_;
   std::map<std::string, Address> notes_;
-  RollCall roll_call_;
+  Discovery discovery_;
 };
 
 }  // namespace
 
 void request_lease(control::Loop& loop, const Options& options) {
-  const Control control = Bidding::take_lease(loop, options, options.servers());
+  const Control control = Placement::take_lease(loop, options, options.servers());
   control::Request keep;
   keep.mutable_keep()->set_idle_seconds(options.idle_timeout.count());
   control.line->call(keep);

@@ -59,40 +59,40 @@ bool passes(const control::Filter& filter, const Contact& contact) {
 
 }  // namespace
 
-Bidding::Bidding(control::Loop& loop, const Options& options, const std::vector<Address>& servers,
-                 Callbacks callbacks)
+Placement::Placement(control::Loop& loop, const Options& options,
+                     const std::vector<Address>& servers, Callbacks callbacks)
     : options_(options),
       callbacks_(std::move(callbacks)),
-      roll_call_(loop, servers, options.token()),
+      discovery_(loop, servers, options.token()),
       retry_(loop),
       timeout_(loop) {
-  roll_call_.on_change = [this] { advance(); };
-  roll_call_.start([this](bool is_only) {
+  discovery_.on_change = [this] { advance(); };
+  discovery_.start([this](bool is_only) {
     return request(is_only && options_.address_filters.empty() ? LeaseRequest::WAIT
                                                                : LeaseRequest::SURVEY);
   });
 }
 
-Control Bidding::take_lease(control::Loop& loop, const Options& options,
-                            const std::vector<Address>& servers) {
+Control Placement::take_lease(control::Loop& loop, const Options& options,
+                              const std::vector<Address>& servers) {
   std::optional<Control> taken;
   std::string failure;
-  const Bidding bidding(loop, options, servers,
-                        {say,
-                         [&](Control control) {
-                           taken = std::move(control);
-                           loop.stop();
-                         },
-                         [&](const std::string& words) {
-                           failure = words;
-                           loop.stop();
-                         }});
+  const Placement placement(loop, options, servers,
+                            {say,
+                             [&](Control control) {
+                               taken = std::move(control);
+                               loop.stop();
+                             },
+                             [&](const std::string& words) {
+                               failure = words;
+                               loop.stop();
+                             }});
   loop.run();
   if (!taken) throw std::runtime_error(failure);
   return std::move(*taken);
 }
 
-control::Request Bidding::request(LeaseRequest::Manner manner) const {
+control::Request Placement::request(LeaseRequest::Manner manner) const {
   control::Request message;
   LeaseRequest& lease = *message.mutable_lease();
   lease.set_client_release(RGPU_RELEASE);
@@ -104,7 +104,7 @@ control::Request Bidding::request(LeaseRequest::Manner manner) const {
 }
 
 // Empty unless the server has responded, and never could.
-std::string Bidding::obstacle_of(const Contact& contact) const {
+std::string Placement::obstacle_of(const Contact& contact) const {
   if (!contact.response) return {};
   for (const control::Filter& filter : options_.address_filters) {
     if (!passes(filter, contact))
@@ -122,7 +122,7 @@ std::string Bidding::obstacle_of(const Contact& contact) const {
 }
 
 // A server without a queue gives a lease whatever it is asked, and that counts as its offer.
-Bidding::Standing Bidding::standing_of(const Contact& contact) const {
+Placement::Standing Placement::standing_of(const Contact& contact) const {
   if (contact.trouble)
     return contact.trouble->kind == Trouble::kUnreachable && contact.line ? Standing::kAway
                                                                           : Standing::kNever;
@@ -132,22 +132,22 @@ Bidding::Standing Bidding::standing_of(const Contact& contact) const {
   return contact.response->offer().verdict() == Offer::LATER ? Standing::kLater : Standing::kNow;
 }
 
-std::vector<Contact*> Bidding::with(Standing standing) {
+std::vector<Contact*> Placement::with(Standing standing) {
   std::vector<Contact*> found;
-  for (Contact& contact : roll_call_.contacts) {
+  for (Contact& contact : discovery_.contacts) {
     if (standing_of(contact) == standing) found.push_back(&contact);
   }
   return found;
 }
 
-void Bidding::ask(Contact& contact, LeaseRequest::Manner manner) {
+void Placement::ask(Contact& contact, LeaseRequest::Manner manner) {
   contact.response.reset();
   contact.trouble.reset();
   contact.line->ask(request(manner));
 }
 
-void Bidding::advance() {
-  if (is_finished_ || !roll_call_.is_over()) return;
+void Placement::advance() {
+  if (is_finished_ || !discovery_.is_over()) return;
   if (trying_ != nullptr && standing_of(*trying_) == Standing::kAwaited) return;
   const std::vector<Contact*> ready = with(Standing::kNow);
   if (ready.empty()) return wait();
@@ -161,15 +161,15 @@ void Bidding::advance() {
   }
   is_finished_ = true;
   Control control = Control::from(std::move(best.line), best.response->lease());
-  for (Contact& contact : roll_call_.contacts) contact.line.reset();
+  for (Contact& contact : discovery_.contacts) contact.line.reset();
   std::exchange(callbacks_.on_lease, nullptr)(std::move(control));
 }
 
-void Bidding::wait() {
+void Placement::wait() {
   // One that was there a moment ago may be restarting.
   if (trying_ != nullptr && standing_of(*trying_) == Standing::kAway) has_waited_ = true;
   trying_ = nullptr;
-  const std::vector<Contact*> servers = roll_call_.servers();
+  const std::vector<Contact*> servers = discovery_.servers();
   for (Contact* contact : with(Standing::kLater)) {
     has_waited_ = true;
     if (std::ranges::count(servers, contact) != 0) {
@@ -198,7 +198,7 @@ void Bidding::wait() {
   tell_place();
 }
 
-void Bidding::try_those_away() {
+void Placement::try_those_away() {
   if (is_finished_) return;
   if (all_away_since_ && Clock::now() > *all_away_since_ + kLongestAbsence)
     return fail(what_the_pool_has());
@@ -207,7 +207,7 @@ void Bidding::try_those_away() {
   }
 }
 
-void Bidding::tell_place() {
+void Placement::tell_place() {
   std::vector<Contact*> queued = with(Standing::kQueued);
   std::erase_if(queued,
                 [](const Contact* contact) { return contact->response->place().position() == 0; });
@@ -221,14 +221,14 @@ void Bidding::tell_place() {
                           shown(place.reason())));
 }
 
-void Bidding::fail(const std::string& words) {
+void Placement::fail(const std::string& words) {
   if (std::exchange(is_finished_, true)) return;
-  for (Contact& contact : roll_call_.contacts) contact.line.reset();
+  for (Contact& contact : discovery_.contacts) contact.line.reset();
   std::exchange(callbacks_.on_failure, nullptr)(words);
 }
 
-std::string Bidding::what_the_pool_has() {
-  const std::vector<Contact*> servers = roll_call_.servers();
+std::string Placement::what_the_pool_has() {
+  const std::vector<Contact*> servers = discovery_.servers();
   if (const Contact& only = *servers.front(); servers.size() == 1 && only.trouble)
     return only.trouble->sentence(only.named.str());
   std::string words = text("no server can give ", describe(options_.want),

@@ -11,7 +11,7 @@
 
 namespace rgpu::cli {
 
-class Bidding {
+class Placement {
  public:
   // Callbacks come from the loop. The last two may destroy this, and only one of them comes.
   struct Callbacks {
@@ -21,8 +21,8 @@ class Bidding {
   };
 
   // Throws std::invalid_argument.
-  Bidding(control::Loop& loop, const Options& options, const std::vector<Address>& servers,
-          Callbacks callbacks);
+  Placement(control::Loop& loop, const Options& options, const std::vector<Address>& servers,
+            Callbacks callbacks);
 
   // Runs the loop, and tells the news on stderr. Throws std::runtime_error.
   static Control take_lease(control::Loop& loop, const Options& options,
@@ -45,7 +45,7 @@ class Bidding {
 
   const Options& options_;
   Callbacks callbacks_;
-  RollCall roll_call_;
+  Discovery discovery_;
   Contact* trying_ = nullptr;
   bool has_waited_ = false;
   bool is_finished_ = false;

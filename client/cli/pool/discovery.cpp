@@ -39,9 +39,9 @@ control::CarriedRevocations noted_revocations(const std::optional<Token>& token)
 
 }  // namespace
 
-RollCall::RollCall(control::Loop& loop, const std::vector<Address>& servers,
-                   const std::optional<Token>& token)
-    : control::RollCall(loop, servers, token, noted_revocations(token)) {}
+Discovery::Discovery(control::Loop& loop, const std::vector<Address>& servers,
+                     const std::optional<Token>& token)
+    : control::Discovery(loop, servers, token, noted_revocations(token)) {}
 
 fs::path notes_folder() {
   const fs::path base = setting("XDG_STATE_HOME");

@@ -1,4 +1,4 @@
-// A roll call that remembers the pool's revocations from one command to the next, so that they also
+// A discovery that remembers the pool's revocations from one command to the next, so that they also
 // reach a server that is never asked together with one that has them.
 #pragma once
 
@@ -12,10 +12,10 @@ using control::Contact;
 using control::Line;
 using control::Trouble;
 
-class RollCall : public control::RollCall {
+class Discovery : public control::Discovery {
  public:
-  RollCall(control::Loop& loop, const std::vector<Address>& servers,
-           const std::optional<Token>& token);
+  Discovery(control::Loop& loop, const std::vector<Address>& servers,
+            const std::optional<Token>& token);
 };
 
 // ~/.local/state/rgpu, or empty if the user has no home.

@@ -145,11 +145,11 @@ std::string health(const Servers& servers) {
 }  // namespace
 
 int report(control::Loop& loop, const Options& options, const std::vector<Address>& servers) {
-  RollCall roll_call(loop, servers, options.token());
+  Discovery discovery(loop, servers, options.token());
   control::Request look;
   look.mutable_look();
-  roll_call.run(look);
-  const Servers all = roll_call.servers();
+  discovery.run(look);
+  const Servers all = discovery.servers();
   Servers answered;
   for (Contact* server : all) {
     if (server->status() != nullptr) {

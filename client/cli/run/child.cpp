@@ -45,7 +45,8 @@ void let_go_of_streams() {
   dup2(null.get(), STDOUT_FILENO);
 }
 
-int supervise(pid_t child, const Witness& witness, const sigset_t& all, const ChildHooks& hooks) {
+int supervise(pid_t child, const SignalProbe& signal_probe, const sigset_t& all,
+              const ChildHooks& hooks) {
   for (;;) {
     siginfo_t info{};
     const int signal = sigwaitinfo(&all, &info);
@@ -57,7 +58,7 @@ int supervise(pid_t child, const Witness& witness, const sigset_t& all, const Ch
       // will continue only the command.
       if (WSTOPSIG(status) != SIGSTOP) suffer(WSTOPSIG(status));
     } else if (signal > 0) {
-      const bool has_it = witness.also_got(signal) && getpgid(child) == getpgrp();
+      const bool has_it = signal_probe.also_got(signal) && getpgid(child) == getpgrp();
       const bool sent_it = info.si_code <= 0 && info.si_pid == child;
       if (!has_it && !sent_it) kill(child, signal);
       if (signal == SIGINT) hooks.on_interrupt();
@@ -82,11 +83,11 @@ int run_child(const std::vector<std::string>& command, std::span<char*> own_argu
     if (ignore_children) std::signal(SIGCHLD, SIG_IGN);
     become(command, original, parent);
   }
-  // After the command, so that it never vouches for a signal that came before the command did.
-  const Witness witness(own_arguments);
+  // After the command, so that it never reports a signal that came before the command did.
+  const SignalProbe signal_probe(own_arguments);
   let_go_of_streams();
   hooks.on_start();
-  return supervise(child, witness, all, hooks);
+  return supervise(child, signal_probe, all, hooks);
 }
 
 void exit_like(int wait_status) {

@@ -6,17 +6,18 @@
 
 namespace rgpu::cli {
 
-Sentry::Sentry(control::Loop& loop, const Key& lease, std::function<void(const Key&)> on_end)
+ExitWatcher::ExitWatcher(control::Loop& loop, const Key& lease,
+                         std::function<void(const Key&)> on_end)
     : loop_(loop),
       lease_(lease),
       on_end_(std::move(on_end)),
-      name_("@rgpu-sentry-" + hex(random_value<std::uint64_t>())),
+      name_("@rgpu-exits-" + hex(random_value<std::uint64_t>())),
       acceptor_(loop, unix_socket::listen_at(name_)) {
   acceptor_.start([this](Fd socket) { admit(std::move(socket)); });
 }
 
 // Anyone on this host may connect, so those that have not shown the key are few.
-void Sentry::admit(Fd socket) {
+void ExitWatcher::admit(Fd socket) {
   constexpr std::ptrdiff_t kMostStrangers = 256;
   auto is_stranger = [](const Process& process) { return !process.mark; };
   if (std::ranges::count_if(processes_, is_stranger) >= kMostStrangers)
@@ -24,7 +25,7 @@ void Sentry::admit(Fd socket) {
   hear(processes_.emplace(processes_.end(), loop_, std::move(socket)));
 }
 
-void Sentry::hear(std::list<Process>::iterator process) {
+void ExitWatcher::hear(std::list<Process>::iterator process) {
   client::Password shown;
   const ssize_t count = recv(process->socket.get(), &shown, sizeof shown, 0);
   const bool is_right =

@@ -9,9 +9,9 @@
 namespace rgpu::cli {
 
 // A process connects, sends a client::Password, and keeps the socket open.
-class Sentry {
+class ExitWatcher {
  public:
-  Sentry(control::Loop& loop, const Key& lease, std::function<void(const Key& mark)> on_end);
+  ExitWatcher(control::Loop& loop, const Key& lease, std::function<void(const Key& mark)> on_end);
 
   const std::string& name() const { return name_; }
 

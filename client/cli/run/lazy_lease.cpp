@@ -47,21 +47,22 @@ void LazyLease::hear(std::list<Asker>::iterator asker) {
   if (asker->has_key || recv(asker->socket.get(), &shown, sizeof shown, 0) != sizeof shown ||
       !same_secret(bytes_of(shown), bytes_of(key_))) {
     askers_.erase(asker);
-    if (std::ranges::none_of(askers_, &Asker::has_key)) bidding_.reset();
+    if (std::ranges::none_of(askers_, &Asker::has_key)) placement_.reset();
     return;
   }
   asker->has_key = true;
   asker->watch.when_readable([this, asker] { hear(asker); });
   if (has_lease_ && control_) return tell(PromiseWord::kLease, control_->lease.str());
-  if (!bidding_) start_bidding();
+  if (!placement_) start_placement();
 }
 
-void LazyLease::start_bidding() try {
-  bidding_ = std::make_unique<Bidding>(
+void LazyLease::start_placement() try {
+  placement_ = std::make_unique<Placement>(
       loop_, options_, servers_(),
-      Bidding::Callbacks{[this](const std::string& words) { tell(PromiseWord::kNews, words); },
-                         [this](Control control) { take(std::move(control)); },
-                         [this](const std::string& words) { tell(PromiseWord::kFailure, words); }});
+      Placement::Callbacks{
+          [this](const std::string& words) { tell(PromiseWord::kNews, words); },
+          [this](Control control) { take(std::move(control)); },
+          [this](const std::string& words) { tell(PromiseWord::kFailure, words); }});
 } catch (const std::exception& error) {
   tell(PromiseWord::kFailure, error.what());
 }
@@ -77,7 +78,7 @@ void LazyLease::take(Control control) try {
 }
 
 void LazyLease::interrupt() {
-  if (bidding_)
+  if (placement_)
     tell(PromiseWord::kFailure,
          "the wait for a GPU was interrupted. The next CUDA call asks again");
 }
@@ -91,7 +92,7 @@ void LazyLease::tell(PromiseWord word, const std::string& words) {
   }
   if (word == PromiseWord::kNews) return;
   askers_.remove_if([](const Asker& asker) { return asker.has_key; });
-  bidding_.reset();
+  placement_.reset();
 }
 
 }  // namespace rgpu::cli

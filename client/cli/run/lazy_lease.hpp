@@ -35,7 +35,7 @@ class LazyLease {
 
   void admit(Fd socket);
   void hear(std::list<Asker>::iterator asker);
-  void start_bidding();
+  void start_placement();
   void take(Control control);
   void tell(client::PromiseWord word, const std::string& words);
 
@@ -47,7 +47,7 @@ class LazyLease {
   std::string name_;
   control::Acceptor acceptor_;
   std::list<Asker> askers_;
-  std::unique_ptr<Bidding> bidding_;
+  std::unique_ptr<Placement> placement_;
   std::optional<Control> control_;
   std::optional<Keeper> keeper_;
   bool has_lease_ = false;

@@ -17,7 +17,7 @@ class LocalServer {
 
   const Address& address() const { return address_; }
 
-  // Whether the CPU device stands in for a GPU that was looked for.
+  // Whether the CPU device takes the place of a GPU that was looked for.
   bool found_no_gpu() const { return found_no_gpu_; }
 
  private:

@@ -29,8 +29,9 @@ class Run {
           loop, options, [this] { return servers(); },
           [this](Control& control) { prepare(control); });
     } else {
-      control_ = options.action == Action::kClient ? join_lease(loop, options)
-                                                   : Bidding::take_lease(loop, options, servers());
+      control_ = options.action == Action::kClient
+                     ? join_lease(loop, options)
+                     : Placement::take_lease(loop, options, servers());
       prepare(*control_);
       keeper_.emplace(loop, *control_);
     }

@@ -16,7 +16,7 @@ namespace {
 
 // Answers each signal's number with that number if it was pending, and with 0 if not.
 [[noreturn]] void testify(int socket, std::span<char*> arguments) {
-  constexpr const char* kName = "signal-witness";
+  constexpr const char* kName = "signal-probe";
   prctl(PR_SET_NAME, kName);
   for (char* argument : arguments) std::memset(argument, 0, std::strlen(argument));
   dup2(socket, 0);
@@ -34,8 +34,8 @@ namespace {
 
 }  // namespace
 
-// Without a witness every signal is passed on.
-Witness::Witness(std::span<char*> arguments) {
+// Without a signal probe every signal is passed on.
+SignalProbe::SignalProbe(std::span<char*> arguments) {
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) return;
   socket_ = Fd::out_of_the_way(ends[0]);
@@ -44,14 +44,14 @@ Witness::Witness(std::span<char*> arguments) {
   if (process_ == 0) testify(other_end.get(), arguments);
 }
 
-Witness::~Witness() {
+SignalProbe::~SignalProbe() {
   if (process_ <= 0) return;
   kill(process_, SIGKILL);
   waitpid(process_, nullptr, 0);
 }
 
-// A group's members are signalled newest first, so the witness has the signal before rgpu does.
-bool Witness::also_got(int signal) const {
+// A group's members are signalled newest first, so the probe has the signal before rgpu does.
+bool SignalProbe::also_got(int signal) const {
   int answer = 0;
   while (recv(socket_.get(), &answer, sizeof answer, MSG_DONTWAIT) > 0) continue;  // came too late
   pollfd readable{socket_.get(), POLLIN, 0};

@@ -11,13 +11,13 @@
 
 namespace rgpu::cli {
 
-class Witness {
+class SignalProbe {
  public:
-  // All signals must be blocked. The witness wipes its copy of `arguments`, so that a search for
+  // All signals must be blocked. The probe wipes its copy of `arguments`, so that a search for
   // rgpu by name does not find it and make a signal look like the group's.
-  explicit Witness(std::span<char*> arguments);
-  Witness(const Witness&) = delete;
-  ~Witness();
+  explicit SignalProbe(std::span<char*> arguments);
+  SignalProbe(const SignalProbe&) = delete;
+  ~SignalProbe();
 
   bool also_got(int signal) const;
 

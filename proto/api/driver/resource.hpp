@@ -24,9 +24,9 @@ inline rgpuResource to_wire(const CUDA_RESOURCE_DESC& resource) {
     return {type,       resource.flags, rows.devPtr,      rows.format, rows.numChannels,
             rows.width, rows.height,    rows.pitchInBytes};
   }
-  const Name name = type == CU_RESOURCE_TYPE_ARRAY ? name_of(resource.res.array.hArray)
-                                                   : name_of(resource.res.mipmap.hMipmappedArray);
-  return {type, resource.flags, name, 0, 0, 0, 0, 0};
+  const HandleId id = type == CU_RESOURCE_TYPE_ARRAY ? id_of(resource.res.array.hArray)
+                                                     : id_of(resource.res.mipmap.hMipmappedArray);
+  return {type, resource.flags, id, 0, 0, 0, 0, 0};
 }
 
 inline CUDA_RESOURCE_DESC from_wire(const rgpuResource& wire) {

@@ -1,7 +1,7 @@
 // The messages inside the call rgpuTensorRt.
 //
 // A request is an Ask and its fields. A reply is an Outcome and its fields. Strings and runs of
-// bytes are sized. An object of the server's crosses as a name that the worker gives it, and one of
+// bytes are sized. An object of the server's crosses as an id that the worker gives it, and one of
 // the program's as its address. A blob is bytes that the worker keeps for the library to point at.
 #pragma once
 
@@ -76,8 +76,8 @@ struct TensorFacts {
 // How a run of bytes, an address, or the values of Weights cross.
 enum class Carried : std::uint8_t { kDirectly, kInBlob };
 
-// The worker names objects, and its own blobs, with this bit set.
-inline constexpr std::uint64_t kServersName = std::uint64_t{1} << 63;
+// This bit is set in the ids of the worker's objects and its own blobs.
+inline constexpr std::uint64_t kServersId = std::uint64_t{1} << 63;
 
 // The callback for what follows a plugin's field, and how much of that it may ask for.
 inline constexpr const char* kReadField = "readPluginField";

@@ -10,29 +10,29 @@
 #include <time.h>
 #include <unistd.h>
 
-#define STAND_IN(result, name, parameters)                                      \
+#define FALLBACK(result, name, parameters)                                      \
   __attribute__((weak, visibility("default"))) result __real_##name parameters; \
   result __wrap_##name parameters
 
 /* The C++ library then always counts references atomically. */
 char __libc_single_threaded = 0;
 
-STAND_IN(ssize_t, getrandom, (void* bytes, size_t size, unsigned flags)) {
+FALLBACK(ssize_t, getrandom, (void* bytes, size_t size, unsigned flags)) {
   if (__real_getrandom != NULL) return __real_getrandom(bytes, size, flags);
   return syscall(SYS_getrandom, bytes, size, flags);
 }
 
-STAND_IN(int, memfd_create, (const char* name, unsigned flags)) {
+FALLBACK(int, memfd_create, (const char* name, unsigned flags)) {
   if (__real_memfd_create != NULL) return __real_memfd_create(name, flags);
   return (int)syscall(SYS_memfd_create, name, flags);
 }
 
-STAND_IN(int, getentropy, (void* bytes, size_t size)) {
+FALLBACK(int, getentropy, (void* bytes, size_t size)) {
   if (__real_getentropy != NULL) return __real_getentropy(bytes, size);
   return syscall(SYS_getrandom, bytes, size, 0) == (long)size ? 0 : -1;
 }
 
-STAND_IN(int, pthread_setattr_default_np, (const pthread_attr_t* attributes)) {
+FALLBACK(int, pthread_setattr_default_np, (const pthread_attr_t* attributes)) {
   return __real_pthread_setattr_default_np != NULL ? __real_pthread_setattr_default_np(attributes)
                                                    : ENOSYS;
 }
@@ -43,7 +43,7 @@ static long long nanoseconds(struct timespec time) {
 
 /* The older call goes by the wall clock. It waits a second at most, and then wakes as if for no
  * reason, which callers must allow for. So a clock that is set forward ends no wait early. */
-STAND_IN(int, pthread_cond_clockwait,
+FALLBACK(int, pthread_cond_clockwait,
          (pthread_cond_t * condition, pthread_mutex_t* mutex, clockid_t clock,
           const struct timespec* until)) {
   if (__real_pthread_cond_clockwait != NULL) {
@@ -86,7 +86,7 @@ static int find_frames(struct dl_phdr_info* object, size_t size, void* wanted) {
   return has_address;
 }
 
-STAND_IN(int, _dl_find_object, (void* address, struct FoundObject* found)) {
+FALLBACK(int, _dl_find_object, (void* address, struct FoundObject* found)) {
   if (__real__dl_find_object != NULL) return __real__dl_find_object(address, found);
   *found = (struct FoundObject){.start = address, .end = address};
   return dl_iterate_phdr(find_frames, found) != 0 ? 0 : -1;
@@ -109,7 +109,7 @@ static void run_destructors(void* first) {
 
 static void make_key(void) { pthread_key_create(&destructors, run_destructors); }
 
-STAND_IN(int, __cxa_thread_atexit_impl, (void (*function)(void*), void* object, void* library)) {
+FALLBACK(int, __cxa_thread_atexit_impl, (void (*function)(void*), void* object, void* library)) {
   if (__real___cxa_thread_atexit_impl != NULL) {
     return __real___cxa_thread_atexit_impl(function, object, library);
   }

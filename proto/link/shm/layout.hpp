@@ -5,7 +5,7 @@
 // Goodbye. Then it echoes one SetUp frame on each channel.
 //
 // The file starts with a RingState for each ring, on a page of their own, and the rings' bytes.
-// Lent memory follows; a loan's address is its offset in the file.
+// The regions follow; a span's address is its offset in the file.
 #pragma once
 
 #include <array>
@@ -39,6 +39,6 @@ constexpr std::size_t ring_offset(std::size_t ring) {
   return offset;
 }
 
-inline constexpr std::size_t kFirstLoan = ring_offset(kRingBytes.size());
+inline constexpr std::size_t kFirstRegion = ring_offset(kRingBytes.size());
 
 }  // namespace rgpu::shm

@@ -25,7 +25,8 @@ Fd make_file() {
   rlimit limit{RLIM_INFINITY, RLIM_INFINITY};
   getrlimit(RLIMIT_FSIZE, &limit);
   const std::uint64_t size = std::min<std::uint64_t>(limit.rlim_cur, std::uint64_t{1} << 60);
-  if (size < kFirstLoan) throw LinkError("`ulimit -f` leaves no room for shared memory. Raise it");
+  if (size < kFirstRegion)
+    throw LinkError("`ulimit -f` leaves no room for shared memory. Raise it");
   Fd file = Fd::out_of_the_way(memfd_create("rgpu-link", MFD_CLOEXEC | MFD_ALLOW_SEALING));
   if (!file || ftruncate(file.get(), static_cast<off_t>(size)) != 0 ||
       fcntl(file.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) != 0) {
@@ -35,7 +36,7 @@ Fd make_file() {
 }
 
 void open_channels(Channels& channels, const Fd& file, std::span<Fd> sockets, Side side) {
-  const auto memory = std::make_shared<const Mapping>(Mapping::shared(file.get(), 0, kFirstLoan));
+  const auto memory = std::make_shared<const Mapping>(Mapping::shared(file.get(), 0, kFirstRegion));
   if (!*memory) throw LinkError(text("cannot map shared memory: ", errno_text(errno)));
   memory->advise(MADV_DONTFORK);
 
@@ -79,7 +80,7 @@ ClientEnd connect(Fd socket) {
   prove(end);
   for (const int ring_socket : timed) tcp::limit_read_time(ring_socket, {});
   const std::uint64_t size = size_of(file);
-  end.lender = std::make_unique<Lender>(std::move(file), size);
+  end.registrar = std::make_unique<Registrar>(std::move(file), size);
   return end;
 }
 
@@ -93,7 +94,7 @@ WorkerEnd accept(Fd socket) {
     }
     // A file that could shrink would end this process with SIGBUS.
     const int seals = fcntl(given[0].get(), F_GET_SEALS);
-    if (seals < 0 || (seals & F_SEAL_SHRINK) == 0 || size_of(given[0]) < kFirstLoan) {
+    if (seals < 0 || (seals & F_SEAL_SHRINK) == 0 || size_of(given[0]) < kFirstRegion) {
       throw ProtocolError("the shared memory is not sealed, or is too small");
     }
     open_channels(end, given[0], std::span(given).subspan(1), Side::kWorker);
@@ -104,11 +105,11 @@ WorkerEnd accept(Fd socket) {
   return end;
 }
 
-Mapping map_loan(const Fd& file, const Loan& loan, std::uint64_t place) {
+Mapping map_span(const Fd& file, const RegionSpan& span, std::uint64_t place) {
   const std::uint64_t size = size_of(file);
-  if (loan.address < kFirstLoan || loan.address > size || loan.size > size - loan.address)
+  if (span.address < kFirstRegion || span.address > size || span.size > size - span.address)
     return {};
-  return Mapping::shared(file.get(), loan.address, loan.size, place);
+  return Mapping::shared(file.get(), span.address, span.size, place);
 }
 
 }  // namespace rgpu::shm

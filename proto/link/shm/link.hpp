@@ -15,7 +15,7 @@ struct WorkerEnd : Channels {
 ClientEnd connect(Fd socket);
 WorkerEnd accept(Fd socket);
 
-// Empty if the loan does not start on a page, or is not inside the file.
-Mapping map_loan(const Fd& file, const Loan& loan, std::uint64_t place = 0);
+// Empty if the span does not start on a page, or is not inside the file.
+Mapping map_span(const Fd& file, const RegionSpan& span, std::uint64_t place = 0);
 
 }  // namespace rgpu::shm

@@ -16,15 +16,15 @@ bool map_over(std::span<std::byte> memory, int flags, int file, std::uint64_t of
 
 }  // namespace
 
-// The file is sparse, and no offset is used twice: a stale loan never names other memory.
-struct Lender::File {
+// The file is sparse, and no offset is used twice: a stale span never names other memory.
+struct Registrar::File {
   Fd descriptor;
   std::uint64_t size = 0;
   std::mutex mutex;
-  std::uint64_t next = kFirstLoan;
+  std::uint64_t next = kFirstRegion;
 };
 
-class Lender::Placed final : public Region {
+class Registrar::Placed final : public Region {
  public:
   Placed(std::shared_ptr<File> file, std::uint64_t offset, Bytes memory)
       : file_(std::move(file)), offset_(offset), memory_(memory) {}
@@ -36,7 +36,7 @@ class Lender::Placed final : public Region {
             offset_, page_ceiling(memory_.size()));
   }
 
-  Loan loan(Bytes part) const override {
+  RegionSpan span(Bytes part) const override {
     return {offset_ + (part.data() - memory_.data()), part.size()};
   }
 
@@ -46,12 +46,12 @@ class Lender::Placed final : public Region {
   Bytes memory_;
 };
 
-Lender::Lender(Fd file, std::uint64_t file_size) : file_(std::make_shared<File>()) {
+Registrar::Registrar(Fd file, std::uint64_t file_size) : file_(std::make_shared<File>()) {
   file_->descriptor = std::move(file);
   file_->size = file_size;
 }
 
-std::shared_ptr<Region> Lender::lend(std::span<std::byte> memory, Owner owner) {
+std::shared_ptr<Region> Registrar::register_region(std::span<std::byte> memory, Owner owner) {
   constexpr std::uint64_t kHugePage = 2 << 20;
   const std::lock_guard lock(file_->mutex);
   const std::uint64_t offset = (file_->next + kHugePage - 1) / kHugePage * kHugePage;
@@ -66,6 +66,6 @@ std::shared_ptr<Region> Lender::lend(std::span<std::byte> memory, Owner owner) {
   return std::make_shared<Placed>(file_, offset, memory);
 }
 
-void Lender::abandon() { file_->descriptor = Fd(); }
+void Registrar::abandon() { file_->descriptor = Fd(); }
 
 }  // namespace rgpu::shm

@@ -1,4 +1,4 @@
-// Lends pinned memory by placing it in the file that both ends have.
+// Makes a region of pinned memory by placing it in the file that both ends have.
 #pragma once
 
 #include "proto/base/fd.hpp"
@@ -6,15 +6,15 @@
 
 namespace rgpu::shm {
 
-class Lender final : public rgpu::Lender {
+class Registrar final : public rgpu::Registrar {
  public:
-  Lender(Fd file, std::uint64_t file_size);
+  Registrar(Fd file, std::uint64_t file_size);
 
-  // The program's own memory cannot be moved into the file, so it is not lent.
-  std::shared_ptr<Region> lend(std::span<std::byte> memory, Owner owner) override;
-  std::size_t shortest_loan() const override { return 0; }
+  // The program's own memory cannot be moved into the file, so it gets no region.
+  std::shared_ptr<Region> register_region(std::span<std::byte> memory, Owner owner) override;
+  std::size_t shortest_span() const override { return 0; }
   bool worker_maps() const override { return true; }
-  bool fork_copies_loans() const override { return false; }
+  bool fork_copies_regions() const override { return false; }
   void abandon() override;
 
  private:

@@ -18,7 +18,7 @@ struct Ring {
   std::uint64_t limit = 0;  // how far this end is known to be able to go
 };
 
-class Stream final : public rgpu::Stream {
+class Stream final : public ByteStream {
  public:
   Stream(std::shared_ptr<const Mapping> memory, Ring out, Ring in, Urgency urgency)
       : memory_(std::move(memory)), out_(std::move(out)), in_(std::move(in)), urgency_(urgency) {}

@@ -7,7 +7,7 @@
 
 namespace rgpu::tcp {
 
-class Stream final : public rgpu::Stream {
+class Stream final : public ByteStream {
  public:
   explicit Stream(Fd socket);
 

@@ -2,10 +2,10 @@
 //
 // After its preamble the client sends an Offer in a SetUp frame, and the worker answers with its
 // own, or says Goodbye. Three RC queue pairs are then connected: one for each channel, and one for
-// loans. The worker echoes one SetUp frame on each channel, reads the first half of the client's
-// proof loan, writes it to the second, and sends an empty SetUp frame on the command channel. The
+// regions. The worker echoes one SetUp frame on each channel, reads the first half of the client's
+// proof span, writes it to the second, and sends an empty SetUp frame on the command channel. The
 // socket carries nothing more, and the link ends with it. An end that is short of locked memory may
-// offer no loans.
+// offer no regions.
 //
 // Each Offer is followed in its frame by a keyed hash, under the socket's key
 // (trust/admission.hpp), which is zero without a token. The client's is of its offer, and the
@@ -47,9 +47,9 @@ struct Offer {
   std::uint8_t reads = 0;          // RDMA READs in flight; agreed
   std::uint8_t traffic_class = 0;  // agreed
   std::uint8_t reserved = 0;
-  std::array<Endpoint, 3> queue_pairs{};  // commands, side, and loans or else number 0
+  std::array<Endpoint, 3> queue_pairs{};  // commands, side, and regions or else number 0
   std::array<Window, 2> windows{};
-  Loan proof{};  // the client's
+  RegionSpan proof{};  // the client's
 };
 static_assert(offsetof(Offer, fabrics) == 18 && offsetof(Offer, traffic_class) == 22 &&
               offsetof(Offer, queue_pairs) == 24 && offsetof(Offer, windows) == 48 &&
@@ -66,7 +66,7 @@ enum class Direction : std::uint32_t { kToWorker = 1, kToClient = 2 };
 
 inline constexpr std::size_t kMaxPieces = 8;
 
-// In the two-sided mode the worker asks the client, on the loans' queue pair, to do its half of a
+// In the two-sided mode the worker asks the client, on the regions' queue pair, to do its half of a
 // transfer. Each piece is one SEND, into a receive that is already posted at its destination.
 //
 //   to the worker   request →   ← pieces

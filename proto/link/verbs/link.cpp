@@ -13,7 +13,7 @@ constexpr std::chrono::seconds kProofLimit{2};
 struct Sizes {
   Window commands;
   Window side;
-  std::size_t bounce_bytes;  // 0 for a link without loans
+  std::size_t bounce_bytes;  // 0 for a link without regions
 };
 
 // Tried in turn. The first locks 5 MiB, and the last, with PVRDMA's own queues, 52 KiB.
@@ -29,7 +29,7 @@ struct Parts {
   std::unique_ptr<Stream> side{};
   Offer offer{};
 
-  // `make_rest` makes the loans' queue pair and buffers, and returns its endpoint.
+  // `make_rest` makes the regions' queue pair and buffers, and returns its endpoint.
   template <class MakeRest>
   void fit(MakeRest make_rest) {
     for (const Sizes& sizes : kSizes) {
@@ -86,12 +86,12 @@ void agree(Offer& own, const Offer& client, std::uint8_t fabric) {
   if (own.traffic_class == 0) own.traffic_class = client.traffic_class;
 }
 
-Wish wish_for(const Options& options, std::initializer_list<std::optional<Gid>> routes) {
-  Wish wish{options.port};
+PortRequest request_for(const Options& options, std::initializer_list<std::optional<Gid>> routes) {
+  PortRequest wanted{options.port};
   for (const std::optional<Gid>& address : routes) {
-    if (address) wish.addresses.push_back(*address);
+    if (address) wanted.addresses.push_back(*address);
   }
-  return wish;
+  return wanted;
 }
 
 // `answered` is the client's offer if this one is the worker's, and else empty.
@@ -115,14 +115,14 @@ Offer checked_offer(Reader body, const Secret& key, Bytes answered) {
       "connection, or use --transport tcp");
 }
 
-bool has_loans(const Offer& offer) { return offer.queue_pairs[2].number != 0; }
+bool has_regions(const Offer& offer) { return offer.queue_pairs[2].number != 0; }
 
 // The worker reads the first half of the client's page, and writes it to the second.
-void prove_loans(Mover& mover, const Loan& page) {
+void prove_regions(RdmaEngine& engine, const RegionSpan& page) {
   std::array<std::byte, kPageBytes / 2> bytes{};
   const LocalPiece piece{bytes};
-  mover.begin(Direction::kToWorker, page, {&piece, 1});
-  mover.begin(Direction::kToClient, page.part(bytes.size(), bytes.size()), {&piece, 1});
+  engine.begin(Direction::kToWorker, page, {&piece, 1});
+  engine.begin(Direction::kToClient, page.part(bytes.size(), bytes.size()), {&piece, 1});
 }
 
 template <class Proof>
@@ -139,41 +139,42 @@ void prove_in_time(Connection& connection, const Path& path, Proof proof) {
   connection.deadline = Clock::time_point::max();
 }
 
-// With `own` the link is a first one, and its lender is put there.
-Channels connect_with(const std::function<Socket()>& dial, const Options& options, Lender* lender,
-                      std::unique_ptr<Lender>* own) {
+// With `own` the link is a first one, and its registrar is put there.
+Channels connect_with(const std::function<Socket()>& dial, const Options& options,
+                      Registrar* registrar, std::unique_ptr<Registrar>* own) {
   const std::vector<Port> ports = find_ports();
   choose_port(ports, {options.port});
   const Socket dialled = dial();
   const Fd& socket = dialled.fd;
-  Choice choice = choose_port(ports, wish_for(options, {local_address(socket.get())}));
-  Parts parts = open_port(choice, socket, options, lender != nullptr ? lender->device() : nullptr);
+  Choice choice = choose_port(ports, request_for(options, {local_address(socket.get())}));
+  Parts parts =
+      open_port(choice, socket, options, registrar != nullptr ? registrar->device() : nullptr);
   const std::shared_ptr<Device>& device = parts.connection->device;
   if (own != nullptr)
-    lender = (*own = std::make_unique<Lender>(device, parts.offer.two_sided)).get();
+    registrar = (*own = std::make_unique<Registrar>(device, parts.offer.two_sided)).get();
 
   const Mapping proof = Mapping::anonymous(kPageBytes);
   if (!proof) throw std::bad_alloc();
   const std::size_t half = proof.size() / 2;
   fill_proof(proof.bytes().first(half));
-  std::shared_ptr<LoanQueue> queue;
+  std::shared_ptr<RegionQueue> queue;
   std::shared_ptr<Region> proof_region;
   parts.fit([&](const Sizes&) {
-    if (lender == nullptr || lender->device() != device) return Endpoint{};
-    auto made = lender->make_queue(parts.connection);
-    if (!(proof_region = lender->lend_own(proof.bytes())))
+    if (registrar == nullptr || registrar->device() != device) return Endpoint{};
+    auto made = registrar->make_queue(parts.connection);
+    if (!(proof_region = registrar->register_own(proof.bytes())))
       throw_verbs_error("register memory", errno);
     queue = std::move(made);
     return queue->endpoint();
   });
-  if (queue) parts.offer.proof = proof_region->loan(proof.bytes());
+  if (queue) parts.offer.proof = proof_region->span(proof.bytes());
 
   SetUp set_up(socket);
   send_offer(set_up, parts.offer, dialled.key, {});
   const Offer answer = checked_offer(set_up.receive(), dialled.key, bytes_of(parts.offer));
   choice.gid = choice.gid_on(answer.fabrics);
   const Path path{choice, answer, answer.gid, answer.lid};
-  if (!has_loans(answer)) queue.reset();
+  if (!has_regions(answer)) queue.reset();
   if (queue) queue->start(path, answer.queue_pairs[2]);
   Channels channels;
   parts.start(channels, path, answer);
@@ -188,7 +189,7 @@ Channels connect_with(const std::function<Socket()>& dial, const Options& option
       throw LinkError("RDMA READ or WRITE moved the wrong bytes, so try RGPU_RDMA_MODE=send");
     }
   });
-  if (queue) lender->join_link(std::move(queue), answer.two_sided != 0);
+  if (queue) registrar->join_link(std::move(queue), answer.two_sided != 0);
   return channels;
 }
 
@@ -204,20 +205,20 @@ WorkerEnd accept_with(Socket accepted, const Options& options,
   WorkerEnd end;
   set_up.or_refuse([&] {
     client = checked_offer(request, accepted.key, {});
-    Wish wish = wish_for(options, {route_to(client.gid), local_address(socket.get())});
-    wish.fabrics = client.fabrics;
-    wish.peer = client.gid;
-    const Choice choice = choose_port(find_ports(), wish);
+    PortRequest wanted = request_for(options, {route_to(client.gid), local_address(socket.get())});
+    wanted.fabrics = client.fabrics;
+    wanted.peer = client.gid;
+    const Choice choice = choose_port(find_ports(), wanted);
     parts = open_port(choice, socket, options, earlier != nullptr ? *earlier : nullptr);
     agree(parts.offer, client, choice.gid.fabric);
     parts.fit([&](const Sizes& sizes) {
-      if (!has_loans(client) || (earlier != nullptr && *earlier != parts.connection->device))
+      if (!has_regions(client) || (earlier != nullptr && *earlier != parts.connection->device))
         return Endpoint{};
-      end.mover = std::make_unique<Mover>(parts.connection, sizes.bounce_bytes);
-      return end.mover->endpoint();
+      end.engine = std::make_unique<RdmaEngine>(parts.connection, sizes.bounce_bytes);
+      return end.engine->endpoint();
     });
     path = {choice, parts.offer, client.gid, client.lid};
-    if (end.mover) end.mover->start(path, client.queue_pairs[2]);
+    if (end.engine) end.engine->start(path, client.queue_pairs[2]);
     parts.start(end, path, client);
   });
   send_offer(set_up, parts.offer, accepted.key, bytes_of(client));
@@ -225,7 +226,7 @@ WorkerEnd accept_with(Socket accepted, const Options& options,
   // The client's limit is the shorter, as it alone can tell the user.
   parts.connection->deadline = Clock::now() + std::chrono::seconds(kLinkTimeoutSeconds);
   echo_proof(end);
-  if (end.mover) prove_loans(*end.mover, client.proof);
+  if (end.engine) prove_regions(*end.engine, client.proof);
   end.commands->send({FrameType::kSetUp});
   parts.connection->deadline = Clock::time_point::max();
 
@@ -238,15 +239,15 @@ WorkerEnd accept_with(Socket accepted, const Options& options,
 }  // namespace
 
 ClientEnd connect(const std::function<Socket()>& dial, const Options& options) {
-  std::unique_ptr<Lender> lender;
-  ClientEnd end{connect_with(dial, options, nullptr, &lender)};
-  if (lender->has_link()) end.lender = std::move(lender);
+  std::unique_ptr<Registrar> registrar;
+  ClientEnd end{connect_with(dial, options, nullptr, &registrar)};
+  if (registrar->has_link()) end.registrar = std::move(registrar);
   return end;
 }
 
 Channels connect_again(const std::function<Socket()>& dial, const Options& options,
-                       rgpu::Lender* lender) {
-  return connect_with(dial, options, dynamic_cast<Lender*>(lender), nullptr);
+                       rgpu::Registrar* registrar) {
+  return connect_with(dial, options, dynamic_cast<Registrar*>(registrar), nullptr);
 }
 
 WorkerEnd accept(Socket socket, const Options& options) {

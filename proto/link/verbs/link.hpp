@@ -14,7 +14,7 @@ struct Socket {
 };
 
 struct WorkerEnd : Channels {
-  std::unique_ptr<Mover> mover{};  // null without loans
+  std::unique_ptr<RdmaEngine> engine{};  // null without regions
   std::string description{};
 };
 
@@ -22,10 +22,10 @@ struct WorkerEnd : Channels {
 ClientEnd connect(const std::function<Socket()>& dial, const Options& options);
 WorkerEnd accept(Socket socket, const Options& options);
 
-// For a connection that has had a link before. The new one has loans only if both ends still have
+// For a connection that has had a link before. The new one has regions only if both ends still have
 // the device with which their memory is registered. Either argument may be null.
 Channels connect_again(const std::function<Socket()>& dial, const Options& options,
-                       rgpu::Lender* lender);
+                       rgpu::Registrar* registrar);
 WorkerEnd accept_again(Socket socket, const Options& options,
                        const std::shared_ptr<Device>& device);
 

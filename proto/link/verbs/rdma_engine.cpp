@@ -8,17 +8,17 @@ constexpr std::uint64_t kIncoming = 0;
 
 }  // namespace
 
-Mover::Mover(const std::shared_ptr<Connection>& connection, std::size_t bounce_bytes)
+RdmaEngine::RdmaEngine(const std::shared_ptr<Connection>& connection, std::size_t bounce_bytes)
     : QueuePair(connection, kDepth, kMaxPieces, Urgency::kSpinFirst),
       bounce_bytes_(bounce_bytes),
       buffers_(device().make_buffers(bounce_bytes + sizeof(TransferRequest) + kNoteBytes)) {}
 
-void Mover::start(const Path& path, Endpoint peer) {
+void RdmaEngine::start(const Path& path, Endpoint peer) {
   path_ = path;
   connect(path, peer);
 }
 
-void Mover::completed(std::uint64_t id) {
+void RdmaEngine::completed(std::uint64_t id) {
   if (id == kIncoming) {
     ++receives_done_;
   } else {
@@ -26,40 +26,42 @@ void Mover::completed(std::uint64_t id) {
   }
 }
 
-void Mover::send(std::span<ibv_send_wr> chain) {
+void RdmaEngine::send(std::span<ibv_send_wr> chain) {
   for (ibv_send_wr& request : chain) request.wr_id = ++sends_posted_;
   chain.back().send_flags = IBV_SEND_SIGNALED;
   post(chain);
 }
 
-void Mover::await_sends(Lock& lock, std::uint64_t count) {
+void RdmaEngine::await_sends(Lock& lock, std::uint64_t count) {
   wait(lock, Wake::kOnAny, [&] { return sends_done_ >= count; });
 }
 
 // That a WRITE has completed means only that the peer's card has it. A READ behind it completes
 // once the bytes are in memory, so that no reply on another queue pair can come before them.
-void Mover::post_one_sided(Lock& lock, Direction direction, Loan loan, std::span<ibv_sge> entries) {
+void RdmaEngine::post_one_sided(Lock& lock, Direction direction, RegionSpan span,
+                                std::span<ibv_sge> entries) {
   std::array<ibv_send_wr, kMaxPieces + 1> chain;
   std::size_t length = 0;
   auto add = [&](ibv_wr_opcode opcode, ibv_sge& entry, std::uint64_t address) {
     ibv_send_wr& request = chain[length++] = send_request(0, entry, 0);
     request.opcode = opcode;
     request.wr.rdma.remote_addr = address;
-    request.wr.rdma.rkey = static_cast<std::uint32_t>(loan.key);
+    request.wr.rdma.rkey = static_cast<std::uint32_t>(span.key);
   };
   const bool writes = direction == Direction::kToClient;
   for (ibv_sge& entry : entries) {
-    add(writes ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_READ, entry, loan.address);
-    loan.address += entry.length;
+    add(writes ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_READ, entry, span.address);
+    span.address += entry.length;
   }
   ibv_sge last_byte = buffers_.entry(bounce_bytes_ + sizeof(TransferRequest), 1);
-  if (writes) add(IBV_WR_RDMA_READ, last_byte, loan.address - 1);
+  if (writes) add(IBV_WR_RDMA_READ, last_byte, span.address - 1);
   wait(lock, Wake::kOnAny, [&] { return sends_posted_ + length - sends_done_ <= kDepth; });
   send(std::span(chain).first(length));
 }
 
-void Mover::move_two_sided(Lock& lock, Direction direction, Loan loan, std::span<ibv_sge> entries) {
-  TransferRequest request{loan.address, loan.key, direction,
+void RdmaEngine::move_two_sided(Lock& lock, Direction direction, RegionSpan span,
+                                std::span<ibv_sge> entries) {
+  TransferRequest request{span.address, span.key, direction,
                           static_cast<std::uint32_t>(entries.size())};
   std::array<ibv_recv_wr, kMaxPieces> receives;
   std::array<ibv_send_wr, kMaxPieces> sends;
@@ -87,30 +89,32 @@ void Mover::move_two_sided(Lock& lock, Direction direction, Loan loan, std::span
        [this] { return receives_done_ == receives_posted_ && sends_done_ == sends_posted_; });
 }
 
-void Mover::post_pieces(Lock& lock, Direction direction, Loan loan,
-                        std::span<const LocalPiece> pieces) {
+void RdmaEngine::post_pieces(Lock& lock, Direction direction, RegionSpan span,
+                             std::span<const LocalPiece> pieces) {
   std::array<ibv_sge, kMaxPieces> entries;
   for (std::size_t i = 0; i < pieces.size(); ++i) {
     entries.at(i) = pieces[i].registration->entry(pieces[i].bytes);
   }
   const std::span used = std::span(entries).first(pieces.size());
-  path_.agreed.two_sided != 0 ? move_two_sided(lock, direction, loan, used)
-                              : post_one_sided(lock, direction, loan, used);
+  path_.agreed.two_sided != 0 ? move_two_sided(lock, direction, span, used)
+                              : post_one_sided(lock, direction, span, used);
 }
 
-void Mover::bounce(Lock& lock, Direction direction, Loan loan, std::span<std::byte> bytes) {
+void RdmaEngine::bounce(Lock& lock, Direction direction, RegionSpan span,
+                        std::span<std::byte> bytes) {
   if (copies_ != nullptr) *copies_ += bytes.size();
   for (std::size_t offset = 0; offset < bytes.size(); offset += bounce_bytes_) {
     const std::size_t size = std::min(bounce_bytes_, bytes.size() - offset);
     const LocalPiece piece{buffers_.memory.bytes().first(size), buffers_.registration.get()};
     if (direction == Direction::kToClient) std::memcpy(piece.bytes.data(), &bytes[offset], size);
-    post_pieces(lock, direction, loan.part(offset, size), {&piece, 1});
+    post_pieces(lock, direction, span.part(offset, size), {&piece, 1});
     await_sends(lock, sends_posted_);
     if (direction == Direction::kToWorker) std::memcpy(&bytes[offset], piece.bytes.data(), size);
   }
 }
 
-std::uint64_t Mover::begin(Direction direction, Loan loan, std::span<const LocalPiece> pieces) {
+std::uint64_t RdmaEngine::begin(Direction direction, RegionSpan span,
+                                std::span<const LocalPiece> pieces) {
   const std::lock_guard one_beginner(beginning_);
   Lock lock(mutex_);
   while (!pieces.empty()) {
@@ -119,17 +123,17 @@ std::uint64_t Mover::begin(Direction direction, Loan loan, std::span<const Local
       ++count;
     }
     if (count != 0) {
-      post_pieces(lock, direction, loan, pieces.first(count));
+      post_pieces(lock, direction, span, pieces.first(count));
     } else {
-      bounce(lock, direction, loan, pieces[count++].bytes);
+      bounce(lock, direction, span, pieces[count++].bytes);
     }
-    for (const LocalPiece& piece : pieces.first(count)) loan.address += piece.bytes.size();
+    for (const LocalPiece& piece : pieces.first(count)) span.address += piece.bytes.size();
     pieces = pieces.subspan(count);
   }
   return sends_posted_;
 }
 
-void Mover::finish(std::uint64_t number) {
+void RdmaEngine::finish(std::uint64_t number) {
   Lock lock(mutex_);
   await_sends(lock, number);
 }

@@ -1,5 +1,5 @@
-// The worker's end of loans: moves bytes between the client's memory and its own, or the device's.
-// The client never gets access to any of the worker's memory. Any thread may use it.
+// The worker's end of regions: moves bytes between the client's memory and its own, or the
+// device's. The client never gets access to any of the worker's memory. Any thread may use it.
 #pragma once
 
 #include "proto/link/channel.hpp"
@@ -13,10 +13,10 @@ struct LocalPiece {
   const Registration* registration = nullptr;
 };
 
-class Mover final : public QueuePair {
+class RdmaEngine final : public QueuePair {
  public:
-  Mover(const std::shared_ptr<Connection>& connection, std::size_t bounce_bytes);
-  ~Mover() override { close(); }
+  RdmaEngine(const std::shared_ptr<Connection>& connection, std::size_t bounce_bytes);
+  ~RdmaEngine() override { close(); }
 
   // Connects, in the mode that was agreed.
   void start(const Path& path, Endpoint peer);
@@ -27,20 +27,21 @@ class Mover final : public QueuePair {
   void shut_down() { connection().shut_down(); }
   void count_copies(CopyCount& count) { copies_ = &count; }
 
-  // Starts to move the pieces, which lie one after another in the loan. They must stay as they are
+  // Starts to move the pieces, which lie one after another in the span. They must stay as they are
   // until finish() has returned for this number, or for a later one.
-  std::uint64_t begin(Direction direction, Loan loan, std::span<const LocalPiece> pieces);
+  std::uint64_t begin(Direction direction, RegionSpan span, std::span<const LocalPiece> pieces);
   void finish(std::uint64_t number);
 
  private:
   static constexpr std::uint32_t kDepth = 32;
 
   // These take at most kMaxPieces pieces, all of them registered.
-  void post_pieces(Lock& lock, Direction direction, Loan loan, std::span<const LocalPiece> pieces);
-  void post_one_sided(Lock& lock, Direction direction, Loan loan, std::span<ibv_sge> entries);
-  void move_two_sided(Lock& lock, Direction direction, Loan loan, std::span<ibv_sge> entries);
+  void post_pieces(Lock& lock, Direction direction, RegionSpan span,
+                   std::span<const LocalPiece> pieces);
+  void post_one_sided(Lock& lock, Direction direction, RegionSpan span, std::span<ibv_sge> entries);
+  void move_two_sided(Lock& lock, Direction direction, RegionSpan span, std::span<ibv_sge> entries);
 
-  void bounce(Lock& lock, Direction direction, Loan loan, std::span<std::byte> bytes);
+  void bounce(Lock& lock, Direction direction, RegionSpan span, std::span<std::byte> bytes);
   void send(std::span<ibv_send_wr> chain);
   void await_sends(Lock& lock, std::uint64_t count);
   void completed(std::uint64_t id) override;

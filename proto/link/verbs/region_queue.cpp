@@ -6,42 +6,42 @@ namespace rgpu::verbs {
 namespace {
 
 constexpr std::uint64_t kSend = 0;
-constexpr std::uint64_t kReceive = 1;
+constexpr std::uint64_t kQueuedReceive = 1;
 constexpr std::size_t kNoteOffset = sizeof(TransferRequest);
 
 }  // namespace
 
-LoanQueue::LoanQueue(const std::shared_ptr<Connection>& connection, Find find)
+RegionQueue::RegionQueue(const std::shared_ptr<Connection>& connection, Find find)
     : QueuePair(connection, kMaxPieces, kMaxPieces + 1, Urgency::kSpinFirst),
       find_(std::move(find)),
       buffers_(connection->device->make_buffers(kNoteOffset + kNoteBytes)) {}
 
-void LoanQueue::start(const Path& path, Endpoint peer) {
+void RegionQueue::start(const Path& path, Endpoint peer) {
   const bool two_sided = path.agreed.two_sided != 0;
   connect(path, peer, two_sided ? 0 : kRemoteAccess);
   if (!two_sided) return;
   const Lock lock(mutex_);
   ibv_sge entry = buffers_.entry(0, sizeof(TransferRequest));
-  ibv_recv_wr request = receive_request(kReceive, entry);
+  ibv_recv_wr request = receive_request(kQueuedReceive, entry);
   post({&request, 1});
 }
 
-void LoanQueue::completed(std::uint64_t id) {
-  if (id == kReceive) {
+void RegionQueue::completed(std::uint64_t id) {
+  if (id == kQueuedReceive) {
     ++receives_done_;
   } else {
     --sends_in_flight_;
   }
 }
 
-void LoanQueue::send_note() {
+void RegionQueue::send_note() {
   ibv_sge entry = buffers_.entry(kNoteOffset, kNoteBytes);
   ibv_send_wr note = send_request(kSend, entry, IBV_SEND_SIGNALED);
   ++sends_in_flight_;
   post({&note, 1});
 }
 
-void LoanQueue::serve_one() {
+void RegionQueue::serve_one() {
   Lock lock(mutex_);
   auto await_receives = [&](std::uint64_t count) {
     receives_awaited_ += count;
@@ -63,11 +63,11 @@ void LoanQueue::serve_one() {
   std::uint64_t address = request.address;
   for (std::size_t i = 0; i < sizes.size(); address += sizes[i++]) {
     entries[i] = {address, sizes[i], registration->local_key()};
-    receives[i] = receive_request(kReceive, entries[i]);
+    receives[i] = receive_request(kQueuedReceive, entries[i]);
     sends[i] = send_request(kSend, entries[i], IBV_SEND_SIGNALED);
   }
   entries[sizes.size()] = buffers_.entry(0, sizeof request);
-  receives[sizes.size()] = receive_request(kReceive, entries[sizes.size()]);
+  receives[sizes.size()] = receive_request(kQueuedReceive, entries[sizes.size()]);
 
   if (request.direction == Direction::kToWorker) {
     post(std::span(receives).subspan(sizes.size(), 1));

@@ -1,4 +1,4 @@
-// The client's queue pair for loans, on one link.
+// The client's queue pair for regions, on one link.
 #pragma once
 
 #include <functional>
@@ -9,13 +9,13 @@ namespace rgpu::verbs {
 
 inline constexpr int kRemoteAccess = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE;
 
-class LoanQueue final : public QueuePair {
+class RegionQueue final : public QueuePair {
  public:
-  // Throws ProtocolError for memory that is not lent.
-  using Find = std::function<std::shared_ptr<const Registration>(const Loan&)>;
+  // Throws ProtocolError for memory outside the regions.
+  using Find = std::function<std::shared_ptr<const Registration>(const RegionSpan&)>;
 
-  LoanQueue(const std::shared_ptr<Connection>& connection, Find find);
-  ~LoanQueue() override { close(); }
+  RegionQueue(const std::shared_ptr<Connection>& connection, Find find);
+  ~RegionQueue() override { close(); }
 
   // Connects, in the mode that was agreed.
   void start(const Path& path, Endpoint peer);

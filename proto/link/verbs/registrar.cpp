@@ -7,15 +7,15 @@
 namespace rgpu::verbs {
 // One registration. Its key is the remote key under a serial number, as a device may reuse the
 // former.
-struct Lender::Segment {
+struct Registrar::Segment {
   Bytes memory;
   std::uint64_t key = 0;
   std::unique_ptr<Registration> registration;
 };
 
-class Lender::Registered final : public Region {
+class Registrar::Registered final : public Region {
  public:
-  Loan loan(Bytes part) const override {
+  RegionSpan span(Bytes part) const override {
     const Segment& segment =
         **std::find_if(segments.rbegin(), segments.rend(),
                        [&](const auto& one) { return one->memory.data() <= part.data(); });
@@ -30,34 +30,34 @@ class Lender::Registered final : public Region {
   std::unique_ptr<WatchedMemory> watched;
 };
 
-std::shared_ptr<LoanQueue> Lender::make_queue(const std::shared_ptr<Connection>& connection) {
-  return std::make_shared<LoanQueue>(connection, [this](const Loan& loan) {
-    const std::shared_ptr<const Segment> segment = segment_of(loan);
+std::shared_ptr<RegionQueue> Registrar::make_queue(const std::shared_ptr<Connection>& connection) {
+  return std::make_shared<RegionQueue>(connection, [this](const RegionSpan& span) {
+    const std::shared_ptr<const Segment> segment = segment_of(span);
     return std::shared_ptr<const Registration>(segment, segment->registration.get());
   });
 }
 
-void Lender::join_link(std::shared_ptr<LoanQueue> queue, bool two_sided) {
+void Registrar::join_link(std::shared_ptr<RegionQueue> queue, bool two_sided) {
   const std::lock_guard lock(mutex_);
   queue_ = std::move(queue);
   two_sided_ = two_sided;
   has_link_ = queue_ != nullptr;
 }
 
-std::shared_ptr<LoanQueue> Lender::queue() {
+std::shared_ptr<RegionQueue> Registrar::queue() {
   const std::lock_guard lock(mutex_);
   return queue_;
 }
 
-void Lender::abandon() {
+void Registrar::abandon() {
   if (queue_) queue_->connection().abandon();
   device_->abandon();
 }
 
 // A two-sided transfer wakes a thread, and rings several doorbells.
-std::size_t Lender::shortest_loan() const { return two_sided_ ? kMaxBulk : 16 << 10; }
+std::size_t Registrar::shortest_span() const { return two_sided_ ? kMaxBulk : 16 << 10; }
 
-std::shared_ptr<Lender::Registered> Lender::register_segments(std::span<std::byte> memory) {
+std::shared_ptr<Registrar::Registered> Registrar::register_segments(std::span<std::byte> memory) {
   Device& device = *device_;
   auto region = std::make_shared<Registered>();
   while (!memory.empty()) {
@@ -82,14 +82,14 @@ std::shared_ptr<Lender::Registered> Lender::register_segments(std::span<std::byt
   return region;
 }
 
-std::shared_ptr<Region> Lender::lend_own(std::span<std::byte> memory) {
+std::shared_ptr<Region> Registrar::register_own(std::span<std::byte> memory) {
   return register_segments(memory);
 }
 
 // Where a fork cannot copy registered pages, a child loses them. That must not be the program's
 // heap.
-std::shared_ptr<Region> Lender::lend(std::span<std::byte> memory, Owner owner) {
-  if (!has_link_ || memory.size() < shortest_loan() ||
+std::shared_ptr<Region> Registrar::register_region(std::span<std::byte> memory, Owner owner) {
+  if (!has_link_ || memory.size() < shortest_span() ||
       (owner == Owner::kProgram && !Library::get().fork_copies_pages)) {
     return nullptr;
   }
@@ -107,25 +107,25 @@ std::shared_ptr<Region> Lender::lend(std::span<std::byte> memory, Owner owner) {
   return region;
 }
 
-std::shared_ptr<const Lender::Segment> Lender::segment_of(const Loan& loan) {
+std::shared_ptr<const Registrar::Segment> Registrar::segment_of(const RegionSpan& span) {
   const std::lock_guard lock(mutex_);
-  if (const auto found = segments_.find(loan.key); found != segments_.end()) {
+  if (const auto found = segments_.find(span.key); found != segments_.end()) {
     if (std::shared_ptr<const Segment> segment = found->second.lock()) {
       const Bytes memory = segment->memory;
-      const std::uint64_t offset = loan.address - reinterpret_cast<std::uintptr_t>(memory.data());
-      if (offset <= memory.size() && loan.size <= memory.size() - offset) return segment;
+      const std::uint64_t offset = span.address - reinterpret_cast<std::uintptr_t>(memory.data());
+      if (offset <= memory.size() && span.size <= memory.size() - offset) return segment;
     }
   }
-  throw ProtocolError("the worker asked for memory that is not lent to it");
+  throw ProtocolError("the worker asked for memory outside the registered regions");
 }
 
-std::shared_ptr<std::byte> Lender::find(const Loan& loan) {
-  return {segment_of(loan), reinterpret_cast<std::byte*>(loan.address)};
+std::shared_ptr<std::byte> Registrar::find(const RegionSpan& span) {
+  return {segment_of(span), reinterpret_cast<std::byte*>(span.address)};
 }
 
 // A worker that leaves may have said why, on the channels. Their readers report it.
-void Lender::serve() {
-  const std::shared_ptr<LoanQueue> own = queue();
+void Registrar::serve() {
+  const std::shared_ptr<RegionQueue> own = queue();
   try {
     while (own) own->serve_one();
   } catch (const LinkError&) {

@@ -7,7 +7,7 @@
 
 namespace rgpu::verbs {
 
-class Stream final : public rgpu::Stream, public QueuePair {
+class Stream final : public ByteStream, public QueuePair {
  public:
   static constexpr std::uint32_t kMostSlots = 32;
 

@@ -73,8 +73,9 @@ class WatchedMemory::Monitor {
     for (const WatchedMemory* other = first_; other != nullptr; other = other->next_) {
       if (other->start_ < memory.end_ && memory.start_ < other->end_) return false;
     }
-    uffdio_register wish{{memory.start_, memory.end_ - memory.start_}, UFFDIO_REGISTER_MODE_WP, 0};
-    if (ioctl(events_.get(), UFFDIO_REGISTER, &wish) != 0) return false;
+    uffdio_register wanted{
+        {memory.start_, memory.end_ - memory.start_}, UFFDIO_REGISTER_MODE_WP, 0};
+    if (ioctl(events_.get(), UFFDIO_REGISTER, &wanted) != 0) return false;
     memory.next_ = std::exchange(first_, &memory);
     return true;
   }

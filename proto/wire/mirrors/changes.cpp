@@ -13,58 +13,59 @@ using WideBytes [[gnu::vector_size(16), gnu::aligned(1), gnu::may_alias]] = sign
 
 constexpr std::array<std::byte, kPageBytes> kZeros{};
 
-RGPU_UNWATCHED bool differs(const std::byte* memory, const std::byte* twin, std::size_t size) {
+RGPU_UNWATCHED bool differs(const std::byte* memory, const std::byte* synced, std::size_t size) {
   Wide any{};
   std::size_t i = 0;
   for (; i + sizeof any <= size; i += sizeof any) {
-    any |= *reinterpret_cast<const Wide*>(memory + i) ^ *reinterpret_cast<const Wide*>(twin + i);
+    any |= *reinterpret_cast<const Wide*>(memory + i) ^ *reinterpret_cast<const Wide*>(synced + i);
   }
-  for (; i < size; ++i) any[0] |= static_cast<unsigned>(memory[i] ^ twin[i]);
+  for (; i < size; ++i) any[0] |= static_cast<unsigned>(memory[i] ^ synced[i]);
   return (any[0] | any[1]) != 0;
 }
 
 // Reads each byte of the memory once.
-RGPU_UNWATCHED void take_difference(const std::byte* memory, std::byte* twin, std::size_t size,
+RGPU_UNWATCHED void take_difference(const std::byte* memory, std::byte* synced, std::size_t size,
                                     std::byte* difference) {
   std::size_t i = 0;
   for (; i + sizeof(Wide) <= size; i += sizeof(Wide)) {
     const Wide now = *reinterpret_cast<const volatile Wide*>(memory + i);
-    *reinterpret_cast<Wide*>(difference + i) = now ^ *reinterpret_cast<Wide*>(twin + i);
-    *reinterpret_cast<Wide*>(twin + i) = now;
+    *reinterpret_cast<Wide*>(difference + i) = now ^ *reinterpret_cast<Wide*>(synced + i);
+    *reinterpret_cast<Wide*>(synced + i) = now;
   }
   for (; i < size; ++i) {
     const std::byte now = *static_cast<const volatile std::byte*>(memory + i);
-    difference[i] = now ^ twin[i];
-    twin[i] = now;
+    difference[i] = now ^ synced[i];
+    synced[i] = now;
   }
 }
 
-// Gives the twin as much of the difference as falls into the word at `memory`, and drops that.
-WordChange take_word(Bytes& difference, std::byte*& twin, std::byte*& memory) {
-  const std::size_t offset = reinterpret_cast<std::uintptr_t>(memory) % Twin::kWord;
-  const std::size_t size = std::min(Twin::kWord - offset, difference.size());
+// Gives the last synced copy as much of the difference as falls into the word at `memory`, and
+// drops that.
+WordChange take_word(Bytes& difference, std::byte*& synced, std::byte*& memory) {
+  const std::size_t offset = reinterpret_cast<std::uintptr_t>(memory) % SyncedCopy::kWord;
+  const std::size_t size = std::min(SyncedCopy::kWord - offset, difference.size());
   WordChange change{reinterpret_cast<std::uint64_t*>(memory - offset), 0, 0};
   for (std::size_t i = 0; i < size; ++i) {
-    twin[i] ^= difference[i];
-    change.value |= std::to_integer<std::uint64_t>(twin[i]) << 8 * (offset + i);
+    synced[i] ^= difference[i];
+    change.value |= std::to_integer<std::uint64_t>(synced[i]) << 8 * (offset + i);
     change.mask |= std::uint64_t{difference[i] != std::byte{} ? 0xFFU : 0U} << 8 * (offset + i);
   }
   difference = difference.subspan(size);
-  twin += size;
+  synced += size;
   memory += size;
   return change;
 }
 
-RGPU_UNWATCHED void give_difference(Bytes difference, std::byte* twin, std::byte* memory) {
+RGPU_UNWATCHED void give_difference(Bytes difference, std::byte* synced, std::byte* memory) {
   while (!difference.empty()) {
     if (difference.size() < sizeof(Wide) ||
         reinterpret_cast<std::uintptr_t>(memory) % sizeof(Wide) != 0) {
-      if (const WordChange change = take_word(difference, twin, memory); change.mask != 0)
+      if (const WordChange change = take_word(difference, synced, memory); change.mask != 0)
         store(change);
       continue;
     }
     const Wide mask = Wide(*reinterpret_cast<const WideBytes*>(difference.data()) != 0);
-    const Wide value = *reinterpret_cast<Wide*>(twin) ^=
+    const Wide value = *reinterpret_cast<Wide*>(synced) ^=
         *reinterpret_cast<const Wide*>(difference.data());
     auto* words = reinterpret_cast<std::uint64_t*>(memory);
     for (int i = 0; i < 2; ++i) {
@@ -75,7 +76,7 @@ RGPU_UNWATCHED void give_difference(Bytes difference, std::byte* twin, std::byte
       }
     }
     difference = difference.subspan(sizeof(Wide));
-    twin += sizeof(Wide);
+    synced += sizeof(Wide);
     memory += sizeof(Wide);
   }
 }
@@ -95,32 +96,32 @@ void for_each_page(std::uint64_t address, std::uint64_t size, Visit visit) {
 
 }  // namespace
 
-std::byte* Twin::at(std::uint64_t address) {
+std::byte* SyncedCopy::at(std::uint64_t address) {
   std::unique_ptr<Page>& page = pages_[page_floor(address)];
   if (!page) page = std::make_unique<Page>();
   return page->data() + address % kPageBytes;
 }
 
 template <class Visit>
-void Twin::for_each_difference(std::uint64_t address, Bytes memory, Visit visit) {
+void SyncedCopy::for_each_difference(std::uint64_t address, Bytes memory, Visit visit) {
   for_each_page(address, memory.size(), [&](std::uint64_t start, std::size_t size) {
     const std::byte* now = memory.data() + (start - address);
     const auto page = pages_.find(page_floor(start));
-    const std::byte* twin = page != pages_.end() ? page->second->data() : kZeros.data();
-    if (!differs(now, twin + start % kPageBytes, size)) return;
+    const std::byte* synced = page != pages_.end() ? page->second->data() : kZeros.data();
+    if (!differs(now, synced + start % kPageBytes, size)) return;
     Page difference;
     take_difference(now, at(start), size, difference.data());
     visit(start, Bytes(difference).first(size));
   });
 }
 
-void Twin::compare(std::uint64_t address, Bytes memory, Buffer& body, const Send& send_full) {
+void SyncedCopy::compare(std::uint64_t address, Bytes memory, Buffer& body, const Send& send_full) {
   for_each_difference(address, memory, [&](std::uint64_t start, Bytes difference) {
     put(start, difference, body, send_full);
   });
 }
 
-bool Twin::collect(std::uint64_t address, Bytes memory, Differences& found) {
+bool SyncedCopy::collect(std::uint64_t address, Bytes memory, Differences& found) {
   bool any = false;
   for_each_difference(address, memory, [&](std::uint64_t start, Bytes difference) {
     add_difference(difference, found[page_floor(start)].data() + start % kPageBytes);
@@ -129,7 +130,7 @@ bool Twin::collect(std::uint64_t address, Bytes memory, Differences& found) {
   return any;
 }
 
-void Twin::put(std::uint64_t address, Bytes difference, Buffer& body, const Send& send_full) {
+void SyncedCopy::put(std::uint64_t address, Bytes difference, Buffer& body, const Send& send_full) {
   std::size_t first = 0;
   std::size_t end = difference.size();
   while (end != 0 && difference[end - 1] == std::byte{}) --end;
@@ -143,7 +144,7 @@ void Twin::put(std::uint64_t address, Bytes difference, Buffer& body, const Send
   body.append(difference.subspan(first, end - first));
 }
 
-void Twin::receive(Reader body, const std::function<void(const Change&, Bytes)>& take) {
+void SyncedCopy::receive(Reader body, const std::function<void(const Change&, Bytes)>& take) {
   together_.clear();
   is_gathering_ = false;
   while (!body.done()) {
@@ -164,17 +165,17 @@ void Twin::receive(Reader body, const std::function<void(const Change&, Bytes)>&
     throw ProtocolError("a burst of changes to mirrored memory has no end");
 }
 
-void Twin::apply(const Change& change, Bytes difference, std::byte* memory) {
-  std::byte* twin = at(change.address);
-  if (memory == nullptr) return add_difference(difference, twin);
-  if (!is_gathering_) return give_difference(difference, twin, memory);
+void SyncedCopy::apply(const Change& change, Bytes difference, std::byte* memory) {
+  std::byte* synced = at(change.address);
+  if (memory == nullptr) return add_difference(difference, synced);
+  if (!is_gathering_) return give_difference(difference, synced, memory);
   while (!difference.empty()) {
-    const WordChange word = take_word(difference, twin, memory);
+    const WordChange word = take_word(difference, synced, memory);
     if (word.mask != 0) together_.push_back(word);
   }
 }
 
-void Twin::clear(std::uint64_t address, std::uint64_t size) {
+void SyncedCopy::clear(std::uint64_t address, std::uint64_t size) {
   flags_.erase(flags_.lower_bound(address), flags_.lower_bound(address + size));
   if (pages_.empty()) return;
   for_each_page(address, size, [&](std::uint64_t start, std::size_t bytes) {

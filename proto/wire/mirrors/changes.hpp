@@ -1,9 +1,9 @@
-// Finds and applies the changes to memory that both ends have a copy of. A twin is that memory as
-// the two last agreed on it, kept by the client's addresses. It starts as zeros.
+// Finds and applies the changes to memory that both ends have a copy of. The last synced copy is
+// that memory as the two last agreed on it, kept by the client's addresses. It starts as zeros.
 //
 // The body of a Changes frame is a series of Change headers, each followed by its bytes: the new
-// ones XOR the twin's. A zero leaves its byte alone, so that a change at one end never overwrites a
-// neighbouring change at the other. A Change without bytes is a sign:
+// ones XOR the last synced copy's. A zero leaves its byte alone, so that a change at one end never
+// overwrites a neighbouring change at the other. A Change without bytes is a sign:
 //
 //   at address 0     the changes up to the next such sign are to be stored at once: see
 //   snapshot.hpp at any other     streams wait for that word or write it, so it is a flag
@@ -29,12 +29,13 @@ struct Change {
 };
 static_assert(sizeof(Change) == 16);
 
-class Twin {
+class SyncedCopy {
  public:
   // Is given each frame's body, and may move from it.
   using Send = std::function<void(Buffer&)>;
 
-  // Adds to `body` how the memory differs, and takes it as the twin. Other threads may be writing.
+  // Adds to `body` how the memory differs, and takes it as the last synced copy. Other threads may
+  // be writing.
   void compare(std::uint64_t address, Bytes memory, Buffer& body, const Send& send_full);
 
   // Adds one change to `body`, without the zeros at its ends.
@@ -48,7 +49,7 @@ class Twin {
   // Gives each change of a frame to `take`, which may apply it. Throws ProtocolError.
   void receive(Reader body, const std::function<void(const Change&, Bytes)>& take);
 
-  // Without `memory`, where the change begins, only the twin takes it.
+  // Without `memory`, where the change begins, only the last synced copy takes it.
   void apply(const Change& change, Bytes difference, std::byte* memory);
 
   void clear(std::uint64_t address, std::uint64_t size);

@@ -15,27 +15,27 @@ constexpr std::uint64_t kCacheLine = 64;
 constexpr std::size_t kLongestBurst = 64;
 
 constexpr std::uint64_t word_floor(std::uint64_t address) {
-  return address / Twin::kWord * Twin::kWord;
+  return address / SyncedCopy::kWord * SyncedCopy::kWord;
 }
 
-void add_pages(const Twin::Differences& pages, Twin::Differences& sums) {
+void add_pages(const SyncedCopy::Differences& pages, SyncedCopy::Differences& sums) {
   for (const auto& [address, page] : pages) {
-    Twin::Page& sum = sums[address];
+    SyncedCopy::Page& sum = sums[address];
     std::ranges::transform(page, sum, sum.begin(), std::bit_xor());
   }
 }
 
 }  // namespace
 
-Snapshot::Snapshot(Twin& twin, std::span<const Part> parts) {
-  auto pass = [&](Twin::Differences& found) {
+Snapshot::Snapshot(SyncedCopy& synced, std::span<const Part> parts) {
+  auto pass = [&](SyncedCopy::Differences& found) {
     bool any = false;
-    for (const Part& part : parts) any = twin.collect(part.address, part.memory, found) || any;
+    for (const Part& part : parts) any = synced.collect(part.address, part.memory, found) || any;
     return any;
   };
   if (!pass(changes_)) return;
-  Twin::Differences later;
-  Twin::Differences last;
+  SyncedCopy::Differences later;
+  SyncedCopy::Differences last;
   for (int passes = 1; passes < kMostPasses; ++passes) {
     last.clear();
     if (!pass(last)) break;
@@ -48,17 +48,18 @@ Snapshot::Snapshot(Twin& twin, std::span<const Part> parts) {
   const std::vector<Run> found = runs(parts);
   for (const Run& run : last.empty() ? std::span<const Run>() : found) {
     if (run.end - run.start <= kCacheLine) {
-      hold_back(twin, run, later);
+      hold_back(synced, run, later);
       continue;
     }
-    for (auto flag = twin.flags().lower_bound(word_floor(run.start));
-         flag != twin.flags().end() && *flag < run.end; ++flag) {
-      hold_back(twin, {std::max(*flag, run.start), std::min(*flag + Twin::kWord, run.end)}, later);
+    for (auto flag = synced.flags().lower_bound(word_floor(run.start));
+         flag != synced.flags().end() && *flag < run.end; ++flag) {
+      hold_back(synced, {std::max(*flag, run.start), std::min(*flag + SyncedCopy::kWord, run.end)},
+                later);
     }
     const Run top{word_floor(run.end - 1), run.end};
-    if (!twin.flags().contains(top.start)) hold_back(twin, top, last);
+    if (!synced.flags().contains(top.start)) hold_back(synced, top, last);
   }
-  order(found, twin.flags());
+  order(found, synced.flags());
 }
 
 // None spans two parts, as a change must lie within one mirror.
@@ -71,25 +72,25 @@ std::vector<Snapshot::Run> Snapshot::runs(std::span<const Part> parts) const {
          page != changes_.end() && page->first < end; ++page) {
       const std::uint64_t stop = std::min(end, page->first + kPageBytes);
       for (std::uint64_t at = word_floor(std::max(part.address, page->first)); at < stop;
-           at += Twin::kWord) {
+           at += SyncedCopy::kWord) {
         std::uint64_t word = 0;
         std::memcpy(&word, &page->second[at % kPageBytes], sizeof word);
         if (word == 0) continue;
         if (found.size() == earlier || at >= found.back().end + kCacheLine)
           found.push_back({std::max(at, part.address), 0});
-        found.back().end = std::min(at + Twin::kWord, end);
+        found.back().end = std::min(at + SyncedCopy::kWord, end);
       }
     }
   }
   return found;
 }
 
-void Snapshot::hold_back(Twin& twin, const Run& run, const Twin::Differences& later) {
+void Snapshot::hold_back(SyncedCopy& synced, const Run& run, const SyncedCopy::Differences& later) {
   for (std::uint64_t at = run.start; at < run.end; ++at) {
     const auto page = later.find(page_floor(at));
     if (page == later.end()) continue;
     const std::byte& difference = page->second[at % kPageBytes];
-    twin.apply({at, 1}, {&difference, 1}, nullptr);
+    synced.apply({at, 1}, {&difference, 1}, nullptr);
     changes_[page->first][at % kPageBytes] ^= difference;
   }
 }
@@ -100,7 +101,7 @@ void Snapshot::order(const std::vector<Run>& runs, const std::set<std::uint64_t>
     for (auto flag = flags.lower_bound(word_floor(run.start));
          flag != flags.end() && *flag < run.end; ++flag) {
       if (run.start < *flag) list.push_back({run.start, *flag, run.gap});
-      flags_.push_back({std::max(run.start, *flag), std::min(run.end, *flag + Twin::kWord)});
+      flags_.push_back({std::max(run.start, *flag), std::min(run.end, *flag + SyncedCopy::kWord)});
       run.start = flags_.back().end;
     }
     if (run.start < run.end) list.push_back(run);
@@ -113,7 +114,7 @@ void Snapshot::order(const std::vector<Run>& runs, const std::set<std::uint64_t>
       add(burst_, {start, end, std::max(before, after)});
       continue;
     }
-    const Run inside{word_floor(start) + Twin::kWord, word_floor(end - 1)};
+    const Run inside{word_floor(start) + SyncedCopy::kWord, word_floor(end - 1)};
     add(bulk_, inside);
     add(burst_, {start, inside.start, before});
     add(burst_, {inside.end, end, after});
@@ -130,16 +131,16 @@ void Snapshot::order(const std::vector<Run>& runs, const std::set<std::uint64_t>
 }
 
 // From its last page to its first: a reader of many records starts with the first.
-void Snapshot::put_run(const Run& run, Buffer& body, const Twin::Send& send_full) const {
+void Snapshot::put_run(const Run& run, Buffer& body, const SyncedCopy::Send& send_full) const {
   for (std::uint64_t end = run.end; end > run.start;) {
     const std::uint64_t start = std::max(run.start, page_floor(end - 1));
     const Bytes page = changes_.at(page_floor(start));
-    Twin::put(start, page.subspan(start % kPageBytes, end - start), body, send_full);
+    SyncedCopy::put(start, page.subspan(start % kPageBytes, end - start), body, send_full);
     end = start;
   }
 }
 
-void Snapshot::put(Buffer& body, const Twin::Send& send_full) const {
+void Snapshot::put(Buffer& body, const SyncedCopy::Send& send_full) const {
   for (const Run& run : bulk_) put_run(run, body, send_full);
   if (!burst_.empty()) {
     // The burst stays in one frame.

@@ -13,17 +13,18 @@ namespace rgpu {
 class Snapshot {
  public:
   struct Part {
-    std::uint64_t address;  // in the twin
+    std::uint64_t address;  // in the last synced copy
     Bytes memory;
   };
 
-  // The twin takes the changes. The parts do not overlap, and come in the order of their addresses.
-  Snapshot(Twin& twin, std::span<const Part> parts);
+  // The last synced copy takes the changes. The parts do not overlap, and come in the order of
+  // their addresses.
+  Snapshot(SyncedCopy& synced, std::span<const Part> parts);
 
   bool empty() const { return bulk_.empty() && burst_.empty() && flags_.empty(); }
 
-  // Uses neither the twin nor the memory.
-  void put(Buffer& body, const Twin::Send& send_full) const;
+  // Uses neither the last synced copy nor the memory.
+  void put(Buffer& body, const SyncedCopy::Send& send_full) const;
 
  private:
   struct Run {
@@ -33,11 +34,11 @@ class Snapshot {
   };
 
   std::vector<Run> runs(std::span<const Part> parts) const;
-  void hold_back(Twin& twin, const Run& run, const Twin::Differences& later);
+  void hold_back(SyncedCopy& synced, const Run& run, const SyncedCopy::Differences& later);
   void order(const std::vector<Run>& runs, const std::set<std::uint64_t>& flags);
-  void put_run(const Run& run, Buffer& body, const Twin::Send& send_full) const;
+  void put_run(const Run& run, Buffer& body, const SyncedCopy::Send& send_full) const;
 
-  Twin::Differences changes_;
+  SyncedCopy::Differences changes_;
   std::vector<Run> bulk_;
   std::vector<Run> burst_;
   std::vector<Run> flags_;

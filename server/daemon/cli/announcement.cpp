@@ -28,16 +28,16 @@ std::vector<Receipt> announce_revocation(state::Tokens& tokens, std::uint64_t id
   control::Request request;
   request.mutable_gossip()->set_given(control::packed(all, id, 1));
   control::Loop loop;
-  control::RollCall roll_call(loop, servers, tokens.errand_token(), {all});
-  roll_call.waits_for_all = true;
-  roll_call.run(request);
+  control::Discovery discovery(loop, servers, tokens.errand_token(), {all});
+  discovery.waits_for_all = true;
+  discovery.run(request);
 
   std::vector<Receipt> receipts;
-  for (const Contact& contact : roll_call.contacts) {
+  for (const Contact& contact : discovery.contacts) {
     if (contact.response) {
       receipts.push_back(
           {contact.name(), control::shown(contact.response->gossip_reply().failure())});
-    } else if (!is_reached_by_other_family(contact, roll_call.contacts)) {
+    } else if (!is_reached_by_other_family(contact, discovery.contacts)) {
       receipts.push_back({contact.name(), contact.trouble.value().cause});
     }
   }

@@ -147,7 +147,7 @@ std::filesystem::path Options::audit_path() const {
   return state.empty() ? "" : std::filesystem::absolute(state) / "audit.log";
 }
 
-// A stand-in for a driver need not compute, and is tested only where it serves a pool.
+// A test double of a driver need not compute, and is tested only where it serves a pool.
 bool Options::runs_self_test() const {
   const bool is_nvidias = backend.cpu_devices == 0 && backend.driver.empty();
   return !no_self_test && !is_private && (is_nvidias || !state.empty());

@@ -59,7 +59,7 @@ void hang_up(Worker& worker) {
 
 std::string Workers::rendezvous() const {
   return pool_.folder != nullptr
-             ? text("@rgpud-workers-", kBriefingVersion, "-", hex(pool_.folder->place()))
+             ? text("@rgpud-workers-", kConfigVersion, "-", hex(pool_.folder->place()))
              : "";
 }
 
@@ -71,45 +71,43 @@ void Workers::check_limit(const Lease& lease) const {
            " here. Run fewer processes at once, or have --max-workers raised"));
 }
 
-Briefing Workers::briefing_for(const Lease& lease, const Hold& hold, const Caller& caller) {
-  Briefing briefing;
-  lease.who.tenant.copy(briefing.tenant.data(), briefing.tenant.size() - 1);
-  rendezvous().copy(briefing.rendezvous.data(), briefing.rendezvous.size() - 1);
-  briefing.is_encrypted = hold.encrypts(caller.transport);
-  briefing.tls_keys = caller.tls_keys;
-  briefing.needs_tls = briefing.is_encrypted || (hold.is_encrypted && caller.mark);
+WorkerConfig Workers::config_for(const Lease& lease, const Hold& hold, const Caller& caller) {
+  WorkerConfig config;
+  lease.who.tenant.copy(config.tenant.data(), config.tenant.size() - 1);
+  rendezvous().copy(config.rendezvous.data(), config.rendezvous.size() - 1);
+  config.is_encrypted = hold.encrypts(caller.transport);
+  config.tls_keys = caller.tls_keys;
+  config.needs_tls = config.is_encrypted || (hold.is_encrypted && caller.mark);
   if (caller.mark) {
-    briefing.grace_seconds = pool_.grace.count();
-    briefing.mark = *caller.mark;
+    config.grace_seconds = pool_.grace.count();
+    config.mark = *caller.mark;
   }
   if (lease.who.has_token()) {
-    briefing.user = isolation_.user_of(lease.who.tenant);
-    briefing.has_token = true;
+    config.user = isolation_.user_of(lease.who.tenant);
+    config.has_token = true;
     const Secret key = derive(pool_.folder->salt(), "tenant", {bytes_in(lease.who.tenant)});
-    briefing.tenant_key = Reader(bytes_of(key)).get<Key>();
+    config.tenant_key = Reader(bytes_of(key)).get<Key>();
   }
   for (const Share& share : lease.shares) {
     const Device& device = pool_.devices[share.device];
-    if (device.findings.find(kEarlyFlagFinding) != std::string::npos)
-      briefing.distrusts_flags = true;
-    briefing.devices[briefing.device_count++] = {device.index, device.uuid, device.bytes,
-                                                 share.bytes};
+    if (device.findings.find(kEarlyFlagFinding) != std::string::npos) config.distrusts_flags = true;
+    config.devices[config.device_count++] = {device.index, device.uuid, device.bytes, share.bytes};
   }
-  return briefing;
+  return config;
 }
 
 void Workers::start(Lease& lease, const Hold& hold, const Caller& caller) {
   check_limit(lease);
-  const Briefing briefing = briefing_for(lease, hold, caller);
+  const WorkerConfig config = config_for(lease, hold, caller);
   auto [ours, theirs] = unix_socket::pair();
   const Fd tally = make_tally();
   Mapping page = map_tally(tally);
-  const Fd cache = briefing.user != 0 ? Isolation::cache_of(lease.who.tenant, briefing.user) : Fd();
+  const Fd cache = config.user != 0 ? Isolation::cache_of(lease.who.tenant, config.user) : Fd();
 
   std::vector<std::string> labels;
   for (const Share& share : lease.shares) labels.push_back(pool_.devices[share.device].label);
   // Closing device files changes the ordinals.
-  const bool names_devices = labels.size() != pool_.devices.size() || briefing.user != 0;
+  const bool names_devices = labels.size() != pool_.devices.size() || config.user != 0;
   const WorkerPlan plan{
       caller.transport,
       {caller.sockets[0], caller.sockets[1], theirs.get(), tally.get(), cache.get()},
@@ -117,7 +115,7 @@ void Workers::start(Lease& lease, const Hold& hold, const Caller& caller) {
       caller.pid,
       names_devices ? control::joined(labels, ",") : "",
       pool_.folder != nullptr,
-      isolation_.confinement(lease, briefing.user, backend_.driver())};
+      isolation_.confinement(lease, config.user, backend_.driver())};
   std::list<Worker> started(1);
   Worker& worker = started.front();
   worker.pid = backend_.start_worker(plan, [this, &lease, &worker](int status) {
@@ -141,7 +139,7 @@ void Workers::start(Lease& lease, const Hold& hold, const Caller& caller) {
   connect(lease, worker, std::move(ours));
   // In this order, so that no worker serves a client and is unknown to the next rgpud.
   store(pool_, lease);
-  worker.line->write(bytes_of(briefing));
+  worker.line->write(bytes_of(config));
 }
 
 // Anyone may take an abstract name, so the listener must be the worker.
@@ -151,12 +149,15 @@ void Workers::hand_back(const Lease& lease, const Hold& hold, const Caller& call
     throw std::runtime_error(kNoWorker);
   }
   try {
-    const Fd door = unix_socket::connect_at_once(back_door_of(*caller.mark, worker->pid));
-    if (unix_socket::peer_of(door.get()).pid != worker->pid)
+    const Fd process_acceptor =
+        unix_socket::connect_at_once(resume_socket_of(*caller.mark, worker->pid));
+    if (unix_socket::peer_of(process_acceptor.get()).pid != worker->pid)
       throw LinkError("another has its name");
     const bool is_verbs = caller.transport == "rdma";
-    unix_socket::send_descriptors(door, {caller.sockets.begin(), caller.sockets.end() - is_verbs});
-    tcp::send_all(door, {bytes_of(Return{is_verbs, hold.is_encrypted, caller.tls_keys})});
+    unix_socket::send_descriptors(process_acceptor,
+                                  {caller.sockets.begin(), caller.sockets.end() - is_verbs});
+    tcp::send_all(process_acceptor,
+                  {bytes_of(Return{is_verbs, hold.is_encrypted, caller.tls_keys})});
   } catch (const LinkError& error) {
     throw std::runtime_error(text("worker ", worker->pid, " takes no link: ", error.what()));
   }

@@ -42,7 +42,7 @@ class Workers {
   void look_in();
 
  private:
-  Briefing briefing_for(const Lease& lease, const Hold& hold, const Caller& caller);
+  WorkerConfig config_for(const Lease& lease, const Hold& hold, const Caller& caller);
   void connect(Lease& lease, Worker& worker, Fd socket);
   void read_tally(Lease& lease, Worker& worker);
   void remove(Lease& lease, pid_t pid);

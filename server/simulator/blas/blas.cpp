@@ -11,17 +11,17 @@ namespace {
 
 // A matrix by columns, or a batch of them.
 Matrix dense(const void* address, cudaDataType type, int leading, long long stride = 0) {
-  return {name_of(address), type, 1, leading, stride};
+  return {address_of(address), type, 1, leading, stride};
 }
 
 Matrix listed(const void* addresses, cudaDataType type, int leading) {
-  return {.address = name_of(addresses), .type = type, .column_step = leading, .is_list = true};
+  return {.address = address_of(addresses), .type = type, .column_step = leading, .is_list = true};
 }
 
 // With a negative increment it starts at its far end.
 Matrix vector(const void* address, cudaDataType type, std::int64_t length, int increment) {
   const std::int64_t start = increment < 0 && length > 0 ? (1 - length) * increment : 0;
-  return {name_of(address) + start * lib::size_of(type), type, increment};
+  return {address_of(address) + start * lib::size_of(type), type, increment};
 }
 
 // Before CUDA 11 the compute type was a data type.
@@ -90,7 +90,7 @@ cublasStatus_t dot(cublasHandle_t handle, cublasOperation_t op, int n, Matrix x,
     require(result != nullptr);
     const bool is_on_host = handle->pointer_mode == CUBLAS_POINTER_MODE_HOST;
     const bool is_wide = lib::size_of(type) == 8 * lib::parts_of(type);
-    const Matrix sum{is_on_host ? handle->result : name_of(result), type};
+    const Matrix sum{is_on_host ? handle->result : address_of(result), type};
     Product product{1, 1, std::max(n, 0), 1, operated(x, op), y, sum, sum};
     product.scale = scale_of(is_wide ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F, type);
     const std::array<float, 2> narrow_one{1, 0};

@@ -68,7 +68,7 @@ Matrix operated(Matrix matrix, int operation) {
 
 Scalar scalar_at(const void* pointer, cudaDataType type, bool is_on_device) {
   require(pointer != nullptr);
-  if (is_on_device) return {name_of(pointer)};
+  if (is_on_device) return {address_of(pointer)};
   Scalar scalar;
   std::memcpy(scalar.value.data(), pointer, lib::size_of(type));
   return scalar;
@@ -130,7 +130,7 @@ cublasStatus_t cublasLtDestroy(cublasLtHandle_t handle) {
 }
 
 cublasStatus_t cublasSetWorkspace_v2(cublasHandle_t handle, void* workspace, size_t /*size*/) {
-  return api(handle, [&] { require(rgpu::name_of(workspace) % 256 == 0); });
+  return api(handle, [&] { require(rgpu::address_of(workspace) % 256 == 0); });
 }
 
 cublasStatus_t cublasSetStream_v2(cublasHandle_t handle, cudaStream_t stream) {

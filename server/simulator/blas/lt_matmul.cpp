@@ -84,10 +84,10 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t desc
     const auto& operation = described<Operation>(descriptor);
     Product product = product_of(operation, a_layout, b_layout, c_layout, d_layout);
     require((operation.epilogue & CUBLASLT_EPILOGUE_BIAS) == 0 || operation.bias != 0);
-    product.a.address = name_of(a);
-    product.b.address = name_of(b);
-    product.c.address = name_of(c);
-    product.d.address = name_of(d);
+    product.a.address = address_of(a);
+    product.b.address = address_of(b);
+    product.c.address = address_of(c);
+    product.d.address = address_of(d);
     const bool is_on_device = operation.pointer_mode == CUBLASLT_POINTER_MODE_DEVICE;
     product.alpha = scalar_at(alpha, product.scale, is_on_device);
     product.beta = scalar_at(beta, product.scale, is_on_device);

@@ -20,7 +20,7 @@ struct Out {
 
 template <class Handle>
 struct NewHandle : Out<Handle> {
-  Name name = 0;
+  HandleId id = 0;
 };
 
 struct Text {

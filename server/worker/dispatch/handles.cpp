@@ -6,7 +6,8 @@
 
 namespace rgpu::worker {
 
-const Handles::Entry& Handles::add(Name name, Kind kind, void* handle, Name context, Name owner) {
+const Handles::Entry& Handles::add(HandleId id, Kind kind, void* handle, HandleId context,
+                                   HandleId owner) {
   Entry entry{kind, handle, facts_of(kind).in_context ? context : 0, 0};
   if (const auto found = entries_.find(owner); found != entries_.end()) {
     entry.owner = owner;
@@ -15,91 +16,91 @@ const Handles::Entry& Handles::add(Name name, Kind kind, void* handle, Name cont
     }
   }
   // Only a primary context is bound again.
-  const auto [place, fresh] = entries_.try_emplace(name, entry);
-  if (name < kFirstHandle ||
+  const auto [place, fresh] = entries_.try_emplace(id, entry);
+  if (id < kFirstHandle ||
       (!fresh && (kind != Kind::kContext || place->second.kind != Kind::kContext))) {
     throw ProtocolError("a new object's handle is reserved or taken");
   }
-  owners_.add(entry.owner, name);
-  // A function that is asked for twice keeps its first name.
-  Name& known = names_[{kind, handle}];
-  if (kind != Kind::kFunction || known == 0) known = name;
+  owners_.add(entry.owner, id);
+  // A function that is asked for twice keeps its first id.
+  HandleId& known = ids_[{kind, handle}];
+  if (kind != Kind::kFunction || known == 0) known = id;
   return place->second = entry;
 }
 
-void Handles::bind(Name name, Kind kind, void* handle, Name context, Name owner) {
+void Handles::bind(HandleId id, Kind kind, void* handle, HandleId context, HandleId owner) {
   const std::lock_guard lock(mutex_);
-  add(name, kind, handle, context, owner);
+  add(id, kind, handle, context, owner);
 }
 
-// The process id keeps a forked client from taking its parent's names for its own worker's.
-Name Handles::name(Kind kind, void* handle, Name context, Name owner,
-                   const std::function<void(const Naming&)>& announce) {
+// The process id keeps a forked client from taking its parent's handle ids for its own worker's.
+HandleId Handles::identify(Kind kind, void* handle, HandleId context, HandleId owner,
+                           const std::function<void(const Naming&)>& announce) {
   if (handle == nullptr) return 0;
   const std::lock_guard one_namer(naming_);
-  if (const Name known = known_name(kind, handle)) return known;
-  const Name name = (named_++ % 0x7fffffff + 1) << 32 | kWorkersName | Name(getpid()) << 4;
+  if (const HandleId known = known_id(kind, handle)) return known;
+  const HandleId id = (named_++ % 0x7fffffff + 1) << 32 | kWorkersId | HandleId(getpid()) << 4;
   std::unique_lock lock(mutex_);
-  const Entry entry = add(name, kind, handle, context, owner);
+  const Entry entry = add(id, kind, handle, context, owner);
   lock.unlock();
-  announce({name, entry.context, entry.owner, static_cast<std::uint64_t>(kind)});
-  return name;
+  announce({id, entry.context, entry.owner, static_cast<std::uint64_t>(kind)});
+  return id;
 }
 
-void* Handles::find(Name name, Kind kind) const {
+void* Handles::find(HandleId id, Kind kind) const {
   const std::lock_guard lock(mutex_);
-  const auto found = entries_.find(name);
+  const auto found = entries_.find(id);
   return found != entries_.end() && found->second.kind == kind ? found->second.handle : nullptr;
 }
 
-Name Handles::known_name(Kind kind, const void* handle) const {
+HandleId Handles::known_id(Kind kind, const void* handle) const {
   const std::lock_guard lock(mutex_);
-  const auto found = names_.find({kind, handle});
-  return found != names_.end() ? found->second : 0;
+  const auto found = ids_.find({kind, handle});
+  return found != ids_.end() ? found->second : 0;
 }
 
-Name Handles::owner_of(Name name) const {
+HandleId Handles::owner_of(HandleId id) const {
   const std::lock_guard lock(mutex_);
-  const auto found = entries_.find(name);
+  const auto found = entries_.find(id);
   return found != entries_.end() ? found->second.owner : 0;
 }
 
-void Handles::set_owner(Name name, Name owner) {
+void Handles::set_owner(HandleId id, HandleId owner) {
   const std::lock_guard lock(mutex_);
-  const auto found = entries_.find(name);
+  const auto found = entries_.find(id);
   if (found == entries_.end()) return;
-  owners_.remove(found->second.owner, name);
-  owners_.add(found->second.owner = owner, name);
+  owners_.remove(found->second.owner, id);
+  owners_.add(found->second.owner = owner, id);
 }
 
-void Handles::erase(Name name) {
+void Handles::erase(HandleId id) {
   const std::lock_guard lock(mutex_);
-  remove(name);
+  remove(id);
 }
 
-void Handles::erase_contents(Name context) {
+void Handles::erase_contents(HandleId context) {
   const std::lock_guard lock(mutex_);
   remove_contents(context);
 }
 
 // Another lane may already have been given the same handle for a new object.
-void Handles::remove(Name name) {
-  const auto ended = entries_.extract(name);
+void Handles::remove(HandleId id) {
+  const auto ended = entries_.extract(id);
   if (ended.empty()) return;
   const Entry& entry = ended.mapped();
-  const auto known = names_.find({entry.kind, entry.handle});
-  if (known != names_.end() && known->second == name) names_.erase(known);
-  owners_.remove(entry.owner, name);
-  for (const Name part : owners_.take_parts(name)) remove(part);
-  if (entry.kind == Kind::kContext) remove_contents(name);
+  const auto known = ids_.find({entry.kind, entry.handle});
+  if (known != ids_.end() && known->second == id) ids_.erase(known);
+  owners_.remove(entry.owner, id);
+  for (const HandleId part : owners_.take_parts(id)) remove(part);
+  if (entry.kind == Kind::kContext) remove_contents(id);
 }
 
-void Handles::remove_contents(Name context) {
-  std::vector<Name> contents;
-  for (const auto& [name, entry] : entries_) {
-    if (entry.context == context) contents.push_back(name);
+void Handles::remove_contents(HandleId context) {
+  std::vector<HandleId> contents;
+  for (const auto& [id, entry] : entries_) {
+    if (entry.context == context) contents.push_back(id);
   }
-  for (const Name name : contents) remove(name);
+  for (const HandleId id : contents) remove(id);
 }
 
 }  // namespace rgpu::worker

@@ -1,5 +1,5 @@
-// Maps names to the driver's handles. No value from the wire reaches the driver as a handle, so a
-// stale or invented name is only an error.
+// Maps handle ids to the driver's handles. No value from the wire reaches the driver as a handle,
+// so a stale or invented id is only an error.
 #pragma once
 
 #include <functional>
@@ -14,52 +14,52 @@ namespace rgpu::worker {
 
 class Handles {
  public:
-  // Gives a new object the client's name for it. It ends with `owner`, unless that is 0. If its
+  // Gives a new object the client's id for it. It ends with `owner`, unless that is 0. If its
   // kind lives in a context, that is the owner's, or else `context`.
-  void bind(Name name, Kind kind, void* handle, Name context, Name owner);
+  void bind(HandleId id, Kind kind, void* handle, HandleId context, HandleId owner);
 
-  // The name that the object has, or else a new one, which `announce` must tell the client before
+  // The id that the object has, or else a new one, which `announce` must tell the client before
   // any other lane can use it. Null stays null.
-  Name name(Kind kind, void* handle, Name context, Name owner,
-            const std::function<void(const Naming&)>& announce);
+  HandleId identify(Kind kind, void* handle, HandleId context, HandleId owner,
+                    const std::function<void(const Naming&)>& announce);
 
   // Null if there is no such object.
-  void* find(Name name, Kind kind) const;
+  void* find(HandleId id, Kind kind) const;
 
   // Each is 0 if there is none.
-  Name known_name(Kind kind, const void* handle) const;
-  Name owner_of(Name name) const;
+  HandleId known_id(Kind kind, const void* handle) const;
+  HandleId owner_of(HandleId id) const;
 
-  void set_owner(Name name, Name owner);
+  void set_owner(HandleId id, HandleId owner);
 
-  // Erases the object and those that end with it. A stale name is ignored.
-  void erase(Name name);
-  void erase_contents(Name context);
+  // Erases the object and those that end with it. A stale id is ignored.
+  void erase(HandleId id);
+  void erase_contents(HandleId context);
 
  private:
   struct Entry {
     Kind kind;
     void* handle;
-    Name context;
-    Name owner;
+    HandleId context;
+    HandleId owner;
   };
   using Identity = std::pair<Kind, const void*>;
   struct Hash {
-    std::size_t operator()(const Identity& identity) const { return name_of(identity.second); }
+    std::size_t operator()(const Identity& identity) const { return id_of(identity.second); }
   };
 
   // These need mutex_.
-  const Entry& add(Name name, Kind kind, void* handle, Name context, Name owner);
-  void remove(Name name);
-  void remove_contents(Name context);
+  const Entry& add(HandleId id, Kind kind, void* handle, HandleId context, HandleId owner);
+  void remove(HandleId id);
+  void remove_contents(HandleId context);
 
-  std::mutex naming_;  // taken before mutex_, and held while a name is announced
+  std::mutex naming_;  // taken before mutex_, and held while an id is announced
   std::uint64_t named_ = 0;
 
   mutable std::mutex mutex_;
   std::pmr::unsynchronized_pool_resource pool_;
-  std::pmr::unordered_map<Name, Entry> entries_{&pool_};
-  std::pmr::unordered_map<Identity, Name, Hash> names_{&pool_};
+  std::pmr::unordered_map<HandleId, Entry> entries_{&pool_};
+  std::pmr::unordered_map<Identity, HandleId, Hash> ids_{&pool_};
   Owners owners_;
 };
 

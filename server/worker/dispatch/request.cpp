@@ -80,28 +80,29 @@ void execute(Worker& worker, LaneState& lane, Command& command) {
 }
 
 void* Request::resolve(Kind kind) {
-  const auto name = in_.get<Name>();
+  const auto name = in_.get<HandleId>();
   if (subject_ == 0) subject_ = name;
   return look_up(name, kind);
 }
 
 // Where the driver takes a kernel in place of a function, it tells them apart by itself.
-void* Request::look_up(Name name, Kind kind) {
-  if (name == 0 || (kind == Kind::kStream && is_default_stream(name))) {
-    return reinterpret_cast<void*>(name);
+void* Request::look_up(HandleId id, Kind kind) {
+  if (id == 0 || (kind == Kind::kStream && is_default_stream(id))) {
+    return reinterpret_cast<void*>(id);
   }
-  void* handle = worker_.handles.find(name, kind);
+  void* handle = worker_.handles.find(id, kind);
   if (handle == nullptr && kind == Kind::kFunction)
-    handle = worker_.handles.find(name, Kind::kKernel);
+    handle = worker_.handles.find(id, Kind::kKernel);
   if (handle == nullptr && stale_ == CUDA_SUCCESS) stale_ = facts_of(kind).stale_error;
   return handle;
 }
 
-Name Request::name(Kind kind, void* handle, Name owner) {
-  if (kind == Kind::kStream && is_default_stream(name_of(handle))) return name_of(handle);
-  return worker_.handles.name(kind, handle, header().context, owner, [this](const Naming& naming) {
-    worker_.link.send({FrameType::kNaming, bytes_of(naming)}, audience());
-  });
+HandleId Request::identify(Kind kind, void* handle, HandleId owner) {
+  if (kind == Kind::kStream && is_default_stream(id_of(handle))) return id_of(handle);
+  return worker_.handles.identify(
+      kind, handle, header().context, owner, [this](const Naming& naming) {
+        worker_.link.send({FrameType::kNaming, bytes_of(naming)}, audience());
+      });
 }
 
 std::size_t Request::count_of(std::size_t element) {

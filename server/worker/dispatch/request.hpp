@@ -43,9 +43,9 @@ class Request {
   LaneState& lane() const { return lane_; }
   const CommandHeader& header() const { return command_.header; }
 
-  MappedLoans& mapped_loans() const {
-    if (!worker_.mapped_loans) throw ProtocolError("a command needs another kind of link");
-    return *worker_.mapped_loans;
+  MappedRegions& mapped_regions() const {
+    if (!worker_.mapped_regions) throw ProtocolError("a command needs another kind of link");
+    return *worker_.mapped_regions;
   }
 
   Audience audience() const {
@@ -53,27 +53,27 @@ class Request {
   }
 
   // Whose staging memory the command uses. Commands without a live context share one pool.
-  Name staging_context() const { return lane_.context_is_gone ? 0 : lane_.context; }
+  HandleId staging_context() const { return lane_.context_is_gone ? 0 : lane_.context; }
 
-  // The name of the first handle among the arguments.
-  Name subject() const { return subject_; }
+  // The id of the first handle among the arguments.
+  HandleId subject() const { return subject_; }
 
-  // The name that the command gives to what it creates.
-  Name created() const { return created_; }
+  // The id that the command gives to what it creates.
+  HandleId created() const { return created_; }
 
-  // For a name inside a struct. Throws Rejection if it is stale.
+  // For an id inside a struct. Throws Rejection if it is stale.
   template <class Handle>
-  Handle find(Name name) {
-    void* handle = look_up(name, kind_of(Handle{}));
+  Handle find(HandleId id) {
+    void* handle = look_up(id, kind_of(Handle{}));
     check(stale_);
     return std::bit_cast<Handle>(handle);
   }
 
   // For a handle that goes to the client inside a struct, in a waiting call's reply. If it has no
-  // name yet it gets one, and ends with `owner`.
+  // id yet it gets one, and ends with `owner`.
   template <class Handle>
-  Name name(Handle handle, Name owner = 0) {
-    return name(kind_of(handle), std::bit_cast<void*>(handle), owner);
+  HandleId identify(Handle handle, HandleId owner = 0) {
+    return identify(kind_of(handle), std::bit_cast<void*>(handle), owner);
   }
 
   // The block that holds the bulk argument, unless that came inside the command.
@@ -89,12 +89,12 @@ class Request {
   }
   template <class Handle>
   Handle ends() {
-    ended_ = Reader(in_).get<Name>();
+    ended_ = Reader(in_).get<HandleId>();
     return handle<Handle>();
   }
   template <class Handle>
   NewHandle<Handle> creates() {
-    created_ = in_.get<Name>();
+    created_ = in_.get<HandleId>();
     return {{created_ != 0}, created_};
   }
   template <class T>
@@ -134,8 +134,8 @@ class Request {
   rgpuBulk bulk();
 
   // Said before a handle: what the command creates or finds ends with it, or with its owner.
-  void owner_is_next() { owner_ = Reader(in_).get<Name>(); }
-  void sibling_is_next() { owner_ = worker_.handles.owner_of(Reader(in_).get<Name>()); }
+  void owner_is_next() { owner_ = Reader(in_).get<HandleId>(); }
+  void sibling_is_next() { owner_ = worker_.handles.owner_of(Reader(in_).get<HandleId>()); }
 
   void settles() { lane_.settling = true; }
 
@@ -157,7 +157,7 @@ class Request {
   template <class Handle>
   void give(const NewHandle<Handle>& created) {
     if (!created.wanted) return;
-    worker_.handles.bind(created.name, kind_of(created.value), std::bit_cast<void*>(created.value),
+    worker_.handles.bind(created.id, kind_of(created.value), std::bit_cast<void*>(created.value),
                          header().context, owner_);
   }
   template <class T>
@@ -165,12 +165,12 @@ class Request {
     lane_.reply.append(bytes_at(room.values.data(), room.values.size() * sizeof(T)));
   }
   template <class Handle>
-  void give_names(const Out<Handle>& found) {
-    if (found.wanted) lane_.reply.put(name(found.value, owner_));
+  void give_ids(const Out<Handle>& found) {
+    if (found.wanted) lane_.reply.put(identify(found.value, owner_));
   }
   template <class Handle>
-  void give_names(const Elements<Handle>& found) {
-    for (const Handle handle : found.values) lane_.reply.put(name(handle, owner_));
+  void give_ids(const Elements<Handle>& found) {
+    for (const Handle handle : found.values) lane_.reply.put(identify(handle, owner_));
   }
   void give(const Text& text);
   void give(rgpuBytes bytes) { lane_.reply.put_sized(bytes_at(bytes.data, bytes.size)); }
@@ -181,18 +181,18 @@ class Request {
 
  private:
   void* resolve(Kind kind);
-  void* look_up(Name name, Kind kind);
-  Name name(Kind kind, void* handle, Name owner);
+  void* look_up(HandleId id, Kind kind);
+  HandleId identify(Kind kind, void* handle, HandleId owner);
   std::size_t count_of(std::size_t element);
 
   Worker& worker_;
   LaneState& lane_;
   Command& command_;
   Reader in_;
-  Name subject_ = 0;
-  Name owner_ = 0;
-  Name created_ = 0;
-  Name ended_ = 0;
+  HandleId subject_ = 0;
+  HandleId owner_ = 0;
+  HandleId created_ = 0;
+  HandleId ended_ = 0;
   rgpuTicket ticket_ = 0;
   CUresult stale_ = CUDA_SUCCESS;
 };

@@ -123,7 +123,7 @@ class SelfTest {
     CUdeviceptr seen = 0;
     require(driver_.cuMemHostRegister_v2(words, staging_.size(), kMapped), "cuMemHostRegister");
     require(driver_.cuMemHostGetDevicePointer_v2(&seen, words, 0), "cuMemHostGetDevicePointer");
-    note_unless(seen == name_of(words),
+    note_unless(seen == id_of(words),
                 "registered memory has another address on the device, so kernels cannot use a "
                 "program's pinned memory");
     bool is_ordered = true;

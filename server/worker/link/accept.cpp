@@ -25,7 +25,7 @@ verbs::Options verbs_options(const std::string& port) {
 
 Accepted on_verbs(verbs::WorkerEnd end) {
   log::info("RDMA from ", end.description);
-  return {{std::move(end.commands), std::move(end.side)}, Fd(), std::move(end.mover)};
+  return {{std::move(end.commands), std::move(end.side)}, Fd(), std::move(end.engine)};
 }
 
 }  // namespace
@@ -33,12 +33,12 @@ Accepted on_verbs(verbs::WorkerEnd end) {
 Accepted accept_link(std::string_view transport, const std::string& rdma_port) {
   Fd socket = Fd::out_of_the_way(kLinkDescriptor);
   if (transport == "tcp") {
-    return on_tcp(std::move(socket), Fd::out_of_the_way(kSideDescriptor), briefing().is_encrypted,
-                  briefing().tls_keys);
+    return on_tcp(std::move(socket), Fd::out_of_the_way(kSideDescriptor), config().is_encrypted,
+                  config().tls_keys);
   }
   if (transport != "shm")
     return on_verbs(
-        verbs::accept({std::move(socket), briefing().tls_keys[0]}, verbs_options(rdma_port)));
+        verbs::accept({std::move(socket), config().tls_keys[0]}, verbs_options(rdma_port)));
   shm::WorkerEnd end = shm::accept(std::move(socket));
   return {{std::move(end.commands), std::move(end.side)}, std::move(end.file)};
 }

@@ -13,13 +13,13 @@ namespace rgpu::worker {
 struct Accepted {
   Channels channels;
   Fd shared_memory{};
-  std::unique_ptr<verbs::Mover> mover{};
+  std::unique_ptr<verbs::RdmaEngine> engine{};
 };
 
 // `transport` is tcp, shm or rdma. Throws if the link cannot be made.
 Accepted accept_link(std::string_view transport, const std::string& rdma_port);
 
-// The same for a client that returns. `card` is that of the first link's loans, if it had any.
+// The same for a client that returns. `card` is that of the first link's regions, if it had any.
 Accepted accept_again(const Return& how, std::vector<Fd> sockets, const std::string& rdma_port,
                       const std::shared_ptr<verbs::Device>& card);
 

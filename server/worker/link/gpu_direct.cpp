@@ -34,8 +34,9 @@ std::unique_ptr<verbs::Registration> GpuDirect::register_range(const Driver& dri
     return registration;
   }
   int number = -1;
-  if (const CUresult result = driver.cuMemGetHandleForAddressRange(
-          &number, name_of(pages.data()), pages.size(), CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, 0)) {
+  if (const CUresult result =
+          driver.cuMemGetHandleForAddressRange(&number, address_of(pages.data()), pages.size(),
+                                               CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, 0)) {
     why_not = text("the driver exports no dma-buf (", error_name(result), ")");
     return nullptr;
   }
@@ -120,7 +121,8 @@ void GpuDirect::give_up(std::string_view cause) {
   log::warn("GPUDirect is given up, so copies are staged through pinned memory: ", cause);
 }
 
-std::shared_ptr<const GpuDirect::Window> GpuDirect::window_at(const Driver& driver, Name context,
+std::shared_ptr<const GpuDirect::Window> GpuDirect::window_at(const Driver& driver,
+                                                              HandleId context,
                                                               CUdeviceptr address) {
   const std::lock_guard lock(mutex_);
   CUdevice device = 0;
@@ -172,7 +174,7 @@ void GpuDirect::forget_allocation(CUdeviceptr base) {
   }
 }
 
-void GpuDirect::forget(Name context) {
+void GpuDirect::forget(HandleId context) {
   const std::lock_guard lock(mutex_);
   std::erase_if(allocations_,
                 [context](const auto& entry) { return entry.second.context == context; });

@@ -1,4 +1,4 @@
-// Device memory that is registered with the RDMA card, so that loans need no staging. It is
+// Device memory that is registered with the RDMA card, so that regions need no staging. It is
 // registered in windows, when first copied, and stays so until it is freed.
 #pragma once
 
@@ -33,11 +33,12 @@ class GpuDirect {
 
   // The window that holds this address, or null if the copy must be staged. The context must be
   // current.
-  std::shared_ptr<const Window> window_at(const Driver& driver, Name context, CUdeviceptr address);
+  std::shared_ptr<const Window> window_at(const Driver& driver, HandleId context,
+                                          CUdeviceptr address);
 
   // Before the memory is freed, and after the context has gone.
   void forget_allocation(CUdeviceptr base);
-  void forget(Name context);
+  void forget(HandleId context);
 
  private:
   enum class Means { kNone, kDmaBuf, kPeermem };
@@ -49,7 +50,7 @@ class GpuDirect {
   };
 
   struct Allocation {
-    Name context = 0;
+    HandleId context = 0;
     std::uint64_t id = 0;  // the driver's, which is never used again
     std::map<CUdeviceptr, std::shared_ptr<const Window>> windows;  // null where there was no room
   };

@@ -29,11 +29,11 @@ Link::Link(Channels channels, bool lasts)
   side_->acknowledge_by([this](std::uint64_t) { send_side({FrameType::kPong}); });
 }
 
-void Link::send(const Frame& frame, Audience audience, Pledge pledge) {
+void Link::send(const Frame& frame, Audience audience, StableBuffer stable) {
   const Stopwatch::OnLink on_link(stopwatch_);
   const std::lock_guard one_sender(commands_sender_);
   if (frame.type == FrameType::kReply && !finished_.empty()) send_finished(audience);
-  send_locked(frame, audience, std::move(pledge));
+  send_locked(frame, audience, std::move(stable));
 }
 
 void Link::note_finished(std::uint64_t ticket) {
@@ -48,7 +48,7 @@ void Link::send_finished(Audience audience) {
   finished_.clear();
 }
 
-void Link::send_locked(const Frame& frame, Audience audience, Pledge pledge) {
+void Link::send_locked(const Frame& frame, Audience audience, StableBuffer stable) {
   if (audience == Audience::kNobody) {
     // First, as the frame may not fit the socket until the client reads.
     send_side({FrameType::kAttention, bytes_of(commands_->sent() + 1)});
@@ -57,7 +57,7 @@ void Link::send_locked(const Frame& frame, Audience audience, Pledge pledge) {
     if (queued_ <= kMaxQueued) return commands_->queue(frame);
   }
   queued_ = 0;
-  commands_->send(frame, std::move(pledge));
+  commands_->send(frame, std::move(stable));
 }
 
 void Link::send_side(const Frame& frame) {

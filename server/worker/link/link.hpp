@@ -30,10 +30,10 @@ class Link {
   Channel& commands() { return *commands_; }
   Channel& side() { return *side_; }
 
-  void send(const Frame& frame, Audience audience, Pledge pledge = {});
+  void send(const Frame& frame, Audience audience, StableBuffer stable = {});
   void send_side(const Frame& frame);
 
-  // The ticket's loan is no longer in use. The client is told with the next reply. 0 is no ticket.
+  // The ticket's span is no longer in use. The client is told with the next reply. 0 is no ticket.
   void note_finished(std::uint64_t ticket);
 
   // What is added here reaches the client's --stats with the next frame.
@@ -60,7 +60,7 @@ class Link {
   }
 
  private:
-  void send_locked(const Frame& frame, Audience audience, Pledge pledge = {});
+  void send_locked(const Frame& frame, Audience audience, StableBuffer stable = {});
   void send_finished(Audience audience);
   [[noreturn]] void leave();
   [[noreturn]] void refuse(const char* reason);

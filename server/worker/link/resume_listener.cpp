@@ -12,15 +12,15 @@ constexpr std::chrono::seconds kSetUpLimit{kLinkTimeoutSeconds};
 
 }  // namespace
 
-void BackDoor::open() {
+void ResumeListener::open() {
   daemons_user_ = unix_socket::peer_of(kDaemonDescriptor).uid;
-  listener_ = unix_socket::listen_at(back_door_of(briefing().mark, getpid()), kMostUnfinished);
-  worker_.link.start_thread("rgpu-door", [this] { listen(); });
+  listener_ = unix_socket::listen_at(resume_socket_of(config().mark, getpid()), kMostUnfinished);
+  worker_.link.start_thread("rgpu-resume", [this] { listen(); });
   worker_.link.start_thread("rgpu-grace", [this] { count_down(); });
 }
 
 // Each has a thread, so that an attempt that was cut off holds up no later one.
-void BackDoor::listen() {
+void ResumeListener::listen() {
   for (;;) {
     const auto daemon =
         std::make_shared<Fd>(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
@@ -37,16 +37,16 @@ void BackDoor::listen() {
   }
 }
 
-bool BackDoor::take_link(const Fd& daemon) try {
+bool ResumeListener::take_link(const Fd& daemon) try {
   tcp::limit_read_time(daemon.get(), kSetUpLimit);
   std::vector<Fd> sockets = unix_socket::receive_descriptors(daemon);
   Return how;
   if (sockets.empty() || recv(daemon.get(), &how, sizeof how, MSG_WAITALL) != sizeof how)
     return false;
   const Fd side = sockets.back().duplicate();
-  Carrier* carrier = worker_.carrier.get();
+  RegionTransfers* transfers = worker_.transfers.get();
   Accepted link = accept_again(how, std::move(sockets), rdma_port_,
-                               carrier != nullptr ? carrier->first_card() : nullptr);
+                               transfers != nullptr ? transfers->first_card() : nullptr);
   tcp::limit_read_time(side.get(), kSetUpLimit);
   const Positions clients = receive_positions(*link.channels.side);
   tcp::limit_read_time(side.get(), {});
@@ -55,11 +55,11 @@ bool BackDoor::take_link(const Fd& daemon) try {
   if (clients.attempt <= last_attempt_) return false;
   last_attempt_ = clients.attempt;
   Resumption& resumption = *worker_.link.resumption();
-  if (carrier != nullptr) carrier->use(nullptr);
+  if (transfers != nullptr) transfers->use(nullptr);
   send_positions(*link.channels.side, resumption.detach());
   has_knocked_ = false;
   resumption.attach(std::move(link.channels), clients);
-  if (carrier != nullptr) carrier->use(std::move(link.mover));
+  if (transfers != nullptr) transfers->use(std::move(link.engine));
   log::info("the client is back, by ", how.is_verbs != 0 ? "rdma" : "tcp");
   return true;
 } catch (const std::exception& error) {
@@ -69,9 +69,9 @@ bool BackDoor::take_link(const Fd& daemon) try {
 
 // A socket that is closed in good order is most likely that of a process that has ended, unless the
 // client is heard of again. One that is reset may be, but then rgpud is told.
-bool BackDoor::is_back_in_time(const Resumption::Break& broken) {
+bool ResumeListener::is_back_in_time(const Resumption::Break& broken) {
   Resumption& resumption = *worker_.link.resumption();
-  const std::chrono::seconds grace(briefing().grace_seconds);
+  const std::chrono::seconds grace(config().grace_seconds);
   const std::chrono::seconds brief = std::min(grace, kBriefGrace);
   if (resumption.await_repair(broken, brief)) return true;
   const bool was_reset =
@@ -83,7 +83,7 @@ bool BackDoor::is_back_in_time(const Resumption::Break& broken) {
   return false;
 }
 
-void BackDoor::count_down() {
+void ResumeListener::count_down() {
   while (is_back_in_time(worker_.link.resumption()->await_break())) continue;
   throw LinkError(kConnectionClosed);
 }

@@ -5,9 +5,9 @@
 
 namespace rgpu::worker {
 
-class BackDoor {
+class ResumeListener {
  public:
-  BackDoor(Worker& worker, std::string rdma_port)
+  ResumeListener(Worker& worker, std::string rdma_port)
       : worker_(worker), rdma_port_(std::move(rdma_port)) {}
 
   // For a connection that lasts. Starts its threads.

@@ -74,10 +74,10 @@ bool is_being_written(const fs::path& part) {
 
 // A tenant's user cannot pass the folders above its own, so it starts from rgpud's descriptor.
 ContentCache::ContentCache()
-    : name_(cache_folder() / "v1" / briefing().tenant.data()),
+    : name_(cache_folder() / "v1" / config().tenant.data()),
       folder_(name_),
       capacity_(cache_bytes()) {
-  if (briefing().user == 0) return;
+  if (config().user == 0) return;
   folder_ = text("/proc/self/fd/", kCacheDescriptor);
   if (std::error_code none; !fs::is_directory(folder_, none)) capacity_ = 0;
 }

@@ -6,15 +6,15 @@ namespace rgpu::worker {
 
 void deliver(Link& link, const Piece& piece, Block block, Audience audience) {
   const Frame frame{FrameType::kDelivery, bytes_of(piece), block.bytes()};
-  link.send(frame, audience, block.give_as_pledge());
+  link.send(frame, audience, block.give_as_stable());
 }
 
 void Downloads::add(Piece piece, Block block, bool hurry) {
   enqueue({Way::kFrame, piece, std::move(block)}, hurry);
 }
 
-void Downloads::add_write(const Loan& loan, std::uint64_t ticket, Block block, bool hurry) {
-  enqueue({Way::kWrite, {ticket}, std::move(block), loan}, hurry);
+void Downloads::add_write(const RegionSpan& span, std::uint64_t ticket, Block block, bool hurry) {
+  enqueue({Way::kWrite, {ticket}, std::move(block), span}, hurry);
 }
 
 void Downloads::add_mark(std::uint64_t ticket, Block block) {
@@ -29,26 +29,26 @@ void Downloads::enqueue(Download download, bool hurry) {
   if (std::exchange(parked_, false) || hurry) wake_.notify_one();
 }
 
-// Pieces that lie one after another in a loan go in one chain.
+// Pieces that lie one after another in a span go in one chain.
 std::size_t Downloads::write(std::span<Download> downloads) {
   std::size_t written = 0;
   auto is_write = [&] {
     return written < downloads.size() && downloads[written].way == Way::kWrite;
   };
   while (is_write()) {
-    Loan loan = downloads[written].loan.part(0, 0);
+    RegionSpan span = downloads[written].span.part(0, 0);
     std::array<verbs::LocalPiece, verbs::kMaxPieces> pieces;
     std::size_t count = 0;
-    for (; count < pieces.size() && is_write() && downloads[written].loan.key == loan.key &&
-           downloads[written].loan.address == loan.address + loan.size;
+    for (; count < pieces.size() && is_write() && downloads[written].span.key == span.key &&
+           downloads[written].span.address == span.address + span.size;
          ++written) {
-      pieces[count++] = carrier_->piece_of(downloads[written].block);
-      loan.size += downloads[written].loan.size;
+      pieces[count++] = transfers_->piece_of(downloads[written].block);
+      span.size += downloads[written].span.size;
     }
     writes_.push_back(
-        carrier_->begin(verbs::Direction::kToClient, loan, std::span(pieces).first(count)));
+        transfers_->begin(verbs::Direction::kToClient, span, std::span(pieces).first(count)));
   }
-  for (const Carrier::Move& move : writes_) carrier_->finish(move);
+  for (const RegionTransfers::Move& move : writes_) transfers_->finish(move);
   writes_.clear();
   return written;
 }
@@ -80,7 +80,7 @@ void Downloads::deliver_finished(Audience audience) {
   leaving_.clear();
 }
 
-void Downloads::forget(Name context) {
+void Downloads::forget(HandleId context) {
   deliver_finished(Audience::kWaitingCall);
   std::vector<std::uint64_t> tickets;
   {

@@ -1,6 +1,6 @@
 // Downloads that the device has been told to make, until their bytes are on the link. Finished
 // ones leave before every reply and host call, so the program has them by the time that it can
-// know they are done. A copy whose loan the device uses by itself is only watched until it is done.
+// know they are done. A copy whose span the device uses by itself is only watched until it is done.
 #pragma once
 
 #include <condition_variable>
@@ -18,13 +18,13 @@ class Downloads {
   explicit Downloads(Link& link) : link_(link) {}
 
   // Before the first write is added.
-  void write_by(Carrier& carrier) { carrier_ = &carrier; }
+  void write_by(RegionTransfers& transfers) { transfers_ = &transfers; }
 
   // With `hurry`, the courier looks at once, so that the transfer overlaps with later calls.
   void add(Piece piece, Block block, bool hurry);
 
-  // The block's bytes go to the loan, and then the ticket, unless it is 0, is finished.
-  void add_write(const Loan& loan, std::uint64_t ticket, Block block, bool hurry);
+  // The block's bytes go to the span, and then the ticket, unless it is 0, is finished.
+  void add_write(const RegionSpan& span, std::uint64_t ticket, Block block, bool hurry);
 
   // The ticket is finished when the block is done.
   void add_mark(std::uint64_t ticket, Block block);
@@ -33,7 +33,7 @@ class Downloads {
   void deliver_finished(Audience audience);
 
   // Gives up those of a context that is gone.
-  void forget(Name context);
+  void forget(HandleId context);
 
   // The body of the thread that delivers while no call waits.
   [[noreturn]] void run_courier();
@@ -45,7 +45,7 @@ class Downloads {
     Way way{};
     Piece piece;
     Block block;
-    Loan loan{};
+    RegionSpan span{};
     bool finished = false;
   };
 
@@ -55,10 +55,10 @@ class Downloads {
   std::size_t write(std::span<Download> downloads);
 
   Link& link_;
-  Carrier* carrier_ = nullptr;
+  RegionTransfers* transfers_ = nullptr;
   std::mutex delivering_;  // held from choosing to sending, so that nothing overtakes a delivery
   std::vector<Download> leaving_;
-  std::vector<Carrier::Move> writes_;
+  std::vector<RegionTransfers::Move> writes_;
 
   std::mutex mutex_;  // taken after delivering_
   std::vector<Download> pending_;

@@ -14,28 +14,28 @@
 
 namespace rgpu::worker {
 
-class MappedLoans {
+class MappedRegions {
  public:
-  explicit MappedLoans(Fd file) : file_(std::move(file)) {}
+  explicit MappedRegions(Fd file) : file_(std::move(file)) {}
 
   // The context must be current. False if the memory cannot be mapped or registered, or if
   // the tenant may pin no more.
-  bool map(const Driver& driver, const Loan& loan, Name context);
-  CUresult unmap(const Driver& driver, const Loan& loan);
+  bool map(const Driver& driver, const RegionSpan& span, HandleId context);
+  CUresult unmap(const Driver& driver, const RegionSpan& span);
 
   // A second view, at this address if it is free.
-  Mapping map_again(const Loan& loan, std::uint64_t place) const;
+  Mapping map_again(const RegionSpan& span, std::uint64_t place) const;
 
-  // For a copy in this context. Null unless all of the loan is inside one that is mapped.
-  std::byte* find(const Loan& loan, Name context);
+  // For a copy in this context. Null unless all of the span is inside one that is mapped.
+  std::byte* find(const RegionSpan& span, HandleId context);
 
   // The context is gone, and with it the registration of its memory.
-  void forget(Name context);
+  void forget(HandleId context);
 
  private:
   struct Entry {
     Mapping memory;
-    Name context = 0;
+    HandleId context = 0;
     Charge pinned;
     bool used_elsewhere = false;  // by another context, which may still be copying
   };

@@ -32,7 +32,7 @@ int Mirrors::file() {
 
 void Mirrors::erase_bytes(const Entry& entry) {
   const auto [address, size] = entry.extent;
-  twin_.clear(address, size);
+  synced_.clear(address, size);
   if (entry.mapping) {
     fallocate(file_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, static_cast<off_t>(address),
               static_cast<off_t>(size));
@@ -92,7 +92,7 @@ std::optional<std::uint64_t> Mirrors::client_address(std::uint64_t address,
                                                      std::uint64_t size) const {
   const std::lock_guard lock(mutex_);
   for (const auto& [ends, window] : windows_) {
-    const std::uint64_t offset = address - name_of(window.data());
+    const std::uint64_t offset = address - address_of(window.data());
     if (offset < window.size() && size <= window.size() - offset) return ends.first + offset;
   }
   return std::nullopt;
@@ -142,7 +142,7 @@ void Mirrors::while_ending(const Matches& matches, const std::function<bool()>& 
 
 // A change may have been on its way when its memory was freed.
 void Mirrors::apply(Reader body) {
-  twin_.receive(body, [this](const Change& change, Bytes difference) {
+  synced_.receive(body, [this](const Change& change, Bytes difference) {
     const auto above = entries_.upper_bound(change.address);
     const Entry* entry = above != entries_.begin() ? &std::prev(above)->second : nullptr;
     const std::uint64_t offset = entry != nullptr ? change.address - entry->extent.address : 0;
@@ -152,11 +152,11 @@ void Mirrors::apply(Reader body) {
         held_.put(change);
         held_.append(difference);
       } else {
-        twin_.apply(change, difference, entry->memory + offset);
+        synced_.apply(change, difference, entry->memory + offset);
       }
     } else if (const auto unit = window_units_.find(change.address / kWindowUnit * kWindowUnit);
                unit != window_units_.end()) {
-      twin_.apply(change, difference, unit->second + change.address % kWindowUnit);
+      synced_.apply(change, difference, unit->second + change.address % kWindowUnit);
     }
   });
 }
@@ -178,7 +178,7 @@ void Mirrors::await_frames(std::uint64_t count) {
 // the side channel's reader.
 void Mirrors::send_changes(Audience audience, bool polled, const std::function<void()>& ahead) {
   if (!is_used_) return ahead();
-  const Twin::Send send = [&](Buffer& body) {
+  const SyncedCopy::Send send = [&](Buffer& body) {
     link_.copies() += body.size();
     link_.send({FrameType::kChanges, body.bytes()}, audience);
   };
@@ -189,7 +189,7 @@ void Mirrors::send_changes(Audience audience, bool polled, const std::function<v
     if (entry.mapping && !entry.is_shared)
       mapped.push_back({address, bytes_at(entry.memory, entry.extent.size)});
   }
-  const Snapshot snapshot(twin_, mapped);
+  const Snapshot snapshot(synced_, mapped);
   if (polled && snapshot.empty()) return;
   lock.unlock();
   ahead();
@@ -198,7 +198,7 @@ void Mirrors::send_changes(Audience audience, bool polled, const std::function<v
   Buffer body;
   auto compare = [&](const Entry& entry) {
     if (entry.mapping || entry.is_ending) return;
-    twin_.compare(entry.extent.address, bytes_at(entry.memory, entry.extent.size), body, send);
+    synced_.compare(entry.extent.address, bytes_at(entry.memory, entry.extent.size), body, send);
   };
   for (const auto& [address, entry] : entries_) compare(entry);
   for (const std::vector<Entry>& entries : watched_)

@@ -27,8 +27,8 @@ class Mirrors {
   struct Entry {
     Extent extent;
     std::byte* memory = nullptr;
-    Name context = 0;
-    Name owner = 0;
+    HandleId context = 0;
+    HandleId owner = 0;
     Mapping mapping{};       // empty for managed memory
     bool is_shared = false;  // the client has the same pages
     bool is_ending = false;  // the driver may be freeing it
@@ -86,7 +86,7 @@ class Mirrors {
   std::uint64_t frames_ = 0;
   Buffer held_;  // changes to entries that are ending
 
-  Twin twin_;
+  SyncedCopy synced_;
   Fd file_;  // the client's bytes, at their addresses
   std::map<std::uint64_t, Entry> entries_;
   std::map<std::pair<std::uint64_t, std::uint64_t>, Mapping> windows_;  // by start and end

@@ -68,7 +68,7 @@ class Slab {
 // A context's free blocks. The last one freed is the next one taken, while it is still in cache.
 struct Staging::Pool {
   Staging* staging = nullptr;
-  Name context = 0;
+  HandleId context = 0;
   std::atomic<bool> forgotten = false;
   std::array<std::vector<std::unique_ptr<Block::Slot>>, kSizeClasses> free;
   std::vector<std::shared_ptr<Slab>> largest;  // the slabs of the largest blocks
@@ -94,9 +94,9 @@ void Block::GiveBack::operator()(Slot* slot) const {
 
 std::span<std::byte> Block::bytes() const { return {slot_->data, size_}; }
 
-Name Block::context() const { return slot_->pool->context; }
+HandleId Block::context() const { return slot_->pool->context; }
 
-Pledge Block::give_as_pledge() {
+StableBuffer Block::give_as_stable() {
   return {slot_.release(), Redeem{[](void* slot) { GiveBack()(static_cast<Slot*>(slot)); }}};
 }
 
@@ -113,10 +113,10 @@ CUresult Block::pin(const Driver& driver) {
 // A driver whose stream memory operations are missing or out of order is waited for, which is slow
 // but right.
 CUresult Block::done_after(const Driver& driver, CUstream stream) {
-  CUresult result = briefing().distrusts_flags ? CUDA_ERROR_NOT_SUPPORTED
-                                               : driver.cuStreamWriteValue32_v2(
-                                                     stream, slot_->slab->on_device(slot_->flag),
-                                                     slot_->awaited, CU_STREAM_WRITE_VALUE_DEFAULT);
+  CUresult result = config().distrusts_flags ? CUDA_ERROR_NOT_SUPPORTED
+                                             : driver.cuStreamWriteValue32_v2(
+                                                   stream, slot_->slab->on_device(slot_->flag),
+                                                   slot_->awaited, CU_STREAM_WRITE_VALUE_DEFAULT);
   if (result == CUDA_ERROR_NOT_SUPPORTED &&
       (result = driver.cuStreamSynchronize(stream)) == CUDA_SUCCESS) {
     std::atomic_ref(*slot_->flag).store(slot_->awaited, std::memory_order_release);
@@ -133,7 +133,7 @@ Staging::~Staging() {
   while (!pools_.empty()) forget(pools_.begin()->first);
 }
 
-const std::shared_ptr<Staging::Pool>& Staging::pool_of(Name context) {
+const std::shared_ptr<Staging::Pool>& Staging::pool_of(HandleId context) {
   std::shared_ptr<Pool>& pool = pools_[context];
   if (!pool) {
     pool = std::make_shared<Pool>();
@@ -154,7 +154,7 @@ void Staging::grow(const std::shared_ptr<Pool>& pool, std::size_t size_class) {
 }
 
 // A lane looks at the budget between batches, and so may pass it by a few slabs.
-void Staging::reserve(Name context, std::size_t bytes, verbs::Device& card) {
+void Staging::reserve(HandleId context, std::size_t bytes, verbs::Device& card) {
   const std::size_t wanted =
       (std::min(bytes, kBudget + 8 * kSlabBytes) + kSlabBytes - 1) / kSlabBytes;
   if (bytes <= kMaxBulk) return;
@@ -168,7 +168,7 @@ void Staging::reserve(Name context, std::size_t bytes, verbs::Device& card) {
   for (const std::shared_ptr<Slab>& slab : fresh) slab->registration(card);
 }
 
-Block::Slot* Staging::take_free(Name context, std::size_t size_class, bool may_grow) {
+Block::Slot* Staging::take_free(HandleId context, std::size_t size_class, bool may_grow) {
   const std::lock_guard lock(pools_mutex_);
   const std::shared_ptr<Pool>& pool = pool_of(context);
   auto& free = pool->free[size_class];
@@ -182,7 +182,7 @@ Block::Slot* Staging::take_free(Name context, std::size_t size_class, bool may_g
   return slot;
 }
 
-void Staging::prepare(const Driver& driver, Name context) {
+void Staging::prepare(const Driver& driver, HandleId context) {
   for (std::size_t size_class = 0; size_class < kSizeClasses; ++size_class) {
     Block::Slot* slot = take_free(context, size_class, true);
     const Block given_back(slot, 0);
@@ -191,7 +191,7 @@ void Staging::prepare(const Driver& driver, Name context) {
 }
 
 // Copies mostly finish in order, so all of them are looked at only before memory would grow.
-Block Staging::take(Name context, std::size_t size) {
+Block Staging::take(HandleId context, std::size_t size) {
   std::size_t size_class = 0;
   while (block_bytes(size_class) < size) ++size_class;
   {
@@ -213,7 +213,7 @@ void Staging::reclaim() {
   std::erase_if(in_flight_, [](const Block& block) { return block.done(); });
 }
 
-void Staging::forget(Name context) {
+void Staging::forget(HandleId context) {
   const std::lock_guard in_flight_lock(in_flight_mutex_);
   std::erase_if(in_flight_, [context](const Block& block) { return block.context() == context; });
   const std::lock_guard lock(pools_mutex_);

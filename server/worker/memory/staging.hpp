@@ -31,10 +31,10 @@ class Block {
 
   explicit operator bool() const { return slot_ != nullptr; }
   std::span<std::byte> bytes() const;
-  Name context() const;
+  HandleId context() const;
 
-  // Leaves the block empty. Its memory is free again when the pledge ends.
-  Pledge give_as_pledge();
+  // Leaves the block empty. Its memory is free again when the stable buffer is released.
+  StableBuffer give_as_stable();
 
   // For a transfer by this card. Makes no CUDA call.
   verbs::LocalPiece piece(verbs::Device& card) const;
@@ -62,13 +62,13 @@ class Staging {
 
   // Registers the first blocks of each size, so that ordinary copies need not: the driver makes a
   // registration wait while another thread's launch does. The context must be current.
-  void prepare(const Driver& driver, Name context);
+  void prepare(const Driver& driver, HandleId context);
 
   // At most kMaxBulk bytes. Makes no CUDA call.
-  Block take(Name context, std::size_t size);
+  Block take(HandleId context, std::size_t size);
 
   // Has this many bytes of the largest blocks, or the budget's worth, registered with the card.
-  void reserve(Name context, std::size_t bytes, verbs::Device& card);
+  void reserve(HandleId context, std::size_t bytes, verbs::Device& card);
 
   // Keeps a block until it is done.
   void release_when_done(Block block);
@@ -77,7 +77,7 @@ class Staging {
   std::size_t in_use() const { return in_use_; }
 
   // The context is gone, and with it the registration of its memory.
-  void forget(Name context);
+  void forget(HandleId context);
 
  private:
   friend struct Block::GiveBack;
@@ -85,13 +85,13 @@ class Staging {
   struct Pool;
 
   // These two need pools_mutex_.
-  const std::shared_ptr<Pool>& pool_of(Name context);
+  const std::shared_ptr<Pool>& pool_of(HandleId context);
   static void grow(const std::shared_ptr<Pool>& pool, std::size_t size_class);
 
-  Block::Slot* take_free(Name context, std::size_t size_class, bool may_grow);
+  Block::Slot* take_free(HandleId context, std::size_t size_class, bool may_grow);
 
   std::mutex pools_mutex_;  // taken after in_flight_mutex_
-  std::unordered_map<Name, std::shared_ptr<Pool>> pools_;
+  std::unordered_map<HandleId, std::shared_ptr<Pool>> pools_;
   std::mutex in_flight_mutex_;
   std::deque<Block> in_flight_;
   std::atomic<std::size_t> in_use_ = 0;

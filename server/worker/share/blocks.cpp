@@ -132,7 +132,7 @@ CUresult give_handle(CUipcMemHandle* handle, CUdeviceptr address) {
   const auto found = blocks.find(key_of(address));
   if (handle != nullptr && found != blocks.end() && found->second.charge.bytes() != 0 &&
       found->second.held.size() < kMostHandles) {
-    found->second.held.insert(vouch_for(*handle));
+    found->second.held.insert(announce_export(*handle));
   }
   return CUDA_SUCCESS;
 }

@@ -20,7 +20,7 @@ constexpr std::chrono::milliseconds kLookPause{100};
 class Sign {
  public:
   explicit Sign(const CUipcMemHandle& handle) {
-    ("rgpu-lent-" + to_hex(bytes_of(sha256(bytes_of(handle)))))
+    ("rgpu-exported-" + to_hex(bytes_of(sha256(bytes_of(handle)))))
         .copy(address_.sun_path + 1, sizeof address_.sun_path - 1);
   }
 
@@ -44,7 +44,7 @@ struct Borrowed {
   Sign sign;
 };
 
-std::mutex lending_mutex;
+std::mutex imports_mutex;
 std::list<Borrowed> uncounted;
 bool is_watched;
 
@@ -52,7 +52,7 @@ void watch_owners() {
   pthread_setname_np(pthread_self(), "rgpu-borrowed");
   for (;;) {
     std::this_thread::sleep_for(kLookPause);
-    const std::lock_guard lock(lending_mutex);
+    const std::lock_guard lock(imports_mutex);
     uncounted.remove_if([](const Borrowed& memory) {
       const auto charge = memory.charge.lock();
       if (charge && memory.sign.is_up()) return false;
@@ -66,7 +66,7 @@ void watch_owners() {
 
 }  // namespace
 
-std::shared_ptr<const void> vouch_for(const CUipcMemHandle& handle) {
+std::shared_ptr<const void> announce_export(const CUipcMemHandle& handle) {
   Fd sign = Sign(handle).put_up();
   return sign ? std::make_shared<Fd>(std::move(sign)) : nullptr;
 }
@@ -76,7 +76,7 @@ std::shared_ptr<const void> borrow(Account account, std::uint64_t bytes,
   auto charge = std::make_shared<Charge>(account);
   if (handle == nullptr || !Sign(*handle).is_up())
     return make_room(*charge, bytes) ? charge : nullptr;
-  const std::lock_guard lock(lending_mutex);
+  const std::lock_guard lock(imports_mutex);
   if (!is_watched) std::thread(watch_owners).detach();
   is_watched = true;
   uncounted.push_back({charge, bytes, Sign(*handle)});

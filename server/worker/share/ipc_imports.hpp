@@ -9,10 +9,10 @@
 
 namespace rgpu::worker::meter {
 
-// For the owner: tells borrowers, for as long as it lasts, that the memory is counted. May be null.
-std::shared_ptr<const void> vouch_for(const CUipcMemHandle& handle);
+// For the owner: tells importers, for as long as it lasts, that the memory is counted. May be null.
+std::shared_ptr<const void> announce_export(const CUipcMemHandle& handle);
 
-// For a borrower, until it closes the memory. Null if nobody vouches for it, and there is no room.
+// For an importer, until it closes the memory. Null if no owner counts it, and there is no room.
 std::shared_ptr<const void> borrow(Account account, std::uint64_t bytes,
                                    const CUipcMemHandle* handle);
 

@@ -77,7 +77,7 @@ void meter::use_ipc_tickets(Driver& table) {
   };
   table.cuIpcGetEventHandle = [](CUipcEventHandle* handle, CUevent event) {
     if (const CUresult result = inner->cuIpcGetEventHandle(handle, event)) return result;
-    return handle != nullptr ? replace_with_ticket(*handle, name_of(event)) : CUDA_SUCCESS;
+    return handle != nullptr ? replace_with_ticket(*handle, id_of(event)) : CUDA_SUCCESS;
   };
   table.cuIpcOpenMemHandle_v2 = [](CUdeviceptr* opened, CUipcMemHandle handle, unsigned flags) {
     return redeem_in_place(handle) ? inner->cuIpcOpenMemHandle_v2(opened, handle, flags)
@@ -91,7 +91,7 @@ void meter::use_ipc_tickets(Driver& table) {
     return withdraw_tickets(address, [=] { return inner->cuMemFree_v2(address); });
   };
   table.cuEventDestroy_v2 = [](CUevent event) {
-    return withdraw_tickets(name_of(event), [=] { return inner->cuEventDestroy_v2(event); });
+    return withdraw_tickets(id_of(event), [=] { return inner->cuEventDestroy_v2(event); });
   };
 }
 

@@ -12,10 +12,10 @@ namespace meter {
 namespace {
 
 const Driver* untouched;
-std::array<std::atomic<const Briefing::Device*>, kMaxServedDevices> by_ordinal;
+std::array<std::atomic<const WorkerConfig::Device*>, kMaxServedDevices> by_ordinal;
 
 std::mutex mutex;
-std::map<CUcontext, const Briefing::Device*> made_contexts;
+std::map<CUcontext, const WorkerConfig::Device*> made_contexts;
 
 CUresult note_context(CUresult result, const CUcontext* made, CUdevice device) {
   if (result != CUDA_SUCCESS) return result;
@@ -74,14 +74,14 @@ void follow_contexts(Driver& table) {
 
 CUresult total_memory(std::size_t* bytes, CUdevice ordinal) {
   if (const CUresult result = real().cuDeviceTotalMem_v2(bytes, ordinal)) return result;
-  const Briefing::Device* device = device_at(ordinal);
+  const WorkerConfig::Device* device = device_at(ordinal);
   if (bytes != nullptr && device != nullptr && device->share != 0) *bytes = device->share;
   return CUDA_SUCCESS;
 }
 
 CUresult memory_info(std::size_t* free, std::size_t* total) {
   if (const CUresult result = real().cuMemGetInfo_v2(free, total)) return result;
-  const Briefing::Device* device = current_site().device;
+  const WorkerConfig::Device* device = current_site().device;
   if (device == nullptr) return CUDA_SUCCESS;
   settle_pools(false);
   if (total != nullptr && device->share != 0) *total = device->share;
@@ -94,15 +94,15 @@ CUresult memory_info(std::size_t* free, std::size_t* total) {
 const Driver& real() { return *untouched; }
 
 // By UUID, since the client may have hidden devices or changed their order.
-const Briefing::Device* device_at(CUdevice ordinal) {
-  const auto devices = std::span(briefing().devices).first(briefing().device_count);
+const WorkerConfig::Device* device_at(CUdevice ordinal) {
+  const auto devices = std::span(config().devices).first(config().device_count);
   if (static_cast<std::size_t>(ordinal) >= devices.size()) return nullptr;
-  if (const Briefing::Device* known = by_ordinal[ordinal]) return known;
+  if (const WorkerConfig::Device* known = by_ordinal[ordinal]) return known;
   CUuuid uuid{};
   const CUresult result = real().cuDeviceGetUuid_v2(&uuid, ordinal);
   if (result != CUDA_SUCCESS && result != CUDA_ERROR_NOT_SUPPORTED) return nullptr;
   const Uuid wanted = std::bit_cast<Uuid>(uuid);
-  const auto found = std::ranges::find(devices, wanted, &Briefing::Device::uuid);
+  const auto found = std::ranges::find(devices, wanted, &WorkerConfig::Device::uuid);
   const bool is_named = wanted != Uuid{} && found != devices.end();
   return by_ordinal[ordinal] = is_named ? &*found : &devices[ordinal];
 }
@@ -121,8 +121,8 @@ Site current_site() {
 Account account_at(const CUmemLocation& location, bool is_managed) {
   const bool is_device = location.type == CU_MEM_LOCATION_TYPE_DEVICE;
   if (!is_device && !is_managed) return kPinnedAccount;
-  const Briefing::Device* device = is_device ? device_at(location.id) : current_site().device;
-  const std::uint32_t index = (device != nullptr ? *device : briefing().devices.front()).index;
+  const WorkerConfig::Device* device = is_device ? device_at(location.id) : current_site().device;
+  const std::uint32_t index = (device != nullptr ? *device : config().devices.front()).index;
   return is_managed ? soft_account(index) : firm_account(index);
 }
 
@@ -146,7 +146,7 @@ std::unique_ptr<const Driver> metered(const Driver& driver) {
   count_pools(*table);
   count_physical_memory(*table);
   count_graphs(*table);
-  if (briefing().has_token) use_ipc_tickets(*table);
+  if (config().has_token) use_ipc_tickets(*table);
   return table;
 }
 

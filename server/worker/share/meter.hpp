@@ -20,13 +20,13 @@ namespace meter {
 const Driver& real();
 
 // Null if the driver has no such device.
-const Briefing::Device* device_at(CUdevice ordinal);
+const WorkerConfig::Device* device_at(CUdevice ordinal);
 
 // Where the calling thread allocates. Memory of a primary or a green context has a null `made`.
 struct Site {
   bool operator==(const Site&) const = default;
 
-  const Briefing::Device* device = nullptr;  // null without a context
+  const WorkerConfig::Device* device = nullptr;  // null without a context
   CUcontext made = nullptr;
 };
 Site current_site();

@@ -38,7 +38,7 @@ class Line {
     }
   }
 
-  static bool is_durable() { return briefing().rendezvous.front() != '\0'; }
+  static bool is_durable() { return config().rendezvous.front() != '\0'; }
 
   [[noreturn]] void outlive_daemons() {
     pthread_setname_np(pthread_self(), "rgpu-daemon");
@@ -68,7 +68,7 @@ class Line {
   Fd find_daemon() const {
     for (;;) try {
         std::this_thread::sleep_for(kSearchPause);
-        Fd socket = unix_socket::connect_to(briefing().rendezvous.data());
+        Fd socket = unix_socket::connect_to(config().rendezvous.data());
         if (unix_socket::peer_of(socket.get()).uid != daemons_user_) continue;
         unix_socket::send_descriptors(socket, {kTallyDescriptor});
         char is_known = 0;

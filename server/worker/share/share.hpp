@@ -5,7 +5,7 @@
 
 namespace rgpu::worker {
 
-// After take_briefing(). If this worker outlives rgpud, a thread then waits to find the next one.
+// After take_config(). If this worker outlives rgpud, a thread then waits to find the next one.
 void open_share();
 
 Tally& tally();

@@ -51,7 +51,7 @@ CUresult by_hand::cuMemMapArrayAsync(Call& call, CUarrayMapInfo* mapInfoList, un
   std::vector<rgpuArrayMapping> mappings;
   for (const CUarrayMapInfo& info : std::span(mapInfoList, count)) {
     if ((info.reserved[0] | info.reserved[1]) != 0) return CUDA_ERROR_INVALID_VALUE;
-    mappings.push_back({name_of(info.resource.array),
+    mappings.push_back({id_of(info.resource.array),
                         info.memHandle.memHandle,
                         info.offset,
                         {},

@@ -37,10 +37,10 @@ CUresult copy_rows(Call& call, const Parameters* rows, MaybeStream stream = {}) 
 
 CUresult copy_between(Call& call, const StridedCopy& copy, CUcontext to, CUcontext from,
                       MaybeStream stream) {
-  std::array contexts{name_of(to), name_of(from)};
-  for (Name& name : contexts) {
-    if (name == 0) name = call.context_name();
-    const auto* context = call.session().find<Context>(name);
+  std::array contexts{address_of(to), address_of(from)};
+  for (HandleId& id : contexts) {
+    if (id == 0) id = call.context_id();
+    const auto* context = call.session().find<Context>(id);
     if (context == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
     if (!context->active) return CUDA_ERROR_CONTEXT_IS_DESTROYED;
   }

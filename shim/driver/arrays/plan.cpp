@@ -12,7 +12,7 @@ namespace rgpu::shim {
 
 CUresult enter_stream(Call& call, CUstream stream) {
   if (const CUresult result = call.check_stream(stream)) return result;
-  call.act_in(call.stream(stream).context->name);
+  call.act_in(call.stream(stream).context->id);
   return CUDA_SUCCESS;
 }
 
@@ -54,10 +54,10 @@ CUresult Plan::examine_memory(CopyEnd& named, End& end) {
     if (!device) return check_host_range(call_, pointer, strides->span, end.pinned);
     named.place = *device - strides->offset;
   }
-  const client::Range* range = call_.session().ranges.find(start);
+  const Range* range = call_.session().ranges.find(start);
   if (range != nullptr && range->holds(start, strides->span)) end.context = range->context;
-  if (call_.covers(start, strides->span)) end.context = call_.context_name();
-  end.mapped = range != nullptr && (range->on_host() || range->memory == client::Memory::kAlias);
+  if (call_.covers(start, strides->span)) end.context = call_.context_id();
+  end.mapped = range != nullptr && (range->on_host() || range->memory == Memory::kAlias);
   return CUDA_SUCCESS;
 }
 
@@ -82,9 +82,9 @@ CUresult Plan::examine(bool thoroughly) {
 }
 
 // Between an array and device memory, the manual asks for whole, aligned elements at both ends.
-bool Plan::is_accepted(Name to_context, Name from_context) const {
+bool Plan::is_accepted(HandleId to_context, HandleId from_context) const {
   const std::size_t element = std::max<std::size_t>({to_.element, from_.element, 1});
-  auto accepts = [&](const CopyEnd& named, const End& end, Name context) {
+  auto accepts = [&](const CopyEnd& named, const End& end, HandleId context) {
     if (end.on_host) return true;
     const Strides& strides = end.strides;
     return end.context != 0 && call_.session().are_kin(end.context, context) &&
@@ -98,7 +98,7 @@ bool Plan::is_contiguous(const End& end) const {
   return end.element == 0 && end.strides.span == copy_.width * copy_.height * copy_.depth;
 }
 
-client::Rows Plan::rows_of(const CopyEnd& named, const End& end) const {
+Rows Plan::rows_of(const CopyEnd& named, const End& end) const {
   const Strides& strides = end.strides;
   return {as_handle<const void*>(named.place + strides.offset),
           copy_.width,
@@ -111,8 +111,8 @@ client::Rows Plan::rows_of(const CopyEnd& named, const End& end) const {
 // "Fully synchronous with respect to the host."
 CUresult Plan::run_on_host() {
   if (const CUresult result = wait_for_stream(call_, stream_)) return result;
-  call_.count(&client::Counters::bytes_copied_by_cpu, copy_.width * copy_.height * copy_.depth);
-  const client::Unlocked unlocked(call_.lock());
+  call_.count(&Counters::bytes_copied_by_cpu, copy_.width * copy_.height * copy_.depth);
+  const Unlocked unlocked(call_.lock());
   auto* to = as_handle<std::byte*>(copy_.to.place + to_.strides.offset);
   const auto* from = as_handle<const std::byte*>(copy_.from.place + from_.strides.offset);
   for (std::size_t z = 0; z < copy_.depth; ++z) {
@@ -129,7 +129,7 @@ CUresult Plan::run(Returns returns) {
       !is_capturing(call_, stream_)) {
     returns = Returns::kWhenDone;
   }
-  const bool accepted = is_accepted(call_.context_name(), call_.context_name());
+  const bool accepted = is_accepted(call_.context_id(), call_.context_id());
   if (!to_.on_host && !from_.on_host) {
     // The driver blocks in a copy within the host, and other threads' calls would queue behind a
     // deferred one, though it may be waiting for them.
@@ -152,7 +152,7 @@ CUresult Plan::run(Returns returns) {
 }
 
 // A blocking copy holds up the other contexts too, of which the client keeps no record.
-CUresult Plan::run_between(Name to_context, Name from_context, Returns returns) {
+CUresult Plan::run_between(HandleId to_context, HandleId from_context, Returns returns) {
   if (to_.on_host || from_.on_host) return run(returns);
   const bool blocks = returns == Returns::kWhenDone;
   if (blocks || !is_accepted(to_context, from_context)) call_.doubt();

@@ -24,23 +24,23 @@ class Plan {
   void use_host_in_stream_order(bool later) { to_.pinned = from_.pinned = later; }
 
   CUresult run(Returns returns);
-  CUresult run_between(Name to_context, Name from_context, Returns returns);
+  CUresult run_between(HandleId to_context, HandleId from_context, Returns returns);
 
  private:
   struct End {
     bool on_host = false;  // its bytes must cross the link
     bool pinned = false;
-    bool mapped = false;  // pinned memory that the worker has too
-    Name context = 0;     // if the client knows that the driver will accept this end
+    bool mapped = false;   // pinned memory that the worker has too
+    HandleId context = 0;  // if the client knows that the driver will accept this end
     Strides strides;
     std::size_t element = 0;  // 0 in linear memory
   };
 
   CUresult examine_array(const CopyEnd& named, End& end);
   CUresult examine_memory(CopyEnd& named, End& end);
-  bool is_accepted(Name to_context, Name from_context) const;
+  bool is_accepted(HandleId to_context, HandleId from_context) const;
   bool is_contiguous(const End& end) const;
-  client::Rows rows_of(const CopyEnd& named, const End& end) const;
+  Rows rows_of(const CopyEnd& named, const End& end) const;
   CUresult run_on_host();
 
   Call& call_;

@@ -9,7 +9,7 @@ namespace rgpu::shim {
 namespace {
 
 // The manual asks for this much, which is less than the type's own alignment.
-bool is_usable(const CUtensorMap* map) { return map != nullptr && name_of(map) % 64 == 0; }
+bool is_usable(const CUtensorMap* map) { return map != nullptr && address_of(map) % 64 == 0; }
 
 rgpuTensorMap* as_wire(CUtensorMap* map) { return reinterpret_cast<rgpuTensorMap*>(map); }
 
@@ -32,7 +32,7 @@ CUresult encode(Call& call, CUtensorMap* map, rgpuTensor& tensor, cuuint32_t ran
       !take(tensor.strides, strides, rank - 1) || !take(tensor.steps, steps, rank)) {
     return CUDA_ERROR_INVALID_VALUE;
   }
-  tensor.address = name_of(address);
+  tensor.address = address_of(address);
   tensor.rank = rank;
   tensor.type = choices.type;
   tensor.interleave = choices.interleave;
@@ -98,8 +98,8 @@ CUresult by_hand::cuTensorMapEncodeIm2colWide(
 CUresult by_hand::cuTensorMapReplaceAddress(Call& call, CUtensorMap* tensorMap,
                                             void* globalAddress) {
   if (!is_usable(tensorMap)) return CUDA_ERROR_INVALID_VALUE;
-  if (const CUresult result = reach(call, name_of(globalAddress), nullptr)) return result;
-  return remote::rgpuTensorMapReplaceAddress(call, as_wire(tensorMap), name_of(globalAddress));
+  if (const CUresult result = reach(call, address_of(globalAddress), nullptr)) return result;
+  return remote::rgpuTensorMapReplaceAddress(call, as_wire(tensorMap), address_of(globalAddress));
 }
 
 }  // namespace rgpu::shim

@@ -23,17 +23,17 @@ enum Setting {
 };
 
 struct Textures : Part {
-  void forget(Name context) override { contexts.erase(context); }
+  void forget(HandleId context) override { contexts.erase(context); }
 
   struct OfContext {
     std::set<std::pair<ObjectKind, std::uint64_t>> objects;
     std::map<std::pair<CUtexref, int>, std::uint64_t> settings;  // the last that was accepted
   };
-  std::map<Name, OfContext> contexts;
+  std::map<HandleId, OfContext> contexts;
 };
 
 Textures::OfContext& known(const Call& call) {
-  return call.session().parts.get<Textures>().contexts[call.context_name()];
+  return call.session().parts.get<Textures>().contexts[call.context_id()];
 }
 
 template <class Create>
@@ -65,16 +65,15 @@ CUresult get_resource(Call& call, CUDA_RESOURCE_DESC* resource, std::uint64_t ob
 // change them, so one that repeats the last needs no server.
 template <class Send>
 CUresult set(Call& call, CUtexref reference, int setting, std::uint64_t value, Send send) {
-  const client::Object* object =
-      call.session().handles.find(name_of(reference), Kind::kTextureReference);
+  const Object* object = call.session().handles.find(id_of(reference), Kind::kTextureReference);
   if (object == nullptr) return send();
-  const Name context = object->context;
+  const HandleId context = object->context;
   auto settings = [&]() -> auto& {
     return call.session().parts.get<Textures>().contexts[context].settings;
   };
   const auto last = settings().find({reference, setting});
   if (last != settings().end() && last->second == value && call.shortcuts() &&
-      context == call.context_name())
+      context == call.context_id())
     return CUDA_SUCCESS;
   const CUresult result = send();
   if (result == CUDA_SUCCESS) settings()[{reference, setting}] = value;

@@ -40,7 +40,7 @@ CUresult begin(Call& call, CUstream stream, CUgraph graph, const CUgraphNode* de
   const StreamView view = call.stream(stream);
   const Timeline* origin = identity_of(call, stream);
   if (session.captures.empty()) session.capture_failed = false;
-  session.captures.push_back({origin, view ? view.context->name : 0, graph != nullptr});
+  session.captures.push_back({origin, view ? view.context->id : 0, graph != nullptr});
   const CUresult result =
       remote::rgpuBeginCapture(call, stream, graph, dependencies, edges, count, mode);
   if (result != CUDA_SUCCESS) take_capture(session, origin);
@@ -100,7 +100,7 @@ CUresult by_hand::cuStreamGetCaptureInfo_v3(Call& call, CUstream hStream,
 
   const Timeline* origin = identity_of(call, hStream);
   for (Capture& capture : session.captures) {
-    if (capture.origin == origin && !capture.has_programs_graph) capture.graph = name_of(graph);
+    if (capture.origin == origin && !capture.has_programs_graph) capture.graph = id_of(graph);
   }
   if (id_out != nullptr) *id_out = id;
   if (graph_out != nullptr) *graph_out = graph;

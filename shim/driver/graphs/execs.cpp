@@ -39,10 +39,11 @@ CUresult instantiate(Call& call, CUgraphExec* exec, CUgraph graph, Instantiation
 }
 
 // A graph that calls the host or copies its pageable memory ends in a host function of ours. Until
-// that has run, later copies know that host memory may still change, and the operands are lent.
-client::Ticket expect_end(Call& call, const GraphExec& exec) {
+// that has run, later copies know that host memory may still change, and the worker may use the
+// operands.
+Ticket expect_end(Call& call, const GraphExec& exec) {
   if (exec.facts.calls_host == 0 && exec.operands.empty()) return 0;
-  std::vector<std::shared_ptr<client::Mirror>> borrowed;
+  std::vector<std::shared_ptr<Mirror>> borrowed;
   borrowed.reserve(exec.operands.size());
   for (const rgpuGraphOperand& operand : exec.operands) {
     borrowed.push_back(
@@ -117,23 +118,23 @@ CUresult by_hand::cuGraphExecUpdate(Call& call, CUgraphExec hGraphExec, CUgraph 
 CUresult by_hand::cuGraphLaunch(Call& call, CUgraphExec hGraph, CUstream hStream) {
   auto* exec = call.session().find<GraphExec>(hGraph);
   if (exec == nullptr) return remote::rgpuLaunchGraph(call, hGraph, hStream, 0, nullptr, 0);
-  const bool accepted = exec->launched_in == call.context_name() && exec->facts.allocates == 0;
+  const bool accepted = exec->launched_in == call.context_id() && exec->facts.allocates == 0;
   const std::vector<rgpuGraphOperand> operands = exec->operands;
-  const client::Ticket follows = exec->facts.waits != 0 ? call.host_work().last_ticket() : 0;
-  const client::Ticket end = expect_end(call, *exec);
+  const Ticket follows = exec->facts.waits != 0 ? call.host_work().last_ticket() : 0;
+  const Ticket end = expect_end(call, *exec);
   if (exec->facts.waits != 0) call.hold(call.stream(hStream), Holds::Cause::kWait);
 
-  CUresult result = publish(call, hStream, client::Mirror::Reader::kGraphs);
+  CUresult result = publish(call, hStream, Mirror::Reader::kGraphs);
   if (result == CUDA_SUCCESS) {
     if (const StreamView view = call.stream(hStream)) view.add_work(std::max(follows, end));
     if (!accepted) call.doubt();
-    if (!accepted) call.explain(client::Why::kFirstTime);
+    if (!accepted) call.explain(Why::kFirstTime);
     result = remote::rgpuLaunchGraph(call, hGraph, hStream, end, operands.data(), operands.size());
   }
   if (result != CUDA_SUCCESS) {
     call.host_work().cancel(call.lock(), end);
   } else if ((exec = call.session().find<GraphExec>(hGraph)) != nullptr) {
-    exec->launched_in = call.context_name();
+    exec->launched_in = call.context_id();
   }
   return result;
 }

@@ -43,7 +43,7 @@ CUresult by_hand::cuGraphDebugDotPrint(Call& call, CUgraph hGraph, const char* p
   if (const CUresult result = remote::rgpuDescribeGraph(call, &size, hGraph, flags)) return result;
   if (const CUresult result = fetch(call, size, words)) return result;
   const Uncancellable uncancellable;
-  const client::Unlocked unlocked(call.lock());
+  const Unlocked unlocked(call.lock());
   FILE* file = std::fopen(path, "we");
   if (file == nullptr) return CUDA_ERROR_OPERATING_SYSTEM;
   const bool written = std::fwrite(words.data(), 1, size, file) == size;
@@ -68,18 +68,18 @@ CUresult by_hand::cuUserObjectCreate(Call& call, CUuserObject* object_out, void*
                                      unsigned int flags) {
   if (object_out == nullptr || destroy == nullptr) return CUDA_ERROR_INVALID_VALUE;
   Session& session = call.session();
-  const auto names = std::make_shared<std::pair<client::Ticket, Name>>();
+  const auto names = std::make_shared<std::pair<Ticket, HandleId>>();
   names->first =
       call.host_work().keep_function([&session, names, ptr, destroy](std::optional<int>) {
         destroy(ptr);
-        client::Lock lock(session.client.connection().mutex());
+        Lock lock(session.client.connection().mutex());
         session.handles.erase(names->second);
         session.client.host_work().cancel(lock, names->first);
       });
   const CUresult result =
       remote::rgpuCreateUserObject(call, object_out, names->first, initialRefcount, flags);
   if (result == CUDA_SUCCESS) {
-    names->second = name_of(*object_out);
+    names->second = id_of(*object_out);
   } else {
     call.host_work().cancel(call.lock(), names->first);
   }

@@ -47,7 +47,7 @@ CUgraphNodeParams memset_node(const CUDA_MEMSET_NODE_PARAMS* given, CUcontext co
   return node;
 }
 
-CUcontext current(const Call& call) { return as_handle<CUcontext>(call.context_name()); }
+CUcontext current(const Call& call) { return as_handle<CUcontext>(call.context_id()); }
 
 CUresult add(Call& call, const Placement& placement, CUgraphNodeParams node) {
   return add_node(call, placement, node);

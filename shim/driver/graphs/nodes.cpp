@@ -13,18 +13,18 @@ namespace {
 
 // Nodes are copied with their graphs, so their functions are kept for good.
 struct HostFunctions : Part {
-  using Function = std::pair<Name, Name>;
-  std::map<Function, client::Ticket> tickets;
-  std::map<client::Ticket, Function> functions;
+  using Function = std::pair<HandleId, HandleId>;
+  std::map<Function, Ticket> tickets;
+  std::map<Ticket, Function> functions;
 };
 
 CUresult find_kernel_function(Call& call, const CUDA_KERNEL_NODE_PARAMS_v3& kernel,
                               Function*& function) {
-  const Name given = kernel.func != nullptr ? name_of(kernel.func) : name_of(kernel.kern);
+  const HandleId given = kernel.func != nullptr ? id_of(kernel.func) : id_of(kernel.kern);
   if (given == 0) return CUDA_ERROR_INVALID_VALUE;
   const bool names_context =
       kernel.ctx != nullptr && call.session().find<Function>(given) == nullptr;
-  return find_function(call, given, names_context ? name_of(kernel.ctx) : call.context_name(),
+  return find_function(call, given, names_context ? id_of(kernel.ctx) : call.context_id(),
                        function);
 }
 
@@ -128,9 +128,8 @@ CUresult decode_kernel(Call& call, CUgraphNode handle, CUDA_KERNEL_NODE_PARAMS_v
 }
 
 CUresult decode_operand(const Call& call, Operand& operand) {
-  const client::Range* range = call.session().ranges.find(operand.address);
-  if (operand.type == CU_MEMORYTYPE_HOST && range != nullptr &&
-      range->memory == client::Memory::kAlias) {
+  const Range* range = call.session().ranges.find(operand.address);
+  if (operand.type == CU_MEMORYTYPE_HOST && range != nullptr && range->memory == Memory::kAlias) {
     operand.address += range->mirror->address() - range->base;
   }
   return CUDA_SUCCESS;
@@ -138,10 +137,10 @@ CUresult decode_operand(const Call& call, Operand& operand) {
 
 }  // namespace
 
-client::Ticket keep_host_function(Call& call, CUhostFn function, void* data) {
+Ticket keep_host_function(Call& call, CUhostFn function, void* data) {
   auto& kept = call.session().parts.get<HostFunctions>();
-  const HostFunctions::Function key{std::bit_cast<Name>(function), name_of(data)};
-  client::Ticket& ticket = kept.tickets[key];
+  const HostFunctions::Function key{std::bit_cast<HandleId>(function), address_of(data)};
+  Ticket& ticket = kept.tickets[key];
   if (ticket == 0) {
     ticket =
         call.host_work().keep_function([function, data](std::optional<int>) { function(data); });
@@ -160,12 +159,11 @@ CUresult add_node(Call& call, const Placement& placement, CUgraphNodeParams& par
     return result;
   }
   Reader outputs(bytes_at(made.data, made.size));
-  client::HandleTable& handles = call.session().handles;
+  HandleTable& handles = call.session().handles;
   auto* node = call.session().find<GraphNode>(*placement.node);
   if (node == nullptr) return CUDA_ERROR_INVALID_VALUE;
-  auto own = [&](Name graph) {
-    if (client::Object* object = handles.find(graph, Kind::kGraph))
-      handles.set_owner(*object, node->name);
+  auto own = [&](HandleId graph) {
+    if (Object* object = handles.find(graph, Kind::kGraph)) handles.set_owner(*object, node->id);
   };
   if (parameters.type == CU_GRAPH_NODE_TYPE_MEM_ALLOC) {
     // Whether it is allocated depends on launches, so it is not recorded, and every use asks.
@@ -174,11 +172,11 @@ CUresult add_node(Call& call, const Placement& placement, CUgraphNodeParams& par
       return CUDA_ERROR_OUT_OF_MEMORY;
   } else if (parameters.type == CU_GRAPH_NODE_TYPE_CONDITIONAL) {
     while (!outputs.done())
-      own(name_of(node->bodies.emplace_back(as_handle<CUgraph>(outputs.get<Name>()))));
+      own(id_of(node->bodies.emplace_back(as_handle<CUgraph>(outputs.get<HandleId>()))));
     parameters.conditional.phGraph_out = node->bodies.data();
   } else if (parameters.type == CU_GRAPH_NODE_TYPE_GRAPH &&
              parameters.graph.ownership == CU_GRAPH_CHILD_GRAPH_OWNERSHIP_MOVE) {
-    own(name_of(parameters.graph.graph));
+    own(id_of(parameters.graph.graph));
   }
   return CUDA_SUCCESS;
 }
@@ -200,7 +198,7 @@ CUresult get_node(Call& call, CUgraphNode handle, CUgraphNodeParams& parameters)
                               [&](Operand& operand) { return decode_operand(call, operand); });
     case CU_GRAPH_NODE_TYPE_HOST: {
       const auto& functions = call.session().parts.get<HostFunctions>().functions;
-      const auto found = functions.find(name_of(parameters.host.userData));
+      const auto found = functions.find(address_of(parameters.host.userData));
       if (found == functions.end())
         return call.refuse("the node's function is in the server's process");
       parameters.host = {as_handle<CUhostFn>(found->second.first),
@@ -242,7 +240,7 @@ void learn_facts(Call& call, CUgraphExec handle, CUgraphNode changed, rgpuBytes 
   exec->facts.waits |= learnt.waits;
   exec->facts.allocates |= learnt.allocates;
   std::erase_if(exec->operands, [&](const rgpuGraphOperand& operand) {
-    return changed == nullptr || operand.node == name_of(changed);
+    return changed == nullptr || operand.node == id_of(changed);
   });
   while (!reader.done()) exec->operands.push_back(reader.get<rgpuGraphOperand>());
 }

@@ -21,7 +21,7 @@ CUresult set_exec_node(Call& call, CUgraphExec exec, CUgraphNode node,
                        const CUgraphNodeParams& parameters);
 
 // The ticket under which the worker can call a host node's function.
-client::Ticket keep_host_function(Call& call, CUhostFn function, void* data);
+Ticket keep_host_function(Call& call, CUhostFn function, void* data);
 
 // Adds what a reply says of a graph, or of a node that has changed.
 void learn_facts(Call& call, CUgraphExec exec, CUgraphNode changed, rgpuBytes facts);

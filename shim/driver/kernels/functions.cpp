@@ -61,8 +61,8 @@ CUresult read_extra(void** extra, Bytes& packed) {
   return CUDA_SUCCESS;
 }
 
-// Once the worker has named one of a module's functions, it must name them all, or one function
-// could get two handles.
+// Once the worker has given an id to one of a module's functions, it must do so for all, or one
+// function could get two handles.
 CUresult get_function(Call& call, CUfunction& handle, CUmodule module, const char* name) {
   const auto* known = call.session().find<Module>(module);
   if (known != nullptr && (known->owner != 0 || known->is_enumerated)) {
@@ -94,7 +94,7 @@ void describe(Function& function, std::string_view symbol, const rgpuFunctionFac
   function.is_described = true;
 }
 
-CUresult describe_function(Call& call, Name given, Name context, Function*& function) {
+CUresult describe_function(Call& call, HandleId given, HandleId context, Function*& function) {
   Session& session = call.session();
   if (session.find<Function>(given) == nullptr && session.find<Kernel>(given) == nullptr)
     return CUDA_ERROR_INVALID_HANDLE;
@@ -102,7 +102,7 @@ CUresult describe_function(Call& call, Name given, Name context, Function*& func
   rgpuFunctionFacts facts{};
   rgpuBytes layout{};
   rgpuBytes symbol{};
-  const Name caller = call.context_name();
+  const HandleId caller = call.context_id();
   call.act_in(context);
   const CUresult result = remote::rgpuDescribeFunction(call, &handle, as_handle<CUfunction>(given),
                                                        &facts, &layout, &symbol);
@@ -120,7 +120,7 @@ CUresult describe_function(Call& call, Name given, Name context, Function*& func
     std::erase_if(kernel->functions, [&](const auto& entry) {
       return session.find<Function>(entry.second) == nullptr;
     });
-    kernel->functions.emplace_back(context, function->name);
+    kernel->functions.emplace_back(context, function->id);
   }
   return CUDA_SUCCESS;
 }
@@ -147,7 +147,7 @@ CUresult by_hand::cuModuleGetFunction(Call& call, CUfunction* hfunc, CUmodule hm
   if (module == nullptr) return CUDA_ERROR_INVALID_HANDLE;
   // A function has one handle, however often it is asked for.
   return answer(hfunc, as_handle<CUfunction>(
-                           module->functions.try_emplace(name, name_of(handle)).first->second));
+                           module->functions.try_emplace(name, id_of(handle)).first->second));
 }
 
 CUresult by_hand::cuModuleEnumerateFunctions(Call& call, CUfunction* functions,
@@ -168,7 +168,7 @@ CUresult by_hand::cuFuncGetModule(Call& call, CUmodule* hmod, CUfunction hfunc) 
 CUresult by_hand::cuFuncGetName(Call& call, const char** name, CUfunction hfunc) {
   if (hfunc == nullptr) return CUDA_ERROR_INVALID_VALUE;
   Function* function = nullptr;
-  if (const CUresult result = find_function(call, name_of(hfunc), call.context_name(), function))
+  if (const CUresult result = find_function(call, id_of(hfunc), call.context_id(), function))
     return result;
   return answer(name, function->symbol.c_str());
 }

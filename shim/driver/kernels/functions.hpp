@@ -5,17 +5,17 @@
 
 namespace rgpu::shim {
 
-// The function with this name, or a kernel's function in this context. The first use of either asks
+// The function with this id, or a kernel's function in this context. The first use of either asks
 // the server what its parameters are.
-CUresult describe_function(Call& call, Name given, Name context, Function*& function);
+CUresult describe_function(Call& call, HandleId given, HandleId context, Function*& function);
 
-inline CUresult find_function(Call& call, Name given, Name context, Function*& function) {
-  Name name = given;
-  const client::Object* object = call.session().handles.find(given);
+inline CUresult find_function(Call& call, HandleId given, HandleId context, Function*& function) {
+  HandleId id = given;
+  const Object* object = call.session().handles.find(given);
   if (object != nullptr && object->kind == Kind::kKernel) {
-    name = static_cast<const Kernel*>(object)->function_in(context);
+    id = static_cast<const Kernel*>(object)->function_in(context);
   }
-  function = call.session().find<Function>(name);
+  function = call.session().find<Function>(id);
   return function != nullptr && function->is_described
              ? CUDA_SUCCESS
              : describe_function(call, given, context, function);

@@ -35,7 +35,7 @@ std::vector<Target> targets_of(Call& call) {
 
 CUresult read_image(Call& call, const char* path, Buffer& contents) {
   const Uncancellable uncancellable;
-  const client::Unlocked unlocked(call.lock());
+  const Unlocked unlocked(call.lock());
   const Fd file(open(path, O_RDONLY | O_CLOEXEC));
   if (!file) return CUDA_ERROR_FILE_NOT_FOUND;
   std::vector<std::byte> piece(kImagePiece);

@@ -13,7 +13,7 @@ constexpr std::size_t kMaxAcceptedShapes = 4096;
 using Attributes = std::span<const rgpuLaunchAttribute>;
 
 struct Launch {
-  Name function;
+  HandleId function;
   rgpuLaunchShape shape;
   CUstream stream;
   void** each;
@@ -64,7 +64,7 @@ Function::Shape shape_key(Call& call, Function& function, const Launch& launch,
   return key;
 }
 
-CUresult send(Call& call, const Launch& launch, Name function, Bytes packed) {
+CUresult send(Call& call, const Launch& launch, HandleId function, Bytes packed) {
   const auto handle = as_handle<CUfunction>(function);
   const rgpuBytes parameters{packed.data(), packed.size()};
   if (launch.attributes.empty())
@@ -76,15 +76,15 @@ CUresult send(Call& call, const Launch& launch, Name function, Bytes packed) {
 // A kernel runs in its stream's context.
 CUresult prepare(Call& call, const Launch& launch, Function*& function, Bytes& packed) {
   const auto* stream = call.session().find<Stream>(launch.stream);
-  const Name context = stream != nullptr ? stream->context : call.context_name();
+  const HandleId context = stream != nullptr ? stream->context : call.context_id();
   if (const CUresult result = find_function(call, launch.function, context, function))
     return result;
   if (const CUresult result = pack_parameters(call, *function, launch.each, launch.extra, packed))
     return result;
-  const Name name = function->name;
+  const HandleId id = function->id;
   expose_parameters(call, packed);
   if (const CUresult result = publish(call, launch.stream)) return result;
-  function = call.session().find<Function>(name);
+  function = call.session().find<Function>(id);
   return function != nullptr ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
 }
 
@@ -109,14 +109,14 @@ CUresult submit(Call& call, const Launch& launch) {
   const Function::Shape key = shape_key(call, *function, launch, packed.size());
   const auto known = function->accepted.find(key);
   if (known != function->accepted.end() && launch.shape.shared_bytes <= known->second) {
-    return send(call, launch, function->name, packed);
+    return send(call, launch, function->id, packed);
   }
-  const Name name = function->name;
+  const HandleId id = function->id;
   const std::uint64_t clearings = function->clearings;
   call.doubt();
-  call.explain(client::Why::kFirstTime);
-  if (const CUresult result = send(call, launch, name, packed)) return result;
-  function = session.find<Function>(name);
+  call.explain(Why::kFirstTime);
+  if (const CUresult result = send(call, launch, id, packed)) return result;
+  function = session.find<Function>(id);
   if (function != nullptr && function->clearings == clearings)
     function->accepted[key] = launch.shape.shared_bytes;
   return CUDA_SUCCESS;
@@ -131,7 +131,7 @@ CUresult by_hand::cuLaunchKernel(Call& call, CUfunction f, unsigned int gridDimX
                                  CUstream hStream, void** kernelParams, void** extra) {
   const rgpuLaunchShape shape{
       {gridDimX, gridDimY, gridDimZ}, {blockDimX, blockDimY, blockDimZ}, sharedMemBytes};
-  return submit(call, {name_of(f), shape, hStream, kernelParams, extra});
+  return submit(call, {id_of(f), shape, hStream, kernelParams, extra});
 }
 
 CUresult by_hand::cuLaunchKernelEx(Call& call, const CUlaunchConfig* config, CUfunction f,
@@ -140,7 +140,7 @@ CUresult by_hand::cuLaunchKernelEx(Call& call, const CUlaunchConfig* config, CUf
   std::vector<rgpuLaunchAttribute> attributes;
   if (const CUresult result = encode_attributes(call, *config, attributes)) return result;
   CUstream stream = config->hStream != nullptr ? config->hStream : call.default_stream();
-  return submit(call, {name_of(f), shape_of(*config), stream, kernelParams, extra, attributes});
+  return submit(call, {id_of(f), shape_of(*config), stream, kernelParams, extra, attributes});
 }
 
 CUresult by_hand::cuLaunchCooperativeKernel(Call& call, CUfunction f, unsigned int gridDimX,
@@ -151,7 +151,7 @@ CUresult by_hand::cuLaunchCooperativeKernel(Call& call, CUfunction f, unsigned i
   const rgpuLaunchAttribute cooperative{CU_LAUNCH_ATTRIBUTE_COOPERATIVE, {1}};
   const rgpuLaunchShape shape{
       {gridDimX, gridDimY, gridDimZ}, {blockDimX, blockDimY, blockDimZ}, sharedMemBytes};
-  return submit(call, {name_of(f), shape, hStream, kernelParams, nullptr, {&cooperative, 1}});
+  return submit(call, {id_of(f), shape, hStream, kernelParams, nullptr, {&cooperative, 1}});
 }
 
 CUresult by_hand::cuLaunchCooperativeKernelMultiDevice(Call& call,
@@ -169,11 +169,11 @@ CUresult by_hand::cuLaunchCooperativeKernelMultiDevice(Call& call,
     Function* function = nullptr;
     Bytes packed;
     if (const CUresult result = prepare(
-            call, {name_of(given.function), shape, given.hStream, given.kernelParams, nullptr},
+            call, {id_of(given.function), shape, given.hStream, given.kernelParams, nullptr},
             function, packed))
       return result;
     launches.push_back(
-        {function->name, name_of(given.hStream), shape, static_cast<cuuint32_t>(packed.size())});
+        {function->id, id_of(given.hStream), shape, static_cast<cuuint32_t>(packed.size())});
     parameters.append(packed);
   }
   return remote::rgpuLaunchOnDevices(call, launches.data(), launches.size(),

@@ -43,7 +43,7 @@ CUresult get_variable(Call& call, GetVariable get, CUdeviceptr* address, size_t*
   std::size_t size = 0;
   if (const CUresult result = get(call, address, &size, library, name)) return result;
   if (bytes != nullptr) *bytes = size;
-  return record_variable(call, *address, size, call.context_name(), name_of(library));
+  return record_variable(call, *address, size, call.context_id(), id_of(library));
 }
 
 CUresult stale_kernel(CUkernel kernel) {
@@ -103,9 +103,9 @@ CUresult by_hand::cuKernelGetFunction(Call& call, CUfunction* pFunc, CUkernel ke
   if (pFunc == nullptr) return CUDA_ERROR_INVALID_VALUE;
   if (call.session().find<Kernel>(kernel) == nullptr) return CUDA_ERROR_INVALID_HANDLE;
   Function* function = nullptr;
-  if (const CUresult result = find_function(call, name_of(kernel), call.context_name(), function))
+  if (const CUresult result = find_function(call, id_of(kernel), call.context_id(), function))
     return result;
-  return answer(pFunc, as_handle<CUfunction>(function->name));
+  return answer(pFunc, as_handle<CUfunction>(function->id));
 }
 
 CUresult by_hand::cuKernelGetLibrary(Call& call, CUlibrary* pLib, CUkernel kernel) {

@@ -29,7 +29,7 @@ CUresult by_hand::cuOccupancyMaxPotentialBlockSizeWithFlags(
     if (call.session().find<Function>(func) != nullptr)
       remote::cuFuncGetAttribute(call, &largest, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, func);
     if (blockSizeLimit > 0) largest = std::min(largest, blockSizeLimit);
-    const client::Unlocked unlocked(call.lock());
+    const Unlocked unlocked(call.lock());
     for (int threads = 0; threads < largest; threads += kWarp) {
       sizes.push_back(blockSizeToDynamicSMemSize(std::min(threads + kWarp, largest)));
     }

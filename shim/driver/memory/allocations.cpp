@@ -6,12 +6,9 @@
 namespace rgpu::shim {
 namespace {
 
-using client::Memory;
-using client::Range;
-
 CUresult record_allocation(Call& call, const CUdeviceptr* address, std::size_t size) {
   if (address == nullptr || size == 0 ||
-      record_range(call, {*address, size, Memory::kDevice, call.context_name()})) {
+      record_range(call, {*address, size, Memory::kDevice, call.context_id()})) {
     return CUDA_SUCCESS;
   }
   remote::cuMemFree_v2(call, *address);
@@ -27,7 +24,7 @@ bool may_reuse_blocks(const Call& call) {
   return call.session().client.connection().lease().reserves && call.shortcuts() &&
          !session.tells_blocks_apart && !session.shares_memory && session.captures.empty() &&
          context != nullptr && context->green == 0 && call.mirrors().empty() &&
-         !client::HostWork::in_function();
+         !HostWork::in_function();
 }
 
 }  // namespace
@@ -35,12 +32,12 @@ bool may_reuse_blocks(const Call& call) {
 CUresult by_hand::cuMemAlloc_v2(Call& call, CUdeviceptr* dptr, size_t bytesize) {
   const CUdeviceptr kept = dptr != nullptr && may_reuse_blocks(call)
                                ? call.session().client.stream().take_back(
-                                     call.thread().lane, call.context_name(), bytesize)
+                                     call.thread().lane, call.context_id(), bytesize)
                                : 0;
   if (kept != 0) {
     call.vouch();
     call.may_pass_frees();
-    call.session().ranges.add({kept, bytesize, Memory::kDevice, call.context_name()});
+    call.session().ranges.add({kept, bytesize, Memory::kDevice, call.context_id()});
     *dptr = kept;
     return remote::cuCtxSynchronize(call);
   }
@@ -60,7 +57,7 @@ CUresult by_hand::cuMemAllocPitch_v2(Call& call, CUdeviceptr* dptr, size_t* pPit
 // The driver's free waits for the device, and programs lean on that. Without downloads, host
 // functions, holds, mirrors or other processes, nothing that can be seen depends on the wait.
 CUresult by_hand::cuMemFree_v2(Call& call, CUdeviceptr dptr) {
-  client::Ranges& ranges = call.session().ranges;
+  Ranges& ranges = call.session().ranges;
   const Range* found = ranges.find(dptr);
   if (dptr == 0 && call.shortcuts() && !call.is_lost() && call.context() != nullptr &&
       call.session().captures.empty())
@@ -74,7 +71,7 @@ CUresult by_hand::cuMemFree_v2(Call& call, CUdeviceptr dptr) {
   // Erased first, as another thread may be given the address before this call has its reply.
   const Range range = *found;
   ranges.erase(dptr);
-  if (range.context != call.context_name() || !call.host_work().idle() || !call.mirrors().empty() ||
+  if (range.context != call.context_id() || !call.host_work().idle() || !call.mirrors().empty() ||
       call.session().shares_memory || call.session().holds.any()) {
     call.doubt();
   }
@@ -108,7 +105,7 @@ CUresult by_hand::cuModuleGetGlobal_v2(Call& call, CUdeviceptr* dptr, size_t* by
   if (bytes != nullptr) *bytes = size;
   const auto* module = call.session().find<Module>(hmod);
   if (module == nullptr) return CUDA_ERROR_INVALID_HANDLE;
-  return record_variable(call, *dptr, size, module->context, module->name);
+  return record_variable(call, *dptr, size, module->context, module->id);
 }
 
 }  // namespace rgpu::shim

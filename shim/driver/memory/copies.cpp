@@ -14,13 +14,13 @@ struct Copy {
 };
 
 bool is_pinned(const Call& call, CUdeviceptr address) {
-  const client::Range* range = call.session().ranges.find(address);
+  const Range* range = call.session().ranges.find(address);
   return range != nullptr && range->on_host();
 }
 
 bool is_in_host_memory(const Call& call, CUdeviceptr address) {
-  const client::Range* range = call.session().ranges.find(address);
-  return range != nullptr && (range->on_host() || range->memory == client::Memory::kAlias);
+  const Range* range = call.session().ranges.find(address);
+  return range != nullptr && (range->on_host() || range->memory == Memory::kAlias);
 }
 
 // The worker has both ends.
@@ -49,8 +49,8 @@ CUresult copy_on_host(Call& call, void* destination, const void* source, const C
     return copy_there(call, to, from, RGPU_BY_ADDRESS, copy);
   }
   if (const CUresult result = wait_for_stream(call, copy.stream)) return result;
-  call.count(&client::Counters::bytes_copied_by_cpu, copy.size);
-  const client::Unlocked unlocked(call.lock());
+  call.count(&Counters::bytes_copied_by_cpu, copy.size);
+  const Unlocked unlocked(call.lock());
   std::memmove(destination, source, copy.size);
   return CUDA_SUCCESS;
 }
@@ -66,7 +66,7 @@ CUresult cross(Call& call, CUdeviceptr device, const void* host, rgpuDirection d
   }
   // The worker stages a copy in its stream's context, which need not be the current one.
   if (const CUresult result = call.check_stream(copy.stream)) return result;
-  call.act_in(call.stream(copy.stream).context->name);
+  call.act_in(call.stream(copy.stream).context->id);
   if (copy.size == 0) return CUDA_SUCCESS;
 
   bool pinned = false;
@@ -156,8 +156,8 @@ CUresult by_hand::cuMemcpyDtoHAsync_v2(Call& call, void* dstHost, CUdeviceptr sr
 CUresult by_hand::cuMemcpyDtoDAsync_v2(Call& call, CUdeviceptr dstDevice, CUdeviceptr srcDevice,
                                        size_t ByteCount, CUstream hStream) {
   const Copy copy{ByteCount, hStream, Returns::kAtOnce};
-  const client::Range* to = call.session().ranges.find(dstDevice);
-  const client::Range* from = call.session().ranges.find(srcDevice);
+  const Range* to = call.session().ranges.find(dstDevice);
+  const Range* from = call.session().ranges.find(srcDevice);
   if (to == nullptr || from == nullptr || !(to->on_host() || from->on_host())) {
     return copy_on_device(call, dstDevice, srcDevice, copy);
   }

@@ -9,9 +9,6 @@
 namespace rgpu::shim {
 namespace {
 
-using client::Memory;
-using client::Range;
-
 CUresult mark_shared(Call& call, CUevent handle) {
   if (auto* event = call.session().find<Event>(handle)) event->is_shared = true;
   lose_track(call, handle);
@@ -51,7 +48,7 @@ CUresult by_hand::cuIpcOpenMemHandle_v2(Call& call, CUdeviceptr* pdptr, CUipcMem
   if (!opened_at(call, *pdptr))
     result = remote::cuMemGetAddressRange_v2(call, nullptr, &size, *pdptr);
   Range range =
-      opened_at(call, *pdptr).value_or(Range{*pdptr, size, Memory::kOpened, call.context_name()});
+      opened_at(call, *pdptr).value_or(Range{*pdptr, size, Memory::kOpened, call.context_id()});
   ++range.flags;
   if (result == CUDA_SUCCESS && !record_range(call, range)) result = CUDA_ERROR_OUT_OF_MEMORY;
   if (result != CUDA_SUCCESS) remote::cuIpcCloseMemHandle(call, *pdptr);
@@ -60,7 +57,7 @@ CUresult by_hand::cuIpcOpenMemHandle_v2(Call& call, CUdeviceptr* pdptr, CUipcMem
 
 // Counted down first, as another thread may be given the address before this call has its reply.
 CUresult by_hand::cuIpcCloseMemHandle(Call& call, CUdeviceptr dptr) {
-  client::Ranges& ranges = call.session().ranges;
+  Ranges& ranges = call.session().ranges;
   const std::optional<Range> before = opened_at(call, dptr);
   if (before) {
     Range after = *before;

@@ -34,7 +34,7 @@ CUresult by_hand::cuMemAllocManaged(Call& call, CUdeviceptr* dptr, size_t bytesi
   if (const CUresult result = remote::cuMemAllocManaged(call, dptr, bytesize, flags)) return result;
   if (dptr == nullptr || bytesize == 0) return CUDA_SUCCESS;
   const CUresult result =
-      record_managed(call, {*dptr, bytesize, Memory::kManaged, call.context_name()});
+      record_managed(call, {*dptr, bytesize, Memory::kManaged, call.context_id()});
   if (result != CUDA_SUCCESS) remote::cuMemFree_v2(call, *dptr);
   return result;
 }

@@ -10,9 +10,6 @@
 namespace rgpu::shim {
 namespace {
 
-using client::Memory;
-using client::Range;
-
 CUresult check_captures(Call& call) {
   return call.session().captures.empty() ? CUDA_SUCCESS : remote::rgpuProbeCapture(call);
 }
@@ -20,10 +17,10 @@ CUresult check_captures(Call& call) {
 // Waits for the copies that use the range, and for its context's host functions.
 // NOLINTNEXTLINE(performance-unnecessary-value-param): a copy, as the lock is released
 CUresult release(Call& call, const Range range) {
-  client::HostWork& work = call.host_work();
+  HostWork& work = call.host_work();
   if (const CUresult result = check_captures(call)) return result;
   if (!work.idle() || range.mirror || call.session().shares_memory ||
-      call.session().client.connection().has_pledges()) {
+      call.session().client.connection().holds_stable_buffers()) {
     call.act_in(range.context);
     if (const CUresult result = remote::rgpuWaitLikeFree(call)) return result;
   }
@@ -50,9 +47,10 @@ void expose_early(Call& call, CUdeviceptr address) {
 }
 
 const Range* find_base(Call& call, const void* pointer, Memory memory) {
-  const Range* range = call.session().ranges.find(name_of(pointer));
-  return range != nullptr && range->memory == memory && range->base == name_of(pointer) ? range
-                                                                                        : nullptr;
+  const Range* range = call.session().ranges.find(address_of(pointer));
+  return range != nullptr && range->memory == memory && range->base == address_of(pointer)
+             ? range
+             : nullptr;
 }
 
 }  // namespace
@@ -68,13 +66,14 @@ CUresult by_hand::cuMemHostAlloc(Call& call, void** pp, size_t bytesize, unsigne
   if (!memory) return CUDA_ERROR_OUT_OF_MEMORY;
   memory.advise(MADV_HUGEPAGE);
   // With unified addressing the driver reports DEVICEMAP for every pinned allocation.
-  Range range{name_of(memory.data()), bytesize, Memory::kPinned,
-              call.context_name(),    0,        Flags | CU_MEMHOSTALLOC_DEVICEMAP};
-  // A block that is about to get a twin would be pinned twice on the server.
-  const Lender* lender = call.session().client.connection().lender();
-  const bool gets_twin = (Flags & CU_MEMHOSTALLOC_DEVICEMAP) != 0 && lender != nullptr &&
-                         lender->worker_maps() && call.session().has_unshared_memory;
-  if (const CUresult result = gets_twin ? CUDA_SUCCESS : lend(call, range)) return result;
+  Range range{address_of(memory.data()), bytesize, Memory::kPinned,
+              call.context_id(),         0,        Flags | CU_MEMHOSTALLOC_DEVICEMAP};
+  // A block that is about to get a last synced copy would be pinned twice on the server.
+  const Registrar* registrar = call.session().client.connection().registrar();
+  const bool gets_synced_copy = (Flags & CU_MEMHOSTALLOC_DEVICEMAP) != 0 && registrar != nullptr &&
+                                registrar->worker_maps() && call.session().has_unshared_memory;
+  if (const CUresult result = gets_synced_copy ? CUDA_SUCCESS : register_region(call, range))
+    return result;
   if (range.mapped == 0) call.session().has_unshared_memory = true;
   call.session().ranges.add(range);
   *pp = memory.release().data();
@@ -100,7 +99,7 @@ CUresult by_hand::cuMemFreeHost(Call& call, void* p) {
 
 CUresult by_hand::cuMemHostGetFlags(Call& call, unsigned int* pFlags, void* p) {
   if (const CUresult result = call.check_context()) return result;
-  const Range* range = call.session().ranges.find(name_of(p));
+  const Range* range = call.session().ranges.find(address_of(p));
   if (range == nullptr || !range->on_host()) return CUDA_ERROR_INVALID_VALUE;
   return answer(pFlags, range->flags);
 }
@@ -108,10 +107,10 @@ CUresult by_hand::cuMemHostGetFlags(Call& call, unsigned int* pFlags, void* p) {
 CUresult by_hand::cuMemHostGetDevicePointer_v2(Call& call, CUdeviceptr* pdptr, void* p,
                                                unsigned int Flags) {
   if (const CUresult result = call.check_context()) return result;
-  const Range* range = call.session().ranges.find(name_of(p));
+  const Range* range = call.session().ranges.find(address_of(p));
   if (pdptr == nullptr || Flags != 0 || range == nullptr || !range->on_host())
     return CUDA_ERROR_INVALID_VALUE;
-  return expose(call, name_of(p), pdptr);
+  return expose(call, address_of(p), pdptr);
 }
 
 CUresult by_hand::cuMemHostRegister_v2(Call& call, void* p, size_t bytesize, unsigned int Flags) {
@@ -119,7 +118,7 @@ CUresult by_hand::cuMemHostRegister_v2(Call& call, void* p, size_t bytesize, uns
   constexpr unsigned kKnown = kShared | CU_MEMHOSTREGISTER_IOMEMORY | CU_MEMHOSTREGISTER_READ_ONLY;
   if (const CUresult result = call.check_context()) return result;
   if (const CUresult result = check_captures(call)) return result;
-  const std::uint64_t base = name_of(p);
+  const std::uint64_t base = address_of(p);
   if (p == nullptr || base + bytesize <= base || (Flags & ~kKnown) != 0 ||
       call.session().addresses.is_device(base)) {
     return CUDA_ERROR_INVALID_VALUE;
@@ -134,11 +133,11 @@ CUresult by_hand::cuMemHostRegister_v2(Call& call, void* p, size_t bytesize, uns
   Range range{base,
               bytesize,
               Memory::kRegistered,
-              call.context_name(),
+              call.context_id(),
               0,
               (Flags & kShared) | CU_MEMHOSTALLOC_DEVICEMAP};
   call.session().ranges.add(range);
-  const CUresult result = lend(call, range);
+  const CUresult result = register_region(call, range);
   if (range.mapped == 0) call.session().has_unshared_memory = true;
   if (find_base(call, p, Memory::kRegistered) != nullptr) call.session().ranges.add(range);
   if (result == CUDA_SUCCESS && (Flags & CU_MEMHOSTREGISTER_DEVICEMAP) != 0)
@@ -153,8 +152,9 @@ CUresult by_hand::cuMemHostUnregister(Call& call, void* p) {
   if (p == nullptr) return CUDA_ERROR_INVALID_VALUE;
   const Range* range = find_base(call, p, Memory::kRegistered);
   if (range != nullptr) return release(call, *range);
-  return call.session().ranges.find(name_of(p)) != nullptr ? CUDA_ERROR_INVALID_VALUE
-                                                           : CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED;
+  return call.session().ranges.find(address_of(p)) != nullptr
+             ? CUDA_ERROR_INVALID_VALUE
+             : CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED;
 }
 
 }  // namespace rgpu::shim

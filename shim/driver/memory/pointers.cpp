@@ -7,9 +7,6 @@
 namespace rgpu::shim {
 namespace {
 
-using client::Memory;
-using client::Range;
-
 std::optional<cuuint64_t> known_value(const Session& session, const Range& range,
                                       CUpointer_attribute attribute, CUdeviceptr pointer) {
   switch (attribute) {

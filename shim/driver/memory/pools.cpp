@@ -11,9 +11,6 @@
 namespace rgpu::shim {
 namespace {
 
-using client::Memory;
-using client::Range;
-
 CUresult note_device(Call& call, const CUmemoryPool* handle, CUdevice device, CUresult result) {
   if (result != CUDA_SUCCESS || handle == nullptr) return result;
   if (auto* pool = call.session().find<Pool>(*handle)) pool->device = device;
@@ -121,7 +118,7 @@ CUresult by_hand::cuMemAllocFromPoolAsync(Call& call, CUdeviceptr* dptr, size_t 
 }
 
 CUresult by_hand::cuMemFreeAsync(Call& call, CUdeviceptr dptr, CUstream hStream) {
-  client::Ranges& ranges = call.session().ranges;
+  Ranges& ranges = call.session().ranges;
   const Range* found = ranges.find(dptr);
   // The driver's answer, given here because the worker must not lose memory that it reads.
   if (found != nullptr && found->memory == Memory::kManaged) return CUDA_ERROR_NOT_SUPPORTED;

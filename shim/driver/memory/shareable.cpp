@@ -62,7 +62,7 @@ CUresult take_descriptor(Call& call, void* descriptor, CUmemAllocationHandleType
   if (const CUresult result = check_handle_type(call, type)) return result;
   const Uncancellable uncancellable;
   Note note;
-  if (recv(static_cast<int>(name_of(descriptor)), &note, sizeof note, MSG_PEEK | MSG_DONTWAIT) !=
+  if (recv(static_cast<int>(id_of(descriptor)), &note, sizeof note, MSG_PEEK | MSG_DONTWAIT) !=
           sizeof note ||
       note.magic != Note::kMagic) {
     return CUDA_ERROR_UNKNOWN;  // the driver's answer to any file that is not its own

@@ -10,9 +10,6 @@
 namespace rgpu::shim {
 namespace {
 
-using client::Memory;
-using client::Range;
-
 CUresult check(const Call& call, const CUmemAllocationProp* properties) {
   if (properties == nullptr || properties->win32HandleMetaData != nullptr) {
     return CUDA_ERROR_INVALID_VALUE;
@@ -21,11 +18,11 @@ CUresult check(const Call& call, const CUmemAllocationProp* properties) {
 }
 
 // Takes one off one of an allocation's counts, and forgets it when both are 0.
-void count_down(Session& session, Name name, unsigned Allocation::*count) {
-  auto* allocation = session.find<Allocation>(name);
+void count_down(Session& session, HandleId id, unsigned Allocation::*count) {
+  auto* allocation = session.find<Allocation>(id);
   if (allocation == nullptr || allocation->*count == 0) return;
   --(allocation->*count);
-  if (allocation->references == 0 && allocation->mappings == 0) session.handles.erase(name);
+  if (allocation->references == 0 && allocation->mappings == 0) session.handles.erase(id);
 }
 
 std::vector<Range> mappings_in(const Call& call, CUdeviceptr address, std::size_t size) {
@@ -36,7 +33,7 @@ std::vector<Range> mappings_in(const Call& call, CUdeviceptr address, std::size_
 
 }  // namespace
 
-// A wish is only a hint, and one that this process has a use for is not passed on.
+// The wanted address is only a hint, and one that this process has a use for is not passed on.
 CUresult by_hand::cuMemAddressReserve(Call& call, CUdeviceptr* ptr, size_t size, size_t alignment,
                                       CUdeviceptr addr, unsigned long long flags) {
   if (addr % kPageBytes == 0 && !call.session().addresses.is_device(addr - 1)) addr = 0;
@@ -74,18 +71,18 @@ CUresult by_hand::cuMemGetAllocationPropertiesFromHandle(Call& call, CUmemAlloca
 
 CUresult by_hand::cuMemRetainAllocationHandle(Call& call, CUmemGenericAllocationHandle* handle,
                                               void* addr) {
-  const std::vector<Range> mappings = mappings_in(call, name_of(addr), 1);
+  const std::vector<Range> mappings = mappings_in(call, address_of(addr), 1);
   if (handle == nullptr || mappings.empty()) return CUDA_ERROR_INVALID_VALUE;
-  const Name name = mappings.front().owner;
-  if (const CUresult result = remote::rgpuRetainAllocation(call, name_of(addr), name))
+  const HandleId id = mappings.front().owner;
+  if (const CUresult result = remote::rgpuRetainAllocation(call, address_of(addr), id))
     return result;
-  if (auto* allocation = call.session().find<Allocation>(name)) ++allocation->references;
-  return answer(handle, name);
+  if (auto* allocation = call.session().find<Allocation>(id)) ++allocation->references;
+  return answer(handle, id);
 }
 
 CUresult by_hand::cuMemRelease(Call& call, CUmemGenericAllocationHandle handle) {
   withdraw_closed_descriptors(call);
-  const auto* allocation = call.session().find<Allocation>(name_of(handle));
+  const auto* allocation = call.session().find<Allocation>(id_of(handle));
   if (allocation == nullptr || allocation->references == 0) call.doubt();
   if (const CUresult result = remote::cuMemRelease(call, handle)) return result;
   count_down(call.session(), handle, &Allocation::references);
@@ -96,7 +93,7 @@ CUresult by_hand::cuMemMap(Call& call, CUdeviceptr ptr, size_t size, size_t offs
                            CUmemGenericAllocationHandle handle, unsigned long long flags) {
   if (const CUresult result = remote::cuMemMap(call, ptr, size, offset, handle, flags))
     return result;
-  if (auto* allocation = call.session().find<Allocation>(name_of(handle))) ++allocation->mappings;
+  if (auto* allocation = call.session().find<Allocation>(id_of(handle))) ++allocation->mappings;
   call.session().ranges.add({ptr, size, Memory::kMapping, 0, handle});
   return CUDA_SUCCESS;
 }

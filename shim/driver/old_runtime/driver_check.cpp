@@ -9,6 +9,7 @@
 #include <climits>
 
 #include "client/call/deferred_errors.hpp"
+#include "client/call/surfaces.hpp"
 #include "client/embedded_runtime.hpp"
 #include "proto/api/driver/errors.hpp"
 #include "proto/base/say.hpp"
@@ -16,8 +17,6 @@
 
 namespace rgpu::shim::old_runtime {
 namespace {
-
-using client::kWorkingVersions;
 
 const link_map* file_at(const void* address) {
   Dl_info unused{};
@@ -77,7 +76,7 @@ std::string explanation(const link_map* file) {
                 ", and rgpu does not replace this release yet. ", kWorkingVersions);
   }
   return text(path, " has NVIDIA's CUDA runtime (11.2 or later) linked in statically", kCause, ". ",
-              client::remedy_for_embedded(path));
+              remedy_for_embedded(path));
 }
 
 }  // namespace
@@ -88,18 +87,18 @@ void note_driver_check(const void* id) {
   if (file == nullptr) file = calling_file();
   say_once(explanation(file));
   const std::string path = path_of(file);
-  if (client::is_exempt(path)) return;
+  if (is_exempt(path)) return;
   // The runtime asks only once, and fails every later call by itself. So no reset ends this.
   DeferredErrors::fail_every_context(
       text("launches and waits now give ", error_name(kDeferredError), ", because work of ", path,
-           " may be missing. If that file checks each status of its runtime, set ",
-           client::kExemptVariable, "=", path.substr(path.rfind('/') + 1)));
+           " may be missing. If that file checks each status of its runtime, set ", kExemptVariable,
+           "=", path.substr(path.rfind('/') + 1)));
 }
 
 void explain_unknown_table(const void* id) {
   const link_map* file = file_at(id);
   const std::string path = path_of(file != nullptr ? file : calling_file());
-  if (const std::string_view remedy = client::remedy_for_unserved(path); !remedy.empty()) {
+  if (const std::string_view remedy = remedy_for_unserved(path); !remedy.empty()) {
     say_once(text(path, " needs private parts of NVIDIA's own driver. ", remedy));
   }
 }

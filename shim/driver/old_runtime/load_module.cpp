@@ -101,7 +101,7 @@ CUresult learn_functions(Call& call, CUmodule handle) {
     }
     if ((module = call.session().find<Module>(handle)) == nullptr || list.size == 0) break;
     for (Reader items(bytes_at(list.data, list.size)); !items.done(); ++known) {
-      const auto function = items.get<Name>();
+      const auto function = items.get<HandleId>();
       module->functions.emplace(as_text(items.take_sized()), function);
     }
   }

@@ -15,21 +15,21 @@ struct LocalValue {
 struct LocalValues : Part {
   using ByKey = std::map<void*, LocalValue>;
 
-  void forget(Name context) override {
+  void forget(HandleId context) override {
     if (auto entry = live.extract(context)) ended.emplace_back(context, std::move(entry.mapped()));
   }
 
-  std::map<Name, ByKey> live;
-  std::vector<std::pair<Name, ByKey>> ended;
+  std::map<HandleId, ByKey> live;
+  std::vector<std::pair<HandleId, ByKey>> ended;
 };
 
 // A primary context has values before it is retained, so it need not be active.
 template <class Body>
 CUresult with_values(CUcontext context, Body body) {
   return enter(origin(), nullptr, [&](Call& call) {
-    const Name name = context != nullptr ? name_of(context) : call.context_name();
-    if (call.session().find<Context>(name) == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
-    return body(call.session().parts.get<LocalValues>().live[name]);
+    const HandleId id = context != nullptr ? id_of(context) : call.context_id();
+    if (call.session().find<Context>(id) == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
+    return body(call.session().parts.get<LocalValues>().live[id]);
   });
 }
 
@@ -58,7 +58,7 @@ CUresult get_local_value(void** value, CUcontext context, void* key) {
 void destroy_local_values(Call& call) {
   const auto ended = std::exchange(call.session().parts.get<LocalValues>().ended, {});
   if (ended.empty()) return;
-  const client::Unlocked unlocked(call.lock());
+  const Unlocked unlocked(call.lock());
   for (const auto& [context, values] : ended) {
     for (const auto& [key, local] : values) {
       if (local.destructor != nullptr) {

@@ -21,7 +21,6 @@ using Word = std::uintptr_t;
 
 // From 11.2 on, the runtime asks for this table to check that the driver is NVIDIA's. This one is
 // not, so the table is never served.
-using client::kDriverCheck;
 
 // Such a runtime asks for this one first, and gives up without it. No older one asks for it.
 constexpr std::string_view kBeforeDriverCheck = "263e8860-7cd2-6143-92f6-bbd5006dfa7e";

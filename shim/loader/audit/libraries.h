@@ -1,4 +1,4 @@
-/* Which of rgpu's libraries stands in for the one that a program asks for. */
+/* Which of rgpu's libraries replaces the one that a program asks for. */
 #pragma once
 
 #include <link.h>

@@ -144,7 +144,8 @@ cudaDeviceProp properties_of(int device) {
   return out;
 }
 
-// How many of the wishes a device meets. A field that is zero or negative is no wish.
+// How many of the wanted properties a device meets. A field that is zero or negative asks for
+// nothing.
 int score(const cudaDeviceProp& wanted, const cudaDeviceProp& device) {
   const int capability = wanted.major * 10 + (wanted.minor > 0 ? wanted.minor : 0);
   return (wanted.name[0] != 0 && std::strncmp(wanted.name, device.name, sizeof wanted.name) == 0) +

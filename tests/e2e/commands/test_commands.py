@@ -126,7 +126,7 @@ def test_a_private_server_has_one_client_and_ends_with_it(plain, tmp_path, launc
     )
     assert_never_starts(plain, tmp_path, ["--server", address], "private")
     family = [p for child in children(rgpu.pid) for p in (child, *children(child))]
-    assert len(family) == 5  # rgpud, its worker, the command, its child and the witness
+    assert len(family) == 5  # rgpud, its worker, the command, its child and the probe
     rgpu.kill()
     rgpu.stdin.close()
     assert eventually(lambda: not any(Path(f"/proc/{pid}/exe").exists() for pid in family), 5)

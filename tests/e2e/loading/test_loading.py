@@ -9,7 +9,7 @@ import pytest
 from support.libraries import compile_to, versioned_as
 from support.tree import children, run
 
-# Prints the major version of each runtime that it is given. A stand-in's is negative.
+# Prints the major version of each runtime that it is given. A fake's is negative.
 OPENS = """
 import ctypes, sys
 for name in sys.argv[1:]:
@@ -36,7 +36,7 @@ def preloading(plain, server):
     return plain.through(server, "--no-audit")
 
 
-def stand_in(path, release, soname=None):
+def fake_runtime(path, release, soname=None):
     source = f"int cudaRuntimeGetVersion(int *v) {{ *v = -1000 * {release}; return 0; }}"
     return compile_to(path, source, "-shared", *versioned_as(path.parent, release, soname))
 
@@ -50,7 +50,7 @@ def opened(under, *names, env=None):
 @pytest.mark.parametrize("major", [12, 13])
 @pytest.mark.parametrize("tags", ["--enable-new-dtags", "--disable-new-dtags"])
 def test_a_linked_program_gets_our_runtime(under, preloading, tmp_path, major, tags):
-    library = stand_in(tmp_path / f"libcudart.so.{major}", major)
+    library = fake_runtime(tmp_path / f"libcudart.so.{major}", major)
     program = compile_to(tmp_path / "program", ASKS, library, f"-Wl,{tags},-rpath,{tmp_path}")
     assert run([program]).stdout == f"-{major}\n"
     for _ in ("on disk", "not on disk"):
@@ -66,7 +66,7 @@ def test_a_linked_program_gets_our_runtime(under, preloading, tmp_path, major, t
     [("10.1", "-10"), ("11.0", "-11"), ("12", "12"), ("13", "13"), ("14", "-14")],
 )
 def test_the_file_decides_and_not_its_name(under, tmp_path, name, release, expected):
-    library = stand_in(tmp_path / name, release, soname=name)
+    library = fake_runtime(tmp_path / name, release, soname=name)
     assert opened(under, library) == [expected]
     assert opened(under, name, env={"LD_LIBRARY_PATH": str(tmp_path)}) == [expected]
 
@@ -86,13 +86,13 @@ def test_a_second_runtime_opens_only_if_it_is_on_disk(under, tmp_path):
     others = ["libcudart.so.12", "/absent/libcudart.so.13", "/absent/libcudart.so"]
     assert opened(under, *others) == ["12", "missing", "12"]
 
-    library = stand_in(tmp_path / "libcudart.so.12", 12)
+    library = fake_runtime(tmp_path / "libcudart.so.12", 12)
     assert opened(under, names[0], library) == ["13", "12"]
     assert opened(under, *names[:2], env={"LD_LIBRARY_PATH": str(tmp_path)}) == ["13", "12"]
 
 
 def test_a_library_gets_the_runtime_that_it_is_linked_with_beside_another(under, tmp_path):
-    library = stand_in(tmp_path / "libcudart.so.12", 12)
+    library = fake_runtime(tmp_path / "libcudart.so.12", 12)
     extension = compile_to(tmp_path / "extension.so", ASKS, "-shared", library)
     library.unlink()
     assert opened(under, "libcudart.so.13", extension) == ["13", "12"]
@@ -107,7 +107,7 @@ int count(void) { return !!dlopen("libcudart.so.12", 2) + !!dlopen("libcudart.so
 
 @pytest.mark.parametrize("installed", [12, 13])
 def test_a_library_that_tries_both_runtimes_finds_one(under, tmp_path, installed):
-    stand_in(tmp_path / f"libcudart.so.{installed}", installed)
+    fake_runtime(tmp_path / f"libcudart.so.{installed}", installed)
     prober = compile_to(tmp_path / "prober.so", PROBES, "-shared")
     script = f"import ctypes; print(ctypes.CDLL('{prober}').count())"
     result = run([*under, sys.executable, "-c", script], {"LD_LIBRARY_PATH": str(tmp_path)})
@@ -115,7 +115,7 @@ def test_a_library_that_tries_both_runtimes_finds_one(under, tmp_path, installed
 
 
 def test_what_is_no_library_is_left_to_the_loader(under, tmp_path):
-    whole = stand_in(tmp_path / "whole", 12).read_bytes()
+    whole = fake_runtime(tmp_path / "whole", 12).read_bytes()
     names = [tmp_path / f"libcudart.{size}.so.12" for size in (0, 20, 70)]
     for name in names:
         name.write_bytes(whole[: int(name.suffixes[0][1:])])
@@ -129,7 +129,7 @@ def test_wheels_with_renamed_copies_share_one_runtime(under, tmp_path, found_by)
     for wheel in ("one", "two"):
         (tmp_path / wheel).mkdir()
         copy = tmp_path / wheel / f"libcudart.{wheel}1f.so.12"
-        stand_in(copy, 12, soname=copy if found_by == "absolute path" else copy.name)
+        fake_runtime(copy, 12, soname=copy if found_by == "absolute path" else copy.name)
         run_path = ["-Wl,-rpath,$ORIGIN"] if found_by == "run path" else []
         extension = compile_to(copy.with_name("extension.so"), ASKS, "-shared", copy, *run_path)
         if found_by == "soname":
@@ -143,7 +143,7 @@ def test_wheels_with_renamed_copies_share_one_runtime(under, tmp_path, found_by)
 
 
 def test_without_auditing_old_runtimes_are_left_alone(preloading, tmp_path):
-    library = stand_in(tmp_path / "libcudart.so.10.1", "10.1")
+    library = fake_runtime(tmp_path / "libcudart.so.10.1", "10.1")
     program = compile_to(tmp_path / "program", ASKS, library, f"-Wl,-rpath,{tmp_path}")
     assert run([*preloading, program]).stdout == "-10\n"
     assert run([*preloading, "sh", "-c", 'echo "$LD_AUDIT$GLIBC_TUNABLES"']).stdout == "\n"

@@ -121,23 +121,23 @@ CASE(green_contexts) {
 }
 
 static void check_affinity(void) {
-  CUexecAffinityParam wish = {CU_EXEC_AFFINITY_TYPE_SM_COUNT, {{1}}}, got;
-  CUctxCreateParams parameters = {&wish, 1, NULL};
+  CUexecAffinityParam wanted = {CU_EXEC_AFFINITY_TYPE_SM_COUNT, {{1}}}, got;
+  CUctxCreateParams parameters = {&wanted, 1, NULL};
   CUcontext limited = NULL;
   int supported = -1;
   CU(cuDeviceGetExecAffinitySupport(&supported, CU_EXEC_AFFINITY_TYPE_MAX, 0));
   OBSERVE(supported);
-  CU(cuDeviceGetExecAffinitySupport(&supported, wish.type, 0));
+  CU(cuDeviceGetExecAffinitySupport(&supported, wanted.type, 0));
   FACT(supported);
   EXPECT(supported ? CUDA_SUCCESS : CUDA_ERROR_UNSUPPORTED_EXEC_AFFINITY,
          cuCtxCreate(&limited, &parameters, 0, 0));
   if (!supported) return;
-  CU(cuCtxGetExecAffinity(&got, wish.type));
-  CHECK(got.type == wish.type && got.param.smCount.val >= 1 &&
+  CU(cuCtxGetExecAffinity(&got, wanted.type));
+  CHECK(got.type == wanted.type && got.param.smCount.val >= 1 &&
         (int)got.param.smCount.val < device_attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT));
-  CHECK(cuCtxGetExecAffinity(NULL, wish.type) != CUDA_SUCCESS);
+  CHECK(cuCtxGetExecAffinity(NULL, wanted.type) != CUDA_SUCCESS);
   CU(cuCtxDestroy(limited));
-  wish.param.smCount.val = 0;
+  wanted.param.smCount.val = 0;
   CHECK(cuCtxCreate(&limited, &parameters, 0, 0) != CUDA_SUCCESS);
 }
 

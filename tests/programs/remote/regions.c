@@ -1,4 +1,4 @@
-/* Pinned memory that changes hands, on links that lend it to the worker. */
+/* Pinned memory that changes hands, on links that make a region of it. */
 
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -191,7 +191,7 @@ CASE(replaces_and_locks_registered_memory) {
   }
 }
 
-CASE(destroys_a_context_that_lends) {
+CASE(destroys_a_context_with_regions) {
   CUcontext own = NULL;
   start();
   const CUdeviceptr device = device_zeros(SIZE);

@@ -1,4 +1,4 @@
-/* Stands in for QEMU's rdmacm-mux, for one guest: accepts every GID, and hands each of the
+/* Replaces QEMU's rdmacm-mux, for one guest: accepts every GID, and hands each of the
  * connection manager's datagrams back to the guest that sent it.
  *
  *   mad_loop SOCKET

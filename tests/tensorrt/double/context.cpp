@@ -230,7 +230,7 @@ bool Context::serve(const Call& c) {
   if (c.is("updateDeviceMemorySizeForShapes")) return c.give(engine_.offsets(shapes()).back());
   if (c.is("inferShapes")) {
     shapes();
-    return c.give_names(unspecified());
+    return c.give_ids(unspecified());
   }
   if (c.is("enqueueV3")) {
     enqueue(c.get<CUstream>(0));

@@ -110,13 +110,13 @@ class EngineRefitter : public Refitter {
 
   bool serve(const Call& c) override {
     constexpr std::int32_t kConstantRole = 4;
-    if (c.is("getAllWeights")) return c.give_names(names());
-    if (c.is("getMissingWeights")) return c.give_names(missing(&Step::weights_name));
+    if (c.is("getAllWeights")) return c.give_ids(names());
+    if (c.is("getMissingWeights")) return c.give_ids(missing(&Step::weights_name));
     if (c.is("getAll") || c.is("getMissing")) {
       const auto layers = c.is("getAll") ? all(&Step::name) : missing(&Step::name);
       const std::size_t room = c.pointer(2) != nullptr ? c.number(0) : 0;
       std::fill_n(c.get<std::int32_t*>(2), std::min(room, layers.size()), kConstantRole);
-      return c.give_names(layers);
+      return c.give_ids(layers);
     }
     if (c.is("getNamedWeights")) return c.give(given(c).weights);
     if (c.is("getWeightsLocation")) return c.give(given(c).on_host);

@@ -145,7 +145,7 @@ bool Call::give_object(Object* object) const {
   return give(object != nullptr ? object->address() : nullptr);
 }
 
-bool Call::give_names(const std::vector<const char*>& names) const {
+bool Call::give_ids(const std::vector<const char*>& names) const {
   if (pointer(1) != nullptr) {
     std::copy_n(names.begin(), std::min<std::size_t>(names.size(), number(0)),
                 get<const char**>(1));

@@ -89,7 +89,7 @@ struct Call {
   bool give_object(Object* object) const;
 
   // For methods that take a capacity and an array, and return how many names there are.
-  bool give_names(const std::vector<const char*>& names) const;
+  bool give_ids(const std::vector<const char*>& names) const;
 };
 
 // Device memory, from the program's allocator if it has set one.

@@ -1,6 +1,6 @@
-{{- $wish := toString .Values.serviceMonitor.enabled }}
+{{- $wanted := toString .Values.serviceMonitor.enabled }}
 {{- $known := .Capabilities.APIVersions.Has "monitoring.coreos.com/v1/ServiceMonitor" }}
-{{- if or (eq $wish "true") (and (eq $wish "auto") $known) -}}
+{{- if or (eq $wanted "true") (and (eq $wanted "auto") $known) -}}
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
 metadata:

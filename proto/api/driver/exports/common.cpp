@@ -1,4 +1,4 @@
-// The driver functions that need no device, for every library that stands in for libcuda.
+// The driver functions that need no device, for every library that replaces libcuda.
 
 #include <algorithm>
 #include <array>

@@ -77,15 +77,15 @@ CUresult rgpuUploadRows(rgpuRows destination, CUstream stream, int synchronize, 
 CUresult rgpuUploadRowsLate(rgpuRows destination, size_t size, CUstream stream, rgpuTicket ticket);
 CUresult rgpuDownloadRows(rgpuRows source, size_t size, CUstream stream, int synchronize,
                           rgpuTicket ticket);
-CUresult rgpuUploadRowsLoan(rgpuRows destination, rgpuLoan source, CUstream stream,
+CUresult rgpuUploadRowsSpan(rgpuRows destination, rgpuRegionSpan source, CUstream stream,
                             rgpuUploadKind kind, rgpuTicket ticket);
-CUresult rgpuDownloadRowsLoan(rgpuLoan destination, rgpuRows source, CUstream stream,
+CUresult rgpuDownloadRowsSpan(rgpuRegionSpan destination, rgpuRows source, CUstream stream,
                               int synchronize, rgpuTicket ticket);
 
-/* On shared memory. One end is of type CU_MEMORYTYPE_HOST, and its place is an offset in the loan.
+/* On shared memory. One end is of type CU_MEMORYTYPE_HOST, and its place is an offset in the span.
  */
-CUresult rgpuCopyLoanedRows(rgpu::StridedCopy copy, rgpuLoan loan, CUstream stream, int synchronize,
-                            rgpuTicket ticket);
+CUresult rgpuCopySpanRows(rgpu::StridedCopy copy, rgpuRegionSpan span, CUstream stream,
+                          int synchronize, rgpuTicket ticket);
 
 CUresult rgpuMapArrays(const rgpuArrayMapping* mappings, unsigned count, CUstream stream);
 

@@ -53,7 +53,7 @@ struct rgpuJitOption {
 };
 
 /* Client memory that the worker may reach without frames. The link gives the numbers a meaning. */
-struct rgpuLoan {
+struct rgpuRegionSpan {
   cuuint64_t address;
   cuuint64_t size;
   cuuint64_t key;
@@ -63,7 +63,7 @@ struct rgpuLoan {
 static_assert(sizeof(rgpuLaunchShape) == 28 && sizeof(rgpuWindow) == 16 &&
               sizeof(rgpuAttribute) == 8 && sizeof(rgpuParameter) == 8 &&
               sizeof(rgpuFunctionFacts) == 8 && sizeof(rgpuJitOption) == 16 &&
-              sizeof(rgpuLoan) == 24 && sizeof(CUuuid) == 16 && sizeof(CUdevprop) == 56);
+              sizeof(rgpuRegionSpan) == 24 && sizeof(CUuuid) == 16 && sizeof(CUdevprop) == 56);
 
 enum rgpuHostCallKind { RGPU_HOST_FUNCTION = 0, RGPU_STREAM_CALLBACK = 1 };
 enum rgpuUploadKind { RGPU_UPLOAD_ASYNC = 0, RGPU_UPLOAD_SYNC = 1, RGPU_UPLOAD_LATE = 2 };
@@ -74,9 +74,9 @@ CUresult rgpuOpen(rgpuWindow* window, int* devices, rgpuBytes* attributes);
 /* The last command of a thread. */
 CUresult rgpuCloseLane();
 
-/* A primary context keeps one handle, `name`, through every release and reset. */
-CUresult rgpuPrimaryRetain(CUdevice device, cuuint64_t name);
-CUresult rgpuPrimaryRelease(CUdevice device, cuuint64_t name, int reset, int* active);
+/* A primary context keeps one handle, `id`, through every release and reset. */
+CUresult rgpuPrimaryRetain(CUdevice device, cuuint64_t id);
+CUresult rgpuPrimaryRelease(CUdevice device, cuuint64_t id, int reset, int* active);
 
 /* An image arrives in pieces, the last of them with the load. `options` and `results` are arrays
  * of rgpuJitOption. */
@@ -110,20 +110,20 @@ CUresult rgpuUploadLate(CUdeviceptr destination, size_t size, CUstream stream, r
 CUresult rgpuDownload(CUdeviceptr source, size_t size, CUstream stream, int synchronize,
                       rgpuTicket ticket);
 
-/* The calls below need a link with loans. With a ticket other than 0, the worker names it in a
- * Finished frame once it no longer uses the loan. */
+/* The calls below need a link with registered regions. With a ticket other than 0, the worker names
+ * it in a Finished frame once it no longer uses the span. */
 
-/* On shared memory: the worker maps the loan, and registers it with the driver, if it can. */
-CUresult rgpuMapLoan(rgpuLoan loan, int* mapped);
-CUresult rgpuUnmapLoan(rgpuLoan loan);
+/* On shared memory: the worker maps the span, and registers it with the driver, if it can. */
+CUresult rgpuMapRegion(rgpuRegionSpan span, int* mapped);
+CUresult rgpuUnmapRegion(rgpuRegionSpan span);
 
-/* On verbs, RGPU_UPLOAD_LATE makes it a host call, after which the worker reads the loan. */
-CUresult rgpuUploadLoan(CUdeviceptr destination, rgpuLoan source, CUstream stream,
+/* On verbs, RGPU_UPLOAD_LATE makes it a host call, after which the worker reads the span. */
+CUresult rgpuUploadSpan(CUdeviceptr destination, rgpuRegionSpan source, CUstream stream,
                         rgpuUploadKind kind, rgpuTicket ticket);
-CUresult rgpuDownloadLoan(rgpuLoan destination, CUdeviceptr source, CUstream stream,
+CUresult rgpuDownloadSpan(rgpuRegionSpan destination, CUdeviceptr source, CUstream stream,
                           int synchronize, rgpuTicket ticket);
 
 /* For `rgpu net-perf`, on any link: bytes that go no further than the worker's pinned memory, and
- * bytes that come from there. They travel in frames if the loan is empty. */
-CUresult rgpuSink(rgpuLoan source, rgpuBulk data);
-CUresult rgpuSource(rgpuLoan destination, size_t size, rgpuTicket ticket);
+ * bytes that come from there. They travel in frames if the span is empty. */
+CUresult rgpuSink(rgpuRegionSpan source, rgpuBulk data);
+CUresult rgpuSource(rgpuRegionSpan destination, size_t size, rgpuTicket ticket);

@@ -3,7 +3,7 @@
 
 #include "proto/api/driver/tables/driver.h"
 
-/* An event in the value is given by its name. */
+/* An event in the value is given by its handle id. */
 struct rgpuLaunchAttribute {
   cuuint64_t id;
   cuuint64_t value[8];

@@ -52,8 +52,8 @@ CUresult rgpuGetGranularity(size_t* granularity, rgpuMemoryProperties properties
 CUresult rgpuCreateAllocation(CUmemGenericAllocationHandle* handle, size_t size,
                               rgpuMemoryProperties properties, unsigned long long flags);
 
-/* The worker drops an allocation's name at its last release. This may bring `name` back. */
-CUresult rgpuRetainAllocation(CUdeviceptr address, cuuint64_t name);
+/* The worker drops an allocation's id at its last release. This may bring `id` back. */
+CUresult rgpuRetainAllocation(CUdeviceptr address, cuuint64_t id);
 CUresult rgpuGetAllocationProperties(rgpuMemoryProperties* properties,
                                      CUmemGenericAllocationHandle handle);
 
@@ -79,7 +79,7 @@ CUresult rgpuSplitResource(unsigned* count, rgpuDeviceResource* groups, rgpuDevi
 CUresult rgpuDescribeResources(CUdevResourceDesc* description, const rgpuDeviceResource* resources,
                                unsigned count);
 
-/* `context` becomes the name of its CUcontext. What is made in that ends with `primary`. */
+/* `context` becomes the id of its CUcontext. What is made in that ends with `primary`. */
 CUresult rgpuCreateGreenContext(CUgreenCtx* green, CUdevResourceDesc description, CUdevice device,
                                 unsigned flags, cuuint64_t context, cuuint64_t primary);
 CUresult rgpuDestroyGreenContext(CUgreenCtx green);

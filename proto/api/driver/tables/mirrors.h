@@ -26,10 +26,10 @@ CUresult rgpuConfigure(const char* visible_devices, rgpuBytes variables, cuuint6
 /* Returns once this many Changes frames have been applied. */
 CUresult rgpuAwaitChanges(cuuint64_t frames);
 
-/* Both ends start with a twin of zeros. With a loan, which must be on shared memory, the worker
- * maps that, and no changes are sent. `device` is 0 if the address is taken. */
+/* Both ends start with a last synced copy of zeros. With a span, which must be on shared memory,
+ * the worker maps that, and no changes are sent. `device` is 0 if the address is taken. */
 CUresult rgpuMirror(CUdeviceptr* device, cuuint64_t address, size_t size, rgpuMirrorKind kind,
-                    rgpuLoan loan, cuuint64_t context, cuuint64_t owner);
+                    rgpuRegionSpan span, cuuint64_t context, cuuint64_t owner);
 CUresult rgpuUnmirror(cuuint64_t address);
 
 /* Waits for the context's work as a free of pinned memory does. cuCtxSynchronize would also spoil

@@ -20,15 +20,15 @@ const char* fabric_name(std::uint8_t fabrics) {
 }
 
 // Larger is better. A RoCE GID is an address; an InfiniBand port has those of its interfaces.
-auto merit(const Port& port, const GidEntry& entry, const Wish& wish) {
+auto merit(const Port& port, const GidEntry& entry, const PortRequest& wanted) {
   const bool infiniband = entry.fabric == kInfiniBand;
   const auto routed = std::find_if(
-      wish.addresses.begin(), wish.addresses.end(),
+      wanted.addresses.begin(), wanted.addresses.end(),
       [&](const Gid& own) { return infiniband ? has(port.addresses, own) : entry.gid == own; });
-  const bool like_peer = !wish.peer || (is_ipv4(*wish.peer) == is_ipv4(entry.gid) &&
-                                        is_link_local(*wish.peer) == is_link_local(entry.gid));
-  return std::tuple(like_peer, wish.addresses.end() - routed, infiniband, !is_link_local(entry.gid),
-                    entry.fabric == kRoceV2, is_ipv4(entry.gid));
+  const bool like_peer = !wanted.peer || (is_ipv4(*wanted.peer) == is_ipv4(entry.gid) &&
+                                          is_link_local(*wanted.peer) == is_link_local(entry.gid));
+  return std::tuple(like_peer, wanted.addresses.end() - routed, infiniband,
+                    !is_link_local(entry.gid), entry.fabric == kRoceV2, is_ipv4(entry.gid));
 }
 
 std::string names_of(const std::vector<Port>& ports) {
@@ -97,8 +97,8 @@ std::vector<Port> ports_called(std::vector<Port> ports, const std::string& name)
   return ports;
 }
 
-Choice choose_port(const std::vector<Port>& all, const Wish& wish) {
-  std::vector<Port> ports = ports_called(all, wish.port);
+Choice choose_port(const std::vector<Port>& all, const PortRequest& wanted) {
+  std::vector<Port> ports = ports_called(all, wanted.port);
   narrow(
       ports, [](const Port& port) { return port.active; },
       [](const std::string& names) {
@@ -111,20 +111,20 @@ Choice choose_port(const std::vector<Port>& all, const Wish& wish) {
         return text("the RDMA port has no GID in this network namespace: ", names, ". Give its ",
                     "interface an IP address here, or run the container with the host's network");
       });
-  auto usable = [&](const GidEntry& entry) { return (entry.fabric & wish.fabrics) != 0; };
+  auto usable = [&](const GidEntry& entry) { return (entry.fabric & wanted.fabrics) != 0; };
   narrow(
       ports,
       [&](const Port& port) { return std::any_of(port.gids.begin(), port.gids.end(), usable); },
       [&](const std::string& names) {
-        return text("the peer uses ", fabric_name(wish.fabrics), ", which is not spoken by ", names,
-                    ". Choose ports of one fabric with --rdma-device");
+        return text("the peer uses ", fabric_name(wanted.fabrics), ", which is not spoken by ",
+                    names, ". Choose ports of one fabric with --rdma-device");
       });
 
   std::optional<Choice> best;
   for (const Port& port : ports) {
     for (const GidEntry& entry : port.gids) {
       if (usable(entry) &&
-          (!best || merit(port, entry, wish) > merit(best->port, best->gid, wish))) {
+          (!best || merit(port, entry, wanted) > merit(best->port, best->gid, wanted))) {
         best = {port, entry};
       }
     }

@@ -34,7 +34,7 @@ std::vector<Port> find_ports();
 // That cause, with its remedy.
 std::string lack_of_provider(const std::string& device);
 
-struct Wish {
+struct PortRequest {
   std::string port;              // as Options::port
   std::vector<Gid> addresses{};  // this end's own that route to the peer, the best first
   std::uint8_t fabrics = kInfiniBand | kRoceV1 | kRoceV2;
@@ -53,7 +53,7 @@ struct Choice {
 
 // Both throw LinkError, with the remedy. An empty name is that of every port.
 std::vector<Port> ports_called(std::vector<Port> ports, const std::string& name);
-Choice choose_port(const std::vector<Port>& ports, const Wish& wish);
+Choice choose_port(const std::vector<Port>& ports, const PortRequest& wanted);
 
 // The local address of a connected socket, and the one that the kernel would use to reach a GID.
 std::optional<Gid> local_address(int socket);

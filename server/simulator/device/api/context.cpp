@@ -35,10 +35,10 @@ unsigned processors_of(const CUctxCreateParams& parameters) {
   if (parameters.execAffinityParams == nullptr || parameters.numExecAffinityParams == 0) {
     return kProcessors;
   }
-  const CUexecAffinityParam& wish = parameters.execAffinityParams[0];
-  require(parameters.numExecAffinityParams == 1 && wish.type == CU_EXEC_AFFINITY_TYPE_SM_COUNT &&
-          wish.param.smCount.val - 1 < kProcessors);
-  return wish.param.smCount.val;
+  const CUexecAffinityParam& wanted = parameters.execAffinityParams[0];
+  require(parameters.numExecAffinityParams == 1 && wanted.type == CU_EXEC_AFFINITY_TYPE_SM_COUNT &&
+          wanted.param.smCount.val - 1 < kProcessors);
+  return wanted.param.smCount.val;
 }
 
 }  // namespace

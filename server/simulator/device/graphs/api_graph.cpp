@@ -94,11 +94,11 @@ CUresult cuGraphClone(CUgraph* clone, CUgraph handle) {
 CUresult cuGraphNodeFindInClone(CUgraphNode* found, CUgraphNode original, CUgraph clone) {
   return api([&](Call&) {
     const std::uint64_t id = node_of(original).id;
-    Node* twin = nullptr;
+    Node* synced = nullptr;
     for_each_node(graph_of(clone), [&](Node& node) {
-      if (node.original_id == id) twin = &node;
+      if (node.original_id == id) synced = &node;
     });
-    out(found) = handle_of(out(twin));
+    out(found) = handle_of(out(synced));
   });
 }
 

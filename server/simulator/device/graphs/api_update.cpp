@@ -60,7 +60,7 @@ class Update {
     std::vector<std::pair<Node*, Node*>> pending;
     for (std::size_t i = 0; i < old_exits.size(); ++i) {
       pending.emplace_back(old_exits[i], fresh_exits[i]);
-      twins_[old_exits[i]] = fresh_exits[i];
+      synced_[old_exits[i]] = fresh_exits[i];
     }
     for (std::size_t next = 0; next < pending.size(); ++next) {
       const auto [before, after] = pending[next];
@@ -70,8 +70,8 @@ class Update {
       for (std::size_t i = 0; i < before->dependencies.size(); ++i) {
         const Edge& was = before->dependencies[i];
         const Edge& is = after->dependencies[i];
-        const auto [twin, is_new] = twins_.emplace(was.from, is.from);
-        if (twin->second != is.from || (is_new && !taken_.insert(is.from).second) ||
+        const auto [synced, is_new] = synced_.emplace(was.from, is.from);
+        if (synced->second != is.from || (is_new && !taken_.insert(is.from).second) ||
             bits_of(was.data) != bits_of(is.data)) {
           throw Mismatch{kTopology, after, is.from};
         }
@@ -83,7 +83,7 @@ class Update {
   }
 
   void apply() {
-    for (const auto& [old, fresh] : twins_) {
+    for (const auto& [old, fresh] : synced_) {
       old->operation = fresh->operation;
       old->attributes = fresh->attributes;
     }
@@ -120,19 +120,19 @@ class Update {
   }
 
   Exec& exec_;
-  std::unordered_map<Node*, Node*> twins_;
+  std::unordered_map<Node*, Node*> synced_;
   std::set<const Node*> taken_;
   std::vector<std::pair<Graph*, const Graph*>> graphs_;
 };
 
-Node& twin_in(Exec& exec, CUgraphNode original) {
+Node& copy_in(Exec& exec, CUgraphNode original) {
   const auto found = exec.by_original_id.find(node_of(original).id);
   require(found != exec.by_original_id.end());
   return *found->second;
 }
 
-Node& switchable_twin(Exec& exec, CUgraphNode original) {
-  Node& node = twin_in(exec, original);
+Node& switchable_copy(Exec& exec, CUgraphNode original) {
+  Node& node = copy_in(exec, original);
   require(node.type() <= CU_GRAPH_NODE_TYPE_MEMSET);
   return node;
 }
@@ -181,7 +181,7 @@ CUresult cuGraphExecNodeSetParams(CUgraphExec handle, CUgraphNode original,
                                   CUgraphNodeParams* parameters) {
   return api([&](Call& call) {
     Exec& exec = exec_of(handle);
-    Node& node = twin_in(exec, original);
+    Node& node = copy_in(exec, original);
     const Operation& old = *node.operation;
     require(out(parameters).type == node.type());
     require(!old.allocation && !old.condition, CUDA_ERROR_NOT_SUPPORTED);
@@ -203,13 +203,13 @@ CUresult cuGraphExecNodeSetParams(CUgraphExec handle, CUgraphNode original,
 CUresult cuGraphNodeSetEnabled(CUgraphExec handle, CUgraphNode original, unsigned is_enabled) {
   return api([&](Call&) {
     Exec& exec = exec_of(handle);
-    switchable_twin(exec, original).is_enabled = is_enabled != 0;
+    switchable_copy(exec, original).is_enabled = is_enabled != 0;
     exec.plan.reset();
   });
 }
 
 CUresult cuGraphNodeGetEnabled(CUgraphExec handle, CUgraphNode original, unsigned* is_enabled) {
   return api([&](Call&) {
-    out(is_enabled) = switchable_twin(exec_of(handle), original).is_enabled ? 1 : 0;
+    out(is_enabled) = switchable_copy(exec_of(handle), original).is_enabled ? 1 : 0;
   });
 }

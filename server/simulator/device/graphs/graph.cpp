@@ -84,19 +84,19 @@ std::shared_ptr<Graph> copy_of(const Graph& graph) {
   auto copy = new_graph();
   copy->references = graph.references;
   copy->conditions = graph.conditions;
-  std::unordered_map<const Node*, Node*> twins;
+  std::unordered_map<const Node*, Node*> copies;
   for (const auto& node : graph.nodes) {
-    Node& twin = *copy->nodes.emplace_back(std::make_shared<Node>(*node));
-    twin.graph = copy.get();
-    twin.id = ++driver().last_id;
-    twin.original_id = node->id;
-    twin.children.clear();
-    twin.child_handles.clear();
-    for (const auto& child : node->children) adopt(twin, copy_of(*child));
-    twins[node.get()] = &twin;
+    Node& synced = *copy->nodes.emplace_back(std::make_shared<Node>(*node));
+    synced.graph = copy.get();
+    synced.id = ++driver().last_id;
+    synced.original_id = node->id;
+    synced.children.clear();
+    synced.child_handles.clear();
+    for (const auto& child : node->children) adopt(synced, copy_of(*child));
+    copies[node.get()] = &synced;
   }
-  for (const auto& twin : copy->nodes) {
-    for (Edge& edge : twin->dependencies) edge.from = twins.at(edge.from);
+  for (const auto& synced : copy->nodes) {
+    for (Edge& edge : synced->dependencies) edge.from = copies.at(edge.from);
   }
   return copy;
 }

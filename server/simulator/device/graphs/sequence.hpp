@@ -20,7 +20,7 @@ struct Sequence {
   std::set<CUgraphNode> to_join;
 };
 
-// What the next node follows. Two arrays, because cuStreamGetCaptureInfo lends them out.
+// What the next node follows. Two arrays, because cuStreamGetCaptureInfo gives pointers into them.
 struct CapturePlace {
   std::shared_ptr<Sequence> sequence;
   std::vector<CUgraphNode> nodes;

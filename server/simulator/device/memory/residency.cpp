@@ -28,7 +28,7 @@ bool has_two_views() { return has(Quirk::kMigrations) || has(Quirk::kNoConcurren
 std::size_t pages_on_host(const void* start, std::size_t length) {
   const Fd table(open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC));
   std::vector<std::uint64_t> entries(length / kPageBytes);
-  const auto place = static_cast<off_t>(name_of(start) / kPageBytes * sizeof(std::uint64_t));
+  const auto place = static_cast<off_t>(address_of(start) / kPageBytes * sizeof(std::uint64_t));
   if (pread(table.get(), entries.data(), std::span(entries).size_bytes(), place) < 0) return 0;
   return std::ranges::count_if(entries, [](std::uint64_t entry) { return entry >> 63 != 0; });
 }
@@ -51,7 +51,7 @@ void place_managed(Region& region, Window& window) {
     const std::lock_guard lock(views().mutex);
     views().of_host.erase(pages);
     replace_pages(pages, length, PROT_NONE);
-    window.give_back(name_of(pages), length + kPageBytes);
+    window.give_back(address_of(pages), length + kPageBytes);
   });
   region.bytes = static_cast<std::byte*>(on_device ? on_device.get() : start);
   if (!on_device)

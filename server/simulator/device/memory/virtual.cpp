@@ -74,15 +74,15 @@ std::pair<CUdeviceptr, std::size_t> cpu::reservation_around(CUdeviceptr address)
 }
 
 CUresult cuMemAddressReserve(CUdeviceptr* address, std::size_t size, std::size_t alignment,
-                             CUdeviceptr wish, unsigned long long flags) {
+                             CUdeviceptr wanted, unsigned long long flags) {
   return api([&](Call& call) {
-    require(address != nullptr && size != 0 && (size | wish) % kPageBytes == 0 &&
+    require(address != nullptr && size != 0 && (size | wanted) % kPageBytes == 0 &&
             (alignment & (alignment - 1)) == 0 && flags == 0);
     Window& window = call.driver.memory.reservations();
     require(alignment <= window.size(), CUDA_ERROR_OUT_OF_MEMORY);
     require(virtual_state().shadow.size() != 0 || virtual_state().shadow.reserve(0, window.size()),
             CUDA_ERROR_OUT_OF_MEMORY);
-    *address = window.take(size, std::max(alignment, kMappingUnit), wish);
+    *address = window.take(size, std::max(alignment, kMappingUnit), wanted);
     virtual_state().reservations[*address] = size;
   });
 }

@@ -31,14 +31,15 @@ bool Window::reserve(std::uintptr_t hint, std::size_t size) {
   return true;
 }
 
-std::uint64_t Window::take(std::size_t size, std::size_t alignment, std::uint64_t wish) {
+std::uint64_t Window::take(std::size_t size, std::size_t alignment, std::uint64_t wanted) {
   const std::lock_guard lock(mutex_);
-  std::uint64_t address = wish;
+  std::uint64_t address = wanted;
   auto holds_it = [&](const auto& gap) {
     return address - gap.first <= gap.second && size <= gap.second - (address - gap.first);
   };
-  auto gap = wish != 0 && wish % alignment == 0 ? std::find_if(gaps_.begin(), gaps_.end(), holds_it)
-                                                : gaps_.end();
+  auto gap = wanted != 0 && wanted % alignment == 0
+                 ? std::find_if(gaps_.begin(), gaps_.end(), holds_it)
+                 : gaps_.end();
   if (gap == gaps_.end()) {
     gap = std::find_if(gaps_.begin(), gaps_.end(), [&](const auto& candidate) {
       address = (candidate.first + alignment - 1) / alignment * alignment;

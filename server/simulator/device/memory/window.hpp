@@ -22,8 +22,8 @@ class Window {
     return address - start_ < size_ || (size_ != 0 && start_ - address < size);
   }
 
-  // The piece at `wish` if that is free, or else the lowest that fits.
-  std::uint64_t take(std::size_t size, std::size_t alignment, std::uint64_t wish = 0);
+  // The piece at `wanted` if that is free, or else the lowest that fits.
+  std::uint64_t take(std::size_t size, std::size_t alignment, std::uint64_t wanted = 0);
   void give_back(std::uint64_t address, std::size_t size);
 
  private:

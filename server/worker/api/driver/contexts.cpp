@@ -25,17 +25,17 @@ int add_retains(Worker& worker, CUdevice device, int change) {
 }
 
 // It leaves the context current.
-void prepare_staging(Request& request, CUcontext context, Name name) {
+void prepare_staging(Request& request, CUcontext context, HandleId id) {
   const Driver& driver = request.driver();
   const RelaxedCapture relaxed(driver, request.worker().has_captured);
   if (driver.cuCtxSetCurrent(context) != CUDA_SUCCESS) return;
-  request.worker().staging.prepare(driver, name);
+  request.worker().staging.prepare(driver, id);
   if (request.worker().gpu_direct) request.worker().gpu_direct->choose_means();
 }
 
 // `end` says whether the context is gone.
-void with_mirrors_held(Worker& worker, Name context, const std::function<bool()>& end) {
-  std::vector<Name> ending = greens_of(worker, context);
+void with_mirrors_held(Worker& worker, HandleId context, const std::function<bool()>& end) {
+  std::vector<HandleId> ending = greens_of(worker, context);
   if (context != 0) ending.push_back(context);
   worker.mirrors.while_ending(
       [&](const Mirrors::Entry& entry) {
@@ -57,27 +57,27 @@ CUresult destroy(Request& request, CUresult (*end)(CUcontext), CUcontext context
 
 }  // namespace
 
-void forget_contents(Worker& worker, Name context) {
+void forget_contents(Worker& worker, HandleId context) {
   worker.handles.erase_contents(context);
   worker.parts.forget(context);
   worker.downloads.forget(context);
   worker.staging.forget(context);
-  if (worker.mapped_loans) worker.mapped_loans->forget(context);
+  if (worker.mapped_regions) worker.mapped_regions->forget(context);
   if (worker.gpu_direct) worker.gpu_direct->forget(context);
   ++worker.context_changes;
 }
 
-CUresult by_hand::rgpuPrimaryRetain(Request& request, CUdevice device, cuuint64_t name) {
+CUresult by_hand::rgpuPrimaryRetain(Request& request, CUdevice device, cuuint64_t id) {
   CUcontext context = nullptr;
   if (const CUresult result = request.driver().cuDevicePrimaryCtxRetain(&context, device))
     return result;
-  request.worker().handles.bind(name, Kind::kContext, context, 0, 0);
-  if (add_retains(request.worker(), device, 1) == 1) prepare_staging(request, context, name);
+  request.worker().handles.bind(id, Kind::kContext, context, 0, 0);
+  if (add_retains(request.worker(), device, 1) == 1) prepare_staging(request, context, id);
   ++request.worker().context_changes;
   return CUDA_SUCCESS;
 }
 
-CUresult by_hand::rgpuPrimaryRelease(Request& request, CUdevice device, cuuint64_t name, int reset,
+CUresult by_hand::rgpuPrimaryRelease(Request& request, CUdevice device, cuuint64_t id, int reset,
                                      int* active) {
   const Driver& driver = request.driver();
   const auto release =
@@ -86,14 +86,14 @@ CUresult by_hand::rgpuPrimaryRelease(Request& request, CUdevice device, cuuint64
   bool gone = false;
   // Other threads go on using the managed memory of a context that stays.
   const bool stays = add_retains(request.worker(), device, reset != 0 ? INT_MIN : -1) > 0;
-  with_mirrors_held(request.worker(), stays ? 0 : name, [&] {
+  with_mirrors_held(request.worker(), stays ? 0 : id, [&] {
     unsigned flags = 0;
     result = release(device);
     if (result == CUDA_SUCCESS)
       result = driver.cuDevicePrimaryCtxGetState(device, &flags, &required(active));
     return gone = result == CUDA_SUCCESS && (reset != 0 || *active == 0);
   });
-  if (name != 0 && gone) forget_contents(request.worker(), name);
+  if (id != 0 && gone) forget_contents(request.worker(), id);
   return result;
 }
 

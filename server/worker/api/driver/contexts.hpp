@@ -6,9 +6,9 @@
 namespace rgpu::worker {
 
 // Drops all that the worker holds in a context which the driver has ended.
-void forget_contents(Worker& worker, Name context);
+void forget_contents(Worker& worker, HandleId context);
 
 // The green contexts whose contents end with this one.
-std::vector<Name> greens_of(Worker& worker, Name primary);
+std::vector<HandleId> greens_of(Worker& worker, HandleId primary);
 
 }  // namespace rgpu::worker

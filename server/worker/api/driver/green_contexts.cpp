@@ -38,17 +38,17 @@ class Resources : public Part {
 
 // The driver keeps what was made in a green context until the primary one ends, and so do we.
 struct Greens : Part {
-  void forget(Name primary) override {
+  void forget(HandleId primary) override {
     std::unique_lock lock(mutex);
     auto ended = by_primary.extract(primary);
     lock.unlock();
     if (ended.empty()) return;
-    for (const Name context : ended.mapped()) forget_contents(*worker, context);
+    for (const HandleId context : ended.mapped()) forget_contents(*worker, context);
   }
 
   std::mutex mutex;
   Worker* worker = nullptr;
-  std::map<Name, std::vector<Name>> by_primary;
+  std::map<HandleId, std::vector<HandleId>> by_primary;
 };
 
 Resources& resources_of(const Request& request) { return request.worker().parts.get<Resources>(); }
@@ -64,11 +64,11 @@ CUresult get(Request& request, CUresult (*ask)(Source, CUdevResource*, CUdevReso
 
 }  // namespace
 
-std::vector<Name> greens_of(Worker& worker, Name primary) {
+std::vector<HandleId> greens_of(Worker& worker, HandleId primary) {
   auto& greens = worker.parts.get<Greens>();
   const std::lock_guard lock(greens.mutex);
   const auto found = greens.by_primary.find(primary);
-  return found != greens.by_primary.end() ? found->second : std::vector<Name>();
+  return found != greens.by_primary.end() ? found->second : std::vector<HandleId>();
 }
 
 CUresult by_hand::rgpuCreateLimitedContext(Request& request, CUcontext* context,
@@ -138,12 +138,12 @@ CUresult by_hand::rgpuCreateGreenContext(Request& request, CUgreenCtx* green,
   return CUDA_SUCCESS;
 }
 
-// The context's name is bound to nothing rather than erased, which would erase its contents.
+// The context's id is bound to nothing rather than erased, which would erase its contents.
 CUresult by_hand::rgpuDestroyGreenContext(Request& request, CUgreenCtx green) {
   Worker& worker = request.worker();
   CUcontext converted = nullptr;
   check(request.driver().cuCtxFromGreenCtx(&converted, green));
-  const Name context = worker.handles.known_name(Kind::kContext, converted);
+  const HandleId context = worker.handles.known_id(Kind::kContext, converted);
   check(request.driver().cuGreenCtxDestroy(green));
   if (context != 0) worker.handles.bind(context, Kind::kContext, nullptr, 0, 0);
   ++worker.context_changes;

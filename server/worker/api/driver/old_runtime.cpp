@@ -21,7 +21,7 @@ CUresult by_hand::rgpuListFunctions(Request& request, CUmodule module, unsigned 
     check(driver.cuFuncGetName(&symbol, functions[i]));
     // A function that is only listed may not be loaded yet.
     check(driver.cuModuleGetFunction(&functions[i], module, symbol));
-    items.put(request.name(functions[i], request.subject()));
+    items.put(request.identify(functions[i], request.subject()));
     items.put_sized(bytes_at(symbol, strnlen(symbol, kMaxArrayBytes)));
   }
   *total = count;

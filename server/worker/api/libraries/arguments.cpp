@@ -61,8 +61,8 @@ Arguments::Arguments(Request& request, Objects& objects, const Function& functio
   while (!question.done()) place_operand(question.get<Operand>());
 }
 
-Object& Arguments::find(Name name, std::size_t type) {
-  Object* object = objects_.find(name);
+Object& Arguments::find(HandleId id, std::size_t type) {
+  Object* object = objects_.find(id);
   if (object != nullptr && fits(object->type, type)) return *object;
   throw Refusal(type_of(type).is_context ? Failure::kStaleContext : Failure::kBadArgument);
 }
@@ -112,7 +112,7 @@ void Arguments::place(std::size_t at) {
   } else if (values_.words[at] < kFirstHandle || objects_.find(values_.words[at]) != nullptr) {
     throw ProtocolError("a library's new object has a name that is not free");
   } else {
-    words_[at] = name_of(&made_);
+    words_[at] = address_of(&made_);
   }
 }
 
@@ -121,9 +121,9 @@ void Arguments::place_word(std::size_t at) {
   const Role role = parameters_[at].role;
   const std::uint64_t word = values_.words[at];
   if (role == Role::kStream) {
-    words_[at] = stream_ = name_of(request_.find<CUstream>(word));
+    words_[at] = stream_ = id_of(request_.find<CUstream>(word));
   } else if (role == Role::kGraph) {
-    words_[at] = name_of(request_.find<CUgraph>(word));
+    words_[at] = id_of(request_.find<CUgraph>(word));
   } else if (role <= Role::kDevice || word == 0 || arguments_[at].form == kDevice) {
     words_[at] = word;
   } else {
@@ -135,16 +135,16 @@ void Arguments::place_block(std::size_t at) {
   const auto& [tag, form, room] = arguments_[at];
   const Bytes block = values_.blocks[at];
   if (form == kDevice || form == kRefused ||
-      (holds_objects(form) && block.size() % sizeof(Name) != 0)) {
+      (holds_objects(form) && block.size() % sizeof(HandleId) != 0)) {
     differ(function_, at);
   }
   if (holds_lists(form)) return place_lists(at);
   std::copy(block.begin(), block.end(), room.begin());
-  words_[at] = name_of(room.data());
+  words_[at] = address_of(room.data());
   if (form == kOperands) operands_.resize(words_in(block));
   for (std::size_t index = 0; holds_objects(form) && index < words_in(block); ++index) {
-    const Name name = word_at(block, index);
-    set_word(room, index, name != 0 ? find(name, form - kObjects).word : 0);
+    const HandleId id = word_at(block, index);
+    set_word(room, index, id != 0 ? find(id, form - kObjects).word : 0);
   }
 }
 
@@ -159,11 +159,11 @@ void Arguments::place_lists(std::size_t at) {
     auto& list = lists_.emplace_back(size / sizeof(std::int64_t));
     std::ranges::copy(bytes, std::as_writable_bytes(std::span(list)).begin());
   }
-  words_[at] = form == kVectors ? name_of(&lists_) : name_of(room.data());
+  words_[at] = form == kVectors ? address_of(&lists_) : address_of(room.data());
   if (form == kVectors) return;
   if (lists_.size() > words_in(room)) differ(function_, at);
   for (std::size_t index = 0; index < lists_.size(); ++index) {
-    set_word(room, index, lists_[index].empty() ? 0 : name_of(lists_[index].data()));
+    set_word(room, index, lists_[index].empty() ? 0 : address_of(lists_[index].data()));
   }
 }
 
@@ -182,7 +182,7 @@ void Arguments::place_scratch(std::size_t at) {
     larger.extend(std::bit_ceil(size));
     blocks.push_back(std::move(larger));
   }
-  words_[at] = name_of(blocks.back().data());
+  words_[at] = id_of(blocks.back().data());
 }
 
 void Arguments::place_operand(const Operand& operand) {
@@ -194,7 +194,7 @@ void Arguments::place_operand(const Operand& operand) {
   auto& slots = is_array ? operands_ : find(values_.words[at], parameters_[at].type).operands;
   if (operand.index >= slots.size()) throw Refusal(Failure::kBadArgument);
   slots[operand.index] = operand.value;
-  if (is_array) set_word(arguments_[at].room, operand.index, name_of(&slots[operand.index]));
+  if (is_array) set_word(arguments_[at].room, operand.index, address_of(&slots[operand.index]));
 }
 
 void Arguments::keep_struct(std::size_t at) {
@@ -211,19 +211,19 @@ void Arguments::note_changes() {
   Object* changed = nullptr;
   for (std::size_t at = 0; at < parameters_.size(); ++at) {
     const Parameter& parameter = parameters_[at];
-    const Name name = values_.words[at];
+    const HandleId id = values_.words[at];
     if (changed != nullptr && parameter.role == Role::kStream) changed->stream = stream_;
     if (changed != nullptr && arguments_[at].form == kOperands) changed->operands.swap(operands_);
     if (arguments_[at].tag == Tag::kStruct && parameter.is_changed()) keep_struct(at);
     if (arguments_[at].tag != Tag::kName) continue;
     if (parameter.role == Role::kNew) {
-      Object& made = objects_.by_name[name];
+      Object& made = objects_.by_name[id];
       made.type = parameter.type;
       made.word = made_;
       made.facts = facts_after(function_, values_, {});
     } else if (parameter.role == Role::kEnded) {
-      objects_.by_name.erase(name);
-    } else if (parameter.is_changed() && (changed = objects_.find(name)) != nullptr) {
+      objects_.by_name.erase(id);
+    } else if (parameter.is_changed() && (changed = objects_.find(id)) != nullptr) {
       changed->facts = facts_after(function_, values_, changed->facts);
     }
   }
@@ -238,11 +238,11 @@ void Arguments::put_results(Buffer& reply) {
     const auto block = room.first(values_.blocks[at].size());
     const bool has_handles = form == kStream || form >= kObjects;
     for (std::size_t index = 0; has_handles && index < words_in(block); ++index) {
-      Name word = word_at(block, index);
+      HandleId word = word_at(block, index);
       if (form != kStream) {
-        word = word != 0 && !holds_objects(form) ? objects_.name_of(word) : 0;
+        word = word != 0 && !holds_objects(form) ? objects_.id_of(word) : 0;
       } else if (!is_default_stream(word)) {
-        word = request_.worker().handles.known_name(Kind::kStream, as_handle<void*>(word));
+        word = request_.worker().handles.known_id(Kind::kStream, as_handle<void*>(word));
       }
       set_word(block, index, word);
     }

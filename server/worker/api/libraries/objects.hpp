@@ -1,4 +1,4 @@
-// The libraries' handles and descriptors, by the names that the client has given them.
+// The libraries' handles and descriptors, by the ids that the client has given them.
 #pragma once
 
 #include <list>
@@ -54,18 +54,18 @@ class StructStates {
 
 struct Objects {
   std::mutex mutex;  // never held while a library runs
-  std::unordered_map<Name, Object> by_name;
+  std::unordered_map<HandleId, Object> by_name;
   StructStates structs;
 
-  Object* find(Name name) {
-    const auto found = by_name.find(name);
+  Object* find(HandleId id) {
+    const auto found = by_name.find(id);
     return found != by_name.end() ? &found->second : nullptr;
   }
 
   // 0 if there is none.
-  Name name_of(std::uint64_t word) const {
-    for (const auto& [name, object] : by_name) {
-      if (object.word == word) return name;
+  HandleId id_of(std::uint64_t word) const {
+    for (const auto& [id, object] : by_name) {
+      if (object.word == word) return id;
     }
     return 0;
   }

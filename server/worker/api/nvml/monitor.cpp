@@ -30,7 +30,7 @@ std::optional<std::uint32_t> client_of(std::uint32_t worker, const std::string& 
 }
 
 // With a share, the device's memory is that share.
-void show_share(std::string_view query, const Briefing::Device& device, Scratch& answer) {
+void show_share(std::string_view query, const WorkerConfig::Device& device, Scratch& answer) {
   const bool is_first = query == "nvmlDeviceGetMemoryInfo";
   if (device.share == 0 || (!is_first && query != "nvmlDeviceGetMemoryInfo_v2")) return;
   const std::uint64_t free = std::min(room_in(firm_account(device.index)), device.share);
@@ -111,8 +111,8 @@ class Monitor {
     const std::size_t device =
         std::ranges::find(library_->devices(), reinterpret_cast<void*>(words[0])) -
         library_->devices().begin();
-    if (result == nvml::kSuccess && device < briefing().device_count)
-      show_share(query.name, briefing().devices[device], scratch[1]);
+    if (result == nvml::kSuccess && device < config().device_count)
+      show_share(query.name, config().devices[device], scratch[1]);
     for (std::size_t i = 0; result == nvml::kSuccess && i < sizes.size(); ++i) {
       const auto* letters = reinterpret_cast<const char*>(scratch[i].data());
       if (query.parameters[i].kind == Parameter::kText) {

@@ -95,7 +95,7 @@ bool TensorRtCalls::call(Request& request, Bytes question, Buffer& reply) {
   const Plan& plan = plans[number];
   if (!plan.refusal.empty()) throw Refusal(plan.refusal);
 
-  const auto subject = objects_.find(in.get<Name>());
+  const auto subject = objects_.find(in.get<HandleId>());
   const Method& method = plan.method;
   void* receiver = nullptr;
   if (method.owner != nullptr) {
@@ -171,7 +171,7 @@ bool TensorRtCalls::announce(Request& request, Callback& callback, Outcome outco
     out.put(static_cast<std::uint16_t>(end.plan().method.number));
     const Class* type = end.subject()->type;
     out.put(static_cast<std::uint16_t>(type != nullptr ? type->number : 0));
-    out.put(end.subject()->name);
+    out.put(end.subject()->id);
     end.serve_in(request);
     end.put_arguments(out);
     reply.append(out.bytes());
@@ -269,7 +269,7 @@ std::size_t TensorRtCalls::read_field(std::uint64_t address, std::size_t offset,
                                       std::span<std::byte> room) {
   const Interface& interface = library_.interface();
   const Plan& plan = interface.plan(*interface.table().find_function(kReadField));
-  Frame frame{{address, offset, name_of(room.data()), room.size()}};
+  Frame frame{{address, offset, address_of(room.data()), room.size()}};
   Callback callback{ServerEnd({library_, libraries_, objects_, objects_.find(0)}, plan, frame)};
   if (Invocation* invocation = lane().running) {
     invocation->raised = &callback;

@@ -17,16 +17,16 @@ void ServerEnd::put_element(Buffer& out, const Value& value, const void* element
     case Element::kObject:
       return put_object(out, *value.type, pointer);
     case Element::kStream:
-      return out.put(request_->name(static_cast<CUstream>(pointer)));
+      return out.put(request_->identify(static_cast<CUstream>(pointer)));
     case Element::kEvent:
-      return out.put(request_->name(static_cast<CUevent>(pointer)));
+      return out.put(request_->identify(static_cast<CUevent>(pointer)));
     case Element::kTensor:
       return put_tensor(out, pointer);
     case Element::kToken:
       objects_.note_foreign(pointer);
-      return out.put(name_of(pointer));
+      return out.put(address_of(pointer));
     case Element::kAddress:
-      return out.put(name_of(pointer));
+      return out.put(address_of(pointer));
     default:
       throw Refusal("a path of the server's means nothing to the program");
   }
@@ -43,10 +43,10 @@ void ServerEnd::get_element(Reader& in, const Value& value, void* element) {
         pointer = get_object(in, value);
         break;
       case Element::kStream:
-        pointer = request_->find<CUstream>(in.get<Name>());
+        pointer = request_->find<CUstream>(in.get<HandleId>());
         break;
       case Element::kEvent:
-        pointer = request_->find<CUevent>(in.get<Name>());
+        pointer = request_->find<CUevent>(in.get<HandleId>());
         break;
       case Element::kAddress:
       case Element::kTensor:
@@ -68,21 +68,21 @@ void ServerEnd::get_element(Reader& in, const Value& value, void* element) {
 }
 
 void ServerEnd::put_object(Buffer& out, const Class& declared, void* address) {
-  if (address == nullptr) return out.put(Name{0});
+  if (address == nullptr) return out.put(HandleId{0});
   if (library_.interface().traits(declared).is_callback) {
     const auto programs = objects_.programs_at(address);
     if (!programs) throw Refusal(text("the library's own ", declared.name, " is not served"));
-    return out.put(programs->name);
+    return out.put(programs->id);
   }
-  const Name owner = plan().has(kOfParent) ? subject_->parent : objects_.home_of(*subject_);
-  const auto object = objects_.name(address, declared, owner, first_object_);
-  out.put(object->name);
+  const HandleId owner = plan().has(kOfParent) ? subject_->parent : objects_.home_of(*subject_);
+  const auto object = objects_.identify(address, declared, owner, first_object_);
+  out.put(object->id);
   out.put(static_cast<std::uint16_t>(object->type->number));
   out.put(object->owner);
 }
 
 void* ServerEnd::get_object(Reader& in, const Value& value) {
-  const auto name = in.get<Name>();
+  const auto name = in.get<HandleId>();
   if (name == 0 && value.is_reference) throw Refusal("it was given a null reference");
   if (name == 0) return nullptr;
   if (library_.interface().traits(*value.type).is_callback) {
@@ -106,7 +106,7 @@ void ServerEnd::put_weights(Buffer& out, const Weights& weights) {
   out.put(weights.count);
   if (weights.values == nullptr || objects_.is_foreign(weights.values)) {
     out.put(Carried::kDirectly);
-    return out.put(name_of(weights.values));
+    return out.put(address_of(weights.values));
   }
   const Bytes values = bytes_at(weights.values, bytes_for(weights.type, weights.count));
   out.put(Carried::kInBlob);
@@ -122,7 +122,7 @@ Weights ServerEnd::get_weights(Reader& in) {
     objects_.note_foreign(weights.values);
     return weights;
   }
-  const auto blob = objects_.find_blob(in.get<Name>());
+  const auto blob = objects_.find_blob(in.get<HandleId>());
   if (blob->bytes.size() != bytes_for(weights.type, weights.count) || !blob->has_owner) {
     throw ProtocolError("weights differ from their count");
   }
@@ -135,7 +135,7 @@ void ServerEnd::put_tensor(Buffer& out, const void* address) {
   const std::vector<Value>& next = plan().parameters;
   const bool is_bytes = address != nullptr && frame().get<std::int32_t>(next[1].place) == kOnHost;
   out.put<std::uint8_t>(is_bytes);
-  if (!is_bytes) return out.put(name_of(address));
+  if (!is_bytes) return out.put(address_of(address));
   const std::int64_t count = volume_of(*frame().get<const Dims*>(next[3].place));
   put_bytes(out, bytes_at(address, bytes_for(frame().get<std::int32_t>(next[2].place), count)));
 }
@@ -182,13 +182,13 @@ void ServerEnd::put_bytes(Buffer& out, Bytes bytes) {
     blob.owned.append(bytes);  // they are in room that ends with this call
     blob.bytes = {blob.owned.data(), bytes.size()};
   }
-  out.put(objects_.add_blob(std::move(blob), 0)->name);
+  out.put(objects_.add_blob(std::move(blob), 0)->id);
   out.put<std::uint64_t>(bytes.size());
 }
 
 Bytes ServerEnd::get_bytes(Reader& in, bool kept) {
   if (in.get<Carried>() == Carried::kInBlob) {
-    const auto blob = objects_.take_blob(in.get<Name>());
+    const auto blob = objects_.take_blob(in.get<HandleId>());
     hold(blob, kept);
     return blob->bytes;
   }
@@ -231,13 +231,14 @@ void ServerEnd::fill(void* room, Bytes bytes) {
   const std::vector<Value>& all = plan().parameters;
   unsigned type = 0;
   if (all.back().element != Element::kStream ||
-      driver.cuPointerGetAttribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, name_of(room)) !=
+      driver.cuPointerGetAttribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, address_of(room)) !=
           CUDA_SUCCESS ||
       type != CU_MEMORYTYPE_DEVICE) {
     return Marshal::fill(room, bytes);
   }
   auto* stream = frame().get<CUstream>(all.back().place);
-  CUresult result = driver.cuMemcpyHtoDAsync_v2(name_of(room), bytes.data(), bytes.size(), stream);
+  CUresult result =
+      driver.cuMemcpyHtoDAsync_v2(address_of(room), bytes.data(), bytes.size(), stream);
   if (result == CUDA_SUCCESS) result = driver.cuStreamSynchronize(stream);
   if (result != CUDA_SUCCESS) throw Refusal(text("a copy failed with ", error_name(result)));
 }

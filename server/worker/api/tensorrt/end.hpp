@@ -58,7 +58,7 @@ class ServerEnd : public trt::Marshal {
   TensorRtObjects& objects_;
   TensorRtObjects::Object subject_;
   Request* request_ = nullptr;
-  Name first_object_ = 0;
+  HandleId first_object_ = 0;
   std::vector<std::shared_ptr<const void>> held_;
 };
 

@@ -6,31 +6,31 @@ namespace rgpu::worker {
 
 using Lock = std::lock_guard<std::recursive_mutex>;
 
-TensorRtObjects::Object TensorRtObjects::find(Name name) const {
+TensorRtObjects::Object TensorRtObjects::find(HandleId id) const {
   const Lock lock(mutex_);
-  const auto found = named_.find(name);
+  const auto found = named_.find(id);
   if (found == named_.end()) throw trt::Refusal("it was given an object that is destroyed");
   return found->second;
 }
 
 // The library may have freed an object by itself, and made one of another class in its place.
-TensorRtObjects::Object TensorRtObjects::name(void* address, const trt::Class& declared, Name owner,
-                                              Name parent) {
+TensorRtObjects::Object TensorRtObjects::identify(void* address, const trt::Class& declared,
+                                                  HandleId owner, HandleId parent) {
   const trt::Class& type = interface_.class_of(address, declared);
   const Lock lock(mutex_);
   Object& object = placed_[address];
   if (object && object->type->is_a(&type)) return object;
   if (type.is_deletable || interface_.traits(type).is_lasting || !named_.contains(owner)) owner = 0;
   object = std::make_shared<TensorRtObject>(
-      TensorRtObject{++last_name_ | trt::kServersName, address, &type, owner, parent});
-  named_.emplace(object->name, object);
+      TensorRtObject{++last_id_ | trt::kServersId, address, &type, owner, parent});
+  named_.emplace(object->id, object);
   if (owner != 0) named_[owner]->children.push_back(object);
   return object;
 }
 
 void TensorRtObjects::detach(const Object& object) {
   const Lock lock(mutex_);
-  named_.erase(object->name);
+  named_.erase(object->id);
   if (const auto found = placed_.find(object->address);
       found != placed_.end() && found->second == object) {
     placed_.erase(found);
@@ -42,7 +42,7 @@ void TensorRtObjects::detach(const Object& object) {
   for (const Object& child : object->children) detach(child);
 }
 
-TensorRtObjects::Object TensorRtObjects::programs(Name address, const trt::Class& type) {
+TensorRtObjects::Object TensorRtObjects::programs(HandleId address, const trt::Class& type) {
   const Lock lock(mutex_);
   Object& object = programs_[{address, &type}];
   if (object) return object;
@@ -58,9 +58,9 @@ TensorRtObjects::Object TensorRtObjects::programs_at(void* facade) const {
   return found != facades_.end() ? found->second : nullptr;
 }
 
-Name TensorRtObjects::home_of(const TensorRtObject& object) const {
+HandleId TensorRtObjects::home_of(const TensorRtObject& object) const {
   if (object.owner != 0) return object.owner;
-  return object.facade || object.type == nullptr ? 0 : object.name;
+  return object.facade || object.type == nullptr ? 0 : object.id;
 }
 
 const void* TensorRtObjects::keep(TensorRtObject& object, Bytes bytes) {
@@ -73,49 +73,49 @@ void TensorRtObjects::keep(TensorRtObject& object, std::shared_ptr<const void> b
   object.belongings.push_back(std::move(belonging));
 }
 
-std::shared_ptr<Blob> TensorRtObjects::add_blob(Blob blob, Name owner) {
+std::shared_ptr<Blob> TensorRtObjects::add_blob(Blob blob, HandleId owner) {
   const Lock lock(mutex_);
-  if ((blob.name & trt::kServersName) != 0 || blobs_.contains(blob.name)) {
+  if ((blob.id & trt::kServersId) != 0 || blobs_.contains(blob.id)) {
     throw ProtocolError("a blob has a name that is not free");
   }
-  if (blob.name == 0) blob.name = ++last_name_ | trt::kServersName;
+  if (blob.id == 0) blob.id = ++last_id_ | trt::kServersId;
   blob.has_owner = owner != 0;
   TensorRtObject* object = blob.has_owner ? find(owner).get() : nullptr;
   auto added = std::make_shared<Blob>(std::move(blob));
-  blobs_.emplace(added->name, KnownBlob{added, object});
+  blobs_.emplace(added->id, KnownBlob{added, object});
   if (object != nullptr) {
-    object->blobs.emplace(added->name, added);
-    blob_places_[{added->bytes.data(), added->bytes.size()}] = added->name;
+    object->blobs.emplace(added->id, added);
+    blob_places_[{added->bytes.data(), added->bytes.size()}] = added->id;
   }
   return added;
 }
 
-std::shared_ptr<Blob> TensorRtObjects::find_blob(Name name) const {
+std::shared_ptr<Blob> TensorRtObjects::find_blob(HandleId id) const {
   const Lock lock(mutex_);
-  const auto found = blobs_.find(name);
+  const auto found = blobs_.find(id);
   if (found == blobs_.end()) {
     throw trt::Refusal("the server could not keep the bytes that it needs. Check its free memory");
   }
   return found->second.blob;
 }
 
-std::shared_ptr<Blob> TensorRtObjects::take_blob(Name name) {
+std::shared_ptr<Blob> TensorRtObjects::take_blob(HandleId id) {
   const Lock lock(mutex_);
-  std::shared_ptr<Blob> blob = find_blob(name);
-  if (TensorRtObject* owner = blobs_.extract(name).mapped().owner) {
-    owner->blobs.erase(name);
+  std::shared_ptr<Blob> blob = find_blob(id);
+  if (TensorRtObject* owner = blobs_.extract(id).mapped().owner) {
+    owner->blobs.erase(id);
     blob_places_.erase({blob->bytes.data(), blob->bytes.size()});
   }
   return blob;
 }
 
-Name TensorRtObjects::blob_for(Bytes bytes, Name owner) {
+HandleId TensorRtObjects::blob_for(Bytes bytes, HandleId owner) {
   const Lock lock(mutex_);
   const auto found = blob_places_.find({bytes.data(), bytes.size()});
-  if (found != blob_places_.end() && blobs_.at(found->second).owner->name == owner) {
+  if (found != blob_places_.end() && blobs_.at(found->second).owner->id == owner) {
     return found->second;
   }
-  return add_blob({.bytes = {const_cast<std::byte*>(bytes.data()), bytes.size()}}, owner)->name;
+  return add_blob({.bytes = {const_cast<std::byte*>(bytes.data()), bytes.size()}}, owner)->id;
 }
 
 void TensorRtObjects::note_foreign(const void* pointer) {

@@ -1,4 +1,4 @@
-// The library's objects by the names that the client knows, the program's objects as the library
+// The library's objects by the ids that the client knows, the program's objects as the library
 // sees them, and the memory that the library points at.
 #pragma once
 
@@ -14,28 +14,28 @@
 namespace rgpu::worker {
 
 struct Blob {
-  Name name = 0;
+  HandleId id = 0;
   Buffer owned{};
   std::span<std::byte> bytes{};  // those of `owned`, or the library's own
   bool has_owner = false;
 };
 
 struct TensorRtObject {
-  Name name = 0;  // for one of the program's, its address there
+  HandleId id = 0;  // for one of the program's, its address there
   void* address = nullptr;
   const trt::Class* type = nullptr;
-  Name owner = 0;   // it ends with this one
-  Name parent = 0;  // it was created from this one
+  HandleId owner = 0;   // it ends with this one
+  HandleId parent = 0;  // it was created from this one
   std::optional<trt::Facade> facade{};
 
   // Under the lock of TensorRtObjects.
   std::vector<std::shared_ptr<TensorRtObject>> children{};
-  std::unordered_map<Name, std::shared_ptr<Blob>> blobs{};
+  std::unordered_map<HandleId, std::shared_ptr<Blob>> blobs{};
   std::unordered_set<std::string> kept{};
   std::vector<std::shared_ptr<const void>> belongings{};
 };
 
-// Its functions throw trt::Refusal for an unknown name.
+// Its functions throw trt::Refusal for an unknown id.
 class TensorRtObjects {
  public:
   using Object = std::shared_ptr<TensorRtObject>;
@@ -44,28 +44,28 @@ class TensorRtObjects {
       : interface_(interface), vtables_(interface.table()) {}
 
   // 0 is the library itself.
-  Object find(Name name) const;
-  Object name(void* address, const trt::Class& declared, Name owner, Name parent);
+  Object find(HandleId id) const;
+  Object identify(void* address, const trt::Class& declared, HandleId owner, HandleId parent);
 
   // Forgets the object and its children. Their memory lasts as long as the caller holds it.
   void detach(const Object& object);
 
-  Object programs(Name address, const trt::Class& type);
+  Object programs(HandleId address, const trt::Class& type);
   Object programs_at(void* facade) const;  // null if it is not the program's
 
   // The object that things made by this one end with, or 0.
-  Name home_of(const TensorRtObject& object) const;
+  HandleId home_of(const TensorRtObject& object) const;
 
   const void* keep(TensorRtObject& object, Bytes bytes);
   void keep(TensorRtObject& object, std::shared_ptr<const void> belonging);
 
-  // With a name of 0, the blob gets one of the worker's. An owner of 0 leaves it to be taken.
-  std::shared_ptr<Blob> add_blob(Blob blob, Name owner);
-  std::shared_ptr<Blob> find_blob(Name name) const;
-  std::shared_ptr<Blob> take_blob(Name name);
+  // With an id of 0, the blob gets one of the worker's. An owner of 0 leaves it to be taken.
+  std::shared_ptr<Blob> add_blob(Blob blob, HandleId owner);
+  std::shared_ptr<Blob> find_blob(HandleId id) const;
+  std::shared_ptr<Blob> take_blob(HandleId id);
 
   // An owned blob of the object with these bytes, or else a new one that points at them.
-  Name blob_for(Bytes bytes, Name owner);
+  HandleId blob_for(Bytes bytes, HandleId owner);
 
   // Pointers that mean nothing in the worker's memory, or only to the library.
   void note_foreign(const void* pointer);
@@ -80,13 +80,13 @@ class TensorRtObjects {
   const trt::Interface& interface_;
   trt::Vtables vtables_;
   mutable std::recursive_mutex mutex_;
-  Name last_name_ = 0;
-  std::unordered_map<Name, Object> named_{{0, std::make_shared<TensorRtObject>()}};
+  HandleId last_id_ = 0;
+  std::unordered_map<HandleId, Object> named_{{0, std::make_shared<TensorRtObject>()}};
   std::unordered_map<void*, Object> placed_;
-  std::map<std::pair<Name, const trt::Class*>, Object> programs_;
+  std::map<std::pair<HandleId, const trt::Class*>, Object> programs_;
   std::unordered_map<void*, Object> facades_;
-  std::unordered_map<Name, KnownBlob> blobs_;
-  std::map<std::pair<const void*, std::size_t>, Name> blob_places_;
+  std::unordered_map<HandleId, KnownBlob> blobs_;
+  std::map<std::pair<const void*, std::size_t>, HandleId> blob_places_;
   std::unordered_set<const void*> foreign_;
 };
 

@@ -45,11 +45,11 @@ void open(Request& request, TensorRt& part, Reader in, Buffer& reply) {
   }
 }
 
-void describe(TensorRtCalls& calls, Name name, Buffer& reply) {
+void describe(TensorRtCalls& calls, HandleId id, Buffer& reply) {
   constexpr std::int32_t kInput = 1;
   constexpr std::int32_t kOnHost = 1;
   const TensorRtCalls::Quiet quiet;
-  const auto context = calls.objects().find(name);
+  const auto context = calls.objects().find(id);
   const Class* type = calls.library().interface().table().find_class("ICudaEngine");
   if (type == nullptr || context->type == nullptr) throw Refusal("it is no execution context");
   void* engine =
@@ -69,13 +69,13 @@ void describe(TensorRtCalls& calls, Name name, Buffer& reply) {
     if (tensor == nullptr) throw Refusal("the engine has a tensor without a name");
     const auto volume = [&](const Class& of, void* object) {
       return volume_of(
-          call_by_name<Dims>(of, object, "getTensorShape", {name_of(tensor)}).value_or(Dims{-1}));
+          call_by_name<Dims>(of, object, "getTensorShape", {id_of(tensor)}).value_or(Dims{-1}));
     };
-    TensorFacts facts{number("getTensorIOMode", name_of(tensor)) == kInput,
-                      number("getTensorLocation", name_of(tensor)) == kOnHost};
+    TensorFacts facts{number("getTensorIOMode", id_of(tensor)) == kInput,
+                      number("getTensorLocation", id_of(tensor)) == kOnHost};
     if (facts.is_on_host != 0) {
       const std::int64_t elements = volume(*type, engine);
-      facts.host_bytes = bytes_for(number("getTensorDataType", name_of(tensor)), elements);
+      facts.host_bytes = bytes_for(number("getTensorDataType", id_of(tensor)), elements);
       if (elements < 0 || facts.host_bytes > kMaxHostTensor) {
         throw Refusal(text("the host tensor ", tensor, " has no fixed size of up to 1 MiB"));
       }
@@ -88,11 +88,11 @@ void describe(TensorRtCalls& calls, Name name, Buffer& reply) {
   reply.append(tensors.bytes());
 }
 
-Blob blob_of(Name name, Buffer bytes) {
+Blob blob_of(HandleId id, Buffer bytes) {
   const std::size_t size = bytes.size();
   if (size == 0) bytes.put(Word{0});  // so that its address is not null
   const std::span place(bytes.data(), size);
-  return {name, std::move(bytes), place};
+  return {id, std::move(bytes), place};
 }
 
 std::span<std::byte> from_offset(const Blob& blob, Reader& in) {
@@ -102,9 +102,9 @@ std::span<std::byte> from_offset(const Blob& blob, Reader& in) {
 }
 
 void serve_blob(Request& request, TensorRtObjects& objects, Ask ask, Reader in, Buffer& reply) {
-  const auto name = in.get<Name>();
+  const auto name = in.get<HandleId>();
   if (ask == Ask::kMake) {
-    const auto owner = in.get<Name>();
+    const auto owner = in.get<HandleId>();
     const auto size = in.get<std::uint64_t>();
     // A kernel that overcommits would grant it, and kill the worker as the bytes arrive.
     if (size / kPageBytes > static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES)))
@@ -141,7 +141,7 @@ void serve_plugins(TensorRtCalls& calls, Ask ask, Reader in, Buffer& reply) {
         calls.libraries().has_creator(key[0].c_str(), key[1].c_str(), key[2].c_str()));
   }
   const auto use = in.get<LibraryUse>();
-  const auto name = in.get<Name>();
+  const auto name = in.get<HandleId>();
   const auto file = name != 0 ? calls.objects().take_blob(name) : nullptr;
   calls.libraries().offer(std::string(as_text(in.rest())), use,
                           file ? std::optional<Bytes>(file->bytes) : std::nullopt, reply);
@@ -180,13 +180,13 @@ bool serve_question(Request& request, Reader in, Buffer& reply) {
     serve_plugins(*calls, ask, in, reply);
   } else if (ask == Ask::kDescribe) {
     reply.put(Outcome::kDone);
-    describe(*calls, in.get<Name>(), reply);
+    describe(*calls, in.get<HandleId>(), reply);
   } else {
     reply.put(Outcome::kDone);
     serve_blob(request, calls->objects(), ask, in, reply);
   }
   if (const std::uint64_t size = reply.size(); size > sizeof(Outcome) + kReadPiece) {
-    const Name blob = calls->objects().add_blob(blob_of(0, std::exchange(reply, {})), 0)->name;
+    const HandleId blob = calls->objects().add_blob(blob_of(0, std::exchange(reply, {})), 0)->id;
     reply.put(Outcome::kLong);
     reply.put(std::array{blob, size});
   }

@@ -89,7 +89,7 @@ bool SentLibraries::has_creator(const char* name, const char* version, const cha
   void* registry = reinterpret_cast<void* (*)()>(library_.function("getPluginRegistry"))();
   return type != nullptr && registry != nullptr &&
          trt::call_by_name<void*>(*type, registry, "getCreator",
-                                  {name_of(name), name_of(version), name_of(space)})
+                                  {id_of(name), id_of(version), address_of(space)})
                  .value_or(nullptr) != nullptr;
 }
 

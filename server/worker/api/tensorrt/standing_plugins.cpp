@@ -68,9 +68,9 @@ void StandingPlugins::load(const std::filesystem::path& file) {
     list(&listed);
     if (added >= listed) return;
   }
-  void* handle =
-      trt::call_by_name<void*>(*registry_type_, registry_, "loadLibrary", {name_of(file.c_str())})
-          .value_or(nullptr);
+  void* handle = trt::call_by_name<void*>(*registry_type_, registry_, "loadLibrary",
+                                          {address_of(file.c_str())})
+                     .value_or(nullptr);
   if (handle == nullptr) {
     throw trt::Refusal(
         "IPluginRegistry::loadLibrary failed, as it does if another library has registered one of "
@@ -81,7 +81,7 @@ void StandingPlugins::load(const std::filesystem::path& file) {
 
 std::int32_t StandingPlugins::count_creators() const {
   std::int32_t count = 0;
-  trt::call_by_name<void*>(*registry_type_, registry_, "getAllCreators", {name_of(&count)});
+  trt::call_by_name<void*>(*registry_type_, registry_, "getAllCreators", {address_of(&count)});
   return count;
 }
 

@@ -127,13 +127,13 @@ CASE(graph_clones_and_children_are_copies) {
   CUgraphNode fold = add_fold(inner, NULL, word, 2);
   CUgraphNode download = add_copy(inner, fold, linear_copy(HOST, ADDRESS(seen), DEVICE, word, 4));
   add_host(inner, download, increment, seen);
-  CUgraphNode first = add_fill(outer, NULL, word_fill(word, 1, 1)), child = NULL, twin = NULL;
+  CUgraphNode first = add_fill(outer, NULL, word_fill(word, 1, 1)), child = NULL, synced = NULL;
   CU(cuGraphAddChildGraphNode(&child, outer, &first, 1, inner));
   add_copy(outer, child, linear_copy(DEVICE, word, HOST, ADDRESS(seen), 4));
   CU(cuGraphDestroy(inner));
   CU(cuGraphClone(&clone, outer));
-  CU(cuGraphNodeFindInClone(&twin, child, clone));
-  CHECK(twin != child && type_of(twin) == CU_GRAPH_NODE_TYPE_GRAPH && count_edges(clone) == 2);
+  CU(cuGraphNodeFindInClone(&synced, child, clone));
+  CHECK(synced != child && type_of(synced) == CU_GRAPH_NODE_TYPE_GRAPH && count_edges(clone) == 2);
 
   CU(cuGraphChildGraphNodeGetGraph(child, &embedded));
   CHECK(count_nodes(embedded) == 3 && count_edges(embedded) == 2);
@@ -142,11 +142,11 @@ CASE(graph_clones_and_children_are_copies) {
   CHECK(read_word(word) == 34 && seen[0] == 34 && seen[1] == 1);
 
   INVALID(cuGraphClone(NULL, outer));
-  INVALID(cuGraphNodeFindInClone(&twin, add_empty(outer, NULL), clone));
+  INVALID(cuGraphNodeFindInClone(&synced, add_empty(outer, NULL), clone));
   INVALID(cuGraphNodeFindInClone(NULL, child, clone));
   INVALID(cuGraphChildGraphNodeGetGraph(first, &embedded));
   INVALID(cuGraphChildGraphNodeGetGraph(child, NULL));
-  INVALID(cuGraphAddChildGraphNode(&twin, outer, NULL, 0, NULL));
+  INVALID(cuGraphAddChildGraphNode(&synced, outer, NULL, 0, NULL));
   REJECTED(cuGraphDestroy(embedded));
   CU(cuGraphDestroy(outer));
 

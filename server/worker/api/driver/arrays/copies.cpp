@@ -12,7 +12,7 @@ void require(bool condition) { check(condition ? CUDA_SUCCESS : CUDA_ERROR_INVAL
 
 CopyEnd decode_end(Request& request, CopyEnd end, const StridedCopy& copy) {
   if (end.is_array()) {
-    end.place = name_of(request.find<CUarray>(end.place));
+    end.place = id_of(request.find<CUarray>(end.place));
     return end;
   }
 
@@ -51,7 +51,7 @@ StridedCopy decode_copy(Request& request, StridedCopy copy) {
 
 StridedCopy encode_copy(Request& request, StridedCopy copy) {
   for (CopyEnd* end : {&copy.to, &copy.from}) {
-    if (end->is_array()) end->place = request.name(end->array());
+    if (end->is_array()) end->place = request.identify(end->array());
   }
   return copy;
 }
@@ -100,37 +100,38 @@ CUresult by_hand::rgpuDownloadRows(Request& request, rgpuRows source, size_t siz
   return download(request, DeviceBytes(rows), size, stream, synchronize != 0, ticket);
 }
 
-CUresult by_hand::rgpuUploadRowsLoan(Request& request, rgpuRows destination, rgpuLoan source,
+CUresult by_hand::rgpuUploadRowsSpan(Request& request, rgpuRows destination, rgpuRegionSpan source,
                                      CUstream stream, rgpuUploadKind kind, rgpuTicket ticket) {
   const rgpuRows rows = checked_rows(request, destination, source.size);
-  return upload_loan(request, DeviceBytes(rows), as_loan(source), stream, kind, ticket);
+  return upload_span(request, DeviceBytes(rows), as_span(source), stream, kind, ticket);
 }
 
-CUresult by_hand::rgpuDownloadRowsLoan(Request& request, rgpuLoan destination, rgpuRows source,
-                                       CUstream stream, int synchronize, rgpuTicket ticket) {
+CUresult by_hand::rgpuDownloadRowsSpan(Request& request, rgpuRegionSpan destination,
+                                       rgpuRows source, CUstream stream, int synchronize,
+                                       rgpuTicket ticket) {
   const rgpuRows rows = checked_rows(request, source, destination.size);
-  return download_loan(request, as_loan(destination), DeviceBytes(rows), stream, synchronize != 0,
+  return download_span(request, as_span(destination), DeviceBytes(rows), stream, synchronize != 0,
                        ticket);
 }
 
-CUresult by_hand::rgpuCopyLoanedRows(Request& request, StridedCopy copy, rgpuLoan loan,
-                                     CUstream stream, int synchronize, rgpuTicket ticket) {
+CUresult by_hand::rgpuCopySpanRows(Request& request, StridedCopy copy, rgpuRegionSpan span,
+                                   CUstream stream, int synchronize, rgpuTicket ticket) {
   const bool downloads = copy.to.type == CU_MEMORYTYPE_HOST;
   CopyEnd& host = downloads ? copy.to : copy.from;
   CopyEnd& device = downloads ? copy.from : copy.to;
   const auto strides = copy.is_empty() ? std::nullopt : linear_strides(host, copy);
   if (host.type != CU_MEMORYTYPE_HOST || !strides ||
-      host.place + strides->offset + strides->span > loan.size) {
-    throw ProtocolError("a copy's rows do not fit their loan");
+      host.place + strides->offset + strides->span > span.size) {
+    throw ProtocolError("a copy's rows do not fit their span");
   }
   device = decode_end(request, device, copy);
-  (downloads ? tally().traffic.sent : tally().traffic.received) += loan.size;
+  (downloads ? tally().traffic.sent : tally().traffic.received) += span.size;
   auto start = [&](std::span<std::byte> memory) {
-    host.place += name_of(memory.data());
+    host.place += address_of(memory.data());
     const CUDA_MEMCPY3D parameters = as_memcpy3d(spelled_out(copy));
     return request.driver().cuMemcpy3DAsync_v2(&parameters, stream);
   };
-  return copy_mapped(request, as_loan(loan), stream, synchronize != 0, ticket, std::ref(start));
+  return copy_mapped(request, as_span(span), stream, synchronize != 0, ticket, std::ref(start));
 }
 
 }  // namespace rgpu::worker

@@ -15,12 +15,12 @@ class Objects : public Part {
  public:
   static Objects& of(const Request& request) { return request.worker().parts.get<Objects>(); }
 
-  void add(std::uint64_t value, Name context) {
+  void add(std::uint64_t value, HandleId context) {
     const std::lock_guard lock(mutex_);
     values_.emplace(value, context);
   }
 
-  void require(std::uint64_t value, Name context) {
+  void require(std::uint64_t value, HandleId context) {
     const std::lock_guard lock(mutex_);
     find(value, context);
   }
@@ -28,24 +28,24 @@ class Objects : public Part {
   // It is forgotten first, as another lane may be given the value as soon as the driver has it
   // back.
   template <class Destroy>
-  CUresult destroy(std::uint64_t value, Name context, Destroy destroy_in_driver) {
+  CUresult destroy(std::uint64_t value, HandleId context, Destroy destroy_in_driver) {
     if (value == 0) return destroy_in_driver(value);
     std::unique_lock lock(mutex_);
-    const Name owner = values_.extract(find(value, context)).value().second;
+    const HandleId owner = values_.extract(find(value, context)).value().second;
     lock.unlock();
     const CUresult result = destroy_in_driver(value);
     if (result != CUDA_SUCCESS) add(value, owner);
     return result;
   }
 
-  void forget(Name context) override {
+  void forget(HandleId context) override {
     const std::lock_guard lock(mutex_);
     std::erase_if(values_, [context](const auto& entry) { return entry.second == context; });
   }
 
  private:
   // A green context shares its primary's objects, so one of another context is left to the driver.
-  auto find(std::uint64_t value, Name context) const {
+  auto find(std::uint64_t value, HandleId context) const {
     auto found = values_.find({value, context});
     if (found == values_.end()) found = values_.lower_bound({value, 0});
     if (found == values_.end() || found->first != value) throw Rejection{CUDA_ERROR_INVALID_VALUE};
@@ -53,7 +53,7 @@ class Objects : public Part {
   }
 
   std::mutex mutex_;
-  std::set<std::pair<std::uint64_t, Name>> values_;
+  std::set<std::pair<std::uint64_t, HandleId>> values_;
 };
 using Textures = Objects<false>;
 using Surfaces = Objects<true>;
@@ -62,9 +62,9 @@ CUDA_RESOURCE_DESC decode(Request& request, const rgpuResource* given) {
   if (given == nullptr || given->type > CU_RESOURCE_TYPE_PITCH2D)
     throw Rejection{CUDA_ERROR_INVALID_VALUE};
   rgpuResource wire = *given;
-  if (wire.type == CU_RESOURCE_TYPE_ARRAY) wire.place = name_of(request.find<CUarray>(wire.place));
+  if (wire.type == CU_RESOURCE_TYPE_ARRAY) wire.place = id_of(request.find<CUarray>(wire.place));
   if (wire.type == CU_RESOURCE_TYPE_MIPMAPPED_ARRAY)
-    wire.place = name_of(request.find<CUmipmappedArray>(wire.place));
+    wire.place = id_of(request.find<CUmipmappedArray>(wire.place));
   return from_wire(wire);
 }
 
@@ -75,7 +75,7 @@ CUresult get_resource(Request& request, rgpuResource* wire, std::uint64_t object
   check(get(wire != nullptr ? &resource : nullptr, object));
   required(wire) = to_wire(resource);
   if (wire->type > CU_RESOURCE_TYPE_MIPMAPPED_ARRAY) return CUDA_SUCCESS;
-  wire->place = request.worker().handles.known_name(
+  wire->place = request.worker().handles.known_id(
       wire->type == CU_RESOURCE_TYPE_ARRAY ? Kind::kArray : Kind::kMipmappedArray,
       as_handle<void*>(wire->place));
   return CUDA_SUCCESS;

@@ -14,7 +14,7 @@ class Survey {
   explicit Survey(Request& request) : request_(request), driver_(request.driver()) {}
 
   // `top` is the node of the outermost graph in which this one lies, or null.
-  void add_graph(CUgraph graph, CUgraphNode top, Name owner) {
+  void add_graph(CUgraph graph, CUgraphNode top, HandleId owner) {
     std::size_t count = 0;
     check(driver_.cuGraphGetNodes(graph, nullptr, &count));
     std::vector<CUgraphNode> nodes(count);
@@ -33,13 +33,13 @@ class Survey {
     }
   }
 
-  void add_node(CUgraphNodeParams& parameters, CUgraphNode top, Name owner) {
+  void add_node(CUgraphNodeParams& parameters, CUgraphNode top, HandleId owner) {
     switch (parameters.type) {
       case CU_GRAPH_NODE_TYPE_MEMCPY:
         for_each_operand(parameters.memcpy.copyParams, [&](const Operand& operand) {
           if (const auto address =
                   request_.worker().mirrors.client_address(operand.address, operand.span)) {
-            operands_.put(rgpuGraphOperand{request_.name(top, owner), *address, operand.span});
+            operands_.put(rgpuGraphOperand{request_.identify(top, owner), *address, operand.span});
           }
           return CUDA_SUCCESS;
         });
@@ -116,23 +116,24 @@ CUresult by_hand::rgpuInstantiate(Request& request, CUgraphExec* exec, CUgraph g
       parameters.result_out = CUDA_GRAPH_INSTANTIATE_ERROR;
     }
   }
-  survey.give(facts, verdict,
-              {parameters.result_out, request.name(parameters.hErrNode_out, request.subject()), 0},
-              log, words.data());
+  survey.give(
+      facts, verdict,
+      {parameters.result_out, request.identify(parameters.hErrNode_out, request.subject()), 0}, log,
+      words.data());
   return result;
 }
 
 CUresult by_hand::rgpuUpdateExec(Request& request, CUgraphExec exec, CUgraph graph,
                                  rgpuBytes* verdict, rgpuBytes* facts) {
-  const Name owner = request.name(graph);
+  const HandleId owner = request.identify(graph);
   Survey survey(request);
   survey.add_graph(graph, nullptr, owner);
   CUgraphExecUpdateResultInfo info{CU_GRAPH_EXEC_UPDATE_ERROR, nullptr, nullptr};
   const CUresult result = request.driver().cuGraphExecUpdate_v2(exec, graph, &info);
   if (result == CUDA_SUCCESS) survey.needs().assign_to(exec);
-  survey.give(
-      facts, verdict,
-      {info.result, request.name(info.errorNode, owner), request.name(info.errorFromNode, owner)});
+  survey.give(facts, verdict,
+              {info.result, request.identify(info.errorNode, owner),
+               request.identify(info.errorFromNode, owner)});
   return result;
 }
 

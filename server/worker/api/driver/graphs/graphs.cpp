@@ -12,12 +12,12 @@ namespace {
 
 struct UserObject {
   Worker& worker;
-  Name name;
+  HandleId id;
   cuuint64_t function;
 
   static void destroy(void* own) {
     const std::unique_ptr<UserObject> object(static_cast<UserObject*>(own));
-    object->worker.handles.erase(object->name);
+    object->worker.handles.erase(object->id);
     object->worker.host_calls.call_client(object->function);
   }
 };
@@ -82,11 +82,11 @@ CUresult by_hand::rgpuGetCapture(Request& request, CUstream stream, CUstreamCapt
                                                    detail > 1 ? &edges : nullptr, &count));
   if (*status != CU_STREAM_CAPTURE_STATUS_ACTIVE) *graph = nullptr;
   if (*graph == nullptr) return CUDA_SUCCESS;
-  if (count > kMaxArrayBytes / sizeof(Name)) return CUDA_ERROR_NOT_SUPPORTED;
-  const Name owner = request.name(*graph);
+  if (count > kMaxArrayBytes / sizeof(HandleId)) return CUDA_ERROR_NOT_SUPPORTED;
+  const HandleId owner = request.identify(*graph);
   Buffer& out = request.lane().outputs;
   for (std::size_t i = 0; i < count; ++i) {
-    out.put(rgpuDependency{nodes != nullptr ? request.name(nodes[i], owner) : 0,
+    out.put(rgpuDependency{nodes != nullptr ? request.identify(nodes[i], owner) : 0,
                            edges != nullptr ? edges[i] : CUgraphEdgeData{}});
   }
   *dependencies = {out.data(), out.size()};

@@ -20,7 +20,7 @@ std::vector<rgpuParameter> parameters_of(const Driver& driver,
 }
 
 bool is_kernel(Request& request, CUfunction function) {
-  return request.worker().handles.known_name(Kind::kKernel, function) != 0;
+  return request.worker().handles.known_id(Kind::kKernel, function) != 0;
 }
 
 void pack_kernel(Request& request, CUDA_KERNEL_NODE_PARAMS_v3& kernel, Buffer& tail) {
@@ -103,7 +103,7 @@ void read_node(Request& request, CUgraphNode node, CUgraphNodeParams& out, Buffe
 
 CUhostFn client_caller(Worker& worker) {
   static HostCalls& calls = worker.host_calls;
-  return [](void* ticket) { calls.call_client(name_of(ticket)); };
+  return [](void* ticket) { calls.call_client(id_of(ticket)); };
 }
 
 Node::Node(Request& request, rgpuBytes encoded) {
@@ -112,7 +112,7 @@ Node::Node(Request& request, rgpuBytes encoded) {
   tail_.append(reader.rest());
   tail_size_ = tail_.size();
   require(for_each_handle(
-      node, [&]<class Handle>(Handle& handle) { handle = request.find<Handle>(name_of(handle)); }));
+      node, [&]<class Handle>(Handle& handle) { handle = request.find<Handle>(id_of(handle)); }));
   switch (node.type) {
     case CU_GRAPH_NODE_TYPE_KERNEL:
       decode_kernel(request, is_kernel(request, node.kernel.func));
@@ -162,7 +162,7 @@ void Node::decode_kernel(Request& request, bool is_kernel) {
   }
 }
 
-// The node's own name is bound after this, so the graphs that it makes are given to it by name.
+// The node's own id is bound after this, so the graphs that it makes are given to it by id.
 CUresult by_hand::rgpuAddNode(Request& request, CUgraphNode* node, CUgraph graph,
                               const CUgraphNode* dependencies, const CUgraphEdgeData* edges,
                               size_t count, rgpuBytes parameters, rgpuBytes* made) {
@@ -172,9 +172,9 @@ CUresult by_hand::rgpuAddNode(Request& request, CUgraphNode* node, CUgraph graph
                                            decoded.get()));
   Buffer& out = request.lane().outputs;
   auto own = [&](CUgraph part) {
-    const Name name = request.name(part);
-    request.worker().handles.set_owner(name, request.created());
-    return name;
+    const HandleId id = request.identify(part);
+    request.worker().handles.set_owner(id, request.created());
+    return id;
   };
   if (given.type == CU_GRAPH_NODE_TYPE_MEM_ALLOC) {
     out.put(given.alloc.dptr);
@@ -196,12 +196,12 @@ CUresult by_hand::rgpuGetNode(Request& request, CUgraphNode node, CUgraphNodeTyp
   Buffer tail;
   read_node(request, node, read, tail);
   // A function that the program has never seen ends with its kernel, which is visited first.
-  Name kernel = 0;
+  HandleId kernel = 0;
   for_each_handle(read, [&]<class Handle>(Handle& handle) {
-    Name name = request.worker().handles.known_name(Kind::kKernel, handle);
-    if (name == 0) name = request.name(handle, kind_of(handle) == Kind::kFunction ? kernel : 0);
-    if (kind_of(handle) == Kind::kKernel) kernel = name;
-    handle = as_handle<Handle>(name);
+    HandleId id = request.worker().handles.known_id(Kind::kKernel, handle);
+    if (id == 0) id = request.identify(handle, kind_of(handle) == Kind::kFunction ? kernel : 0);
+    if (kind_of(handle) == Kind::kKernel) kernel = id;
+    handle = as_handle<Handle>(id);
   });
   Buffer& out = request.lane().outputs;
   out.put(read);

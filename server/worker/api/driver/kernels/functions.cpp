@@ -111,7 +111,7 @@ CUresult by_hand::rgpuGetUnifiedFunction(Request& request, cuuint64_t* address, 
                                          const char* symbol) {
   void* function = nullptr;
   check(request.driver().cuLibraryGetUnifiedFunction(&function, library, symbol));
-  required(address) = name_of(function);
+  required(address) = id_of(function);
   return CUDA_SUCCESS;
 }
 

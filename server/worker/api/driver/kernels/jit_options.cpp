@@ -24,7 +24,7 @@ void JitOptions::attach(CUjit_option buffer_option, CUjit_option size_option, st
                         std::vector<char>& log) {
   for (std::size_t i = 0; i < names_.size(); ++i) {
     if (names_[i] == size_option) {
-      const std::size_t size = static_cast<unsigned>(name_of(values_[i]));
+      const std::size_t size = static_cast<unsigned>(address_of(values_[i]));
       values_[i] = reinterpret_cast<void*>(std::min(size, longest));
     } else if (names_[i] == buffer_option && values_[i] != nullptr) {
       log.resize(longest + 1);
@@ -37,7 +37,7 @@ void JitOptions::report(Buffer& out) const {
   out.put<std::uint32_t>(names_.size() * sizeof(rgpuJitOption));
   for (std::size_t i = 0; i < names_.size(); ++i) {
     const bool number = jit_value(names_[i]) == JitValue::kNumber;
-    out.put(rgpuJitOption{names_[i], number ? name_of(values_[i]) : 0});
+    out.put(rgpuJitOption{names_[i], number ? address_of(values_[i]) : 0});
   }
   for (const std::vector<char>* log : {&info_log_, &error_log_}) {
     out.put_sized(log->empty() ? Bytes() : bytes_at(log->data(), std::strlen(log->data()) + 1));

@@ -54,7 +54,7 @@ void get_attribute(
   check(get(attribute.id, &attribute.value));
   std::memcpy(encoded.value, &attribute.value, launch_attribute_size(encoded.id));
   if (launch_attribute_has_event(encoded.id))
-    encoded.value[0] = request.name(attribute.value.programmaticEvent.event);
+    encoded.value[0] = request.identify(attribute.value.programmaticEvent.event);
 }
 
 CUresult by_hand::rgpuLaunch(Request& request, CUfunction function, rgpuLaunchShape shape,

@@ -9,7 +9,7 @@ namespace {
 
 struct Retains : Part {
   std::mutex mutex;
-  std::map<Name, std::uint64_t> beyond_first;
+  std::map<HandleId, std::uint64_t> beyond_first;
 };
 
 }  // namespace
@@ -36,16 +36,16 @@ CUresult by_hand::rgpuGetAllocationProperties(Request& request, rgpuMemoryProper
   return CUDA_SUCCESS;
 }
 
-CUresult by_hand::rgpuRetainAllocation(Request& request, CUdeviceptr address, cuuint64_t name) {
+CUresult by_hand::rgpuRetainAllocation(Request& request, CUdeviceptr address, cuuint64_t id) {
   auto& retains = request.worker().parts.get<Retains>();
   const std::lock_guard lock(retains.mutex);
   CUmemGenericAllocationHandle handle = 0;
   check(request.driver().cuMemRetainAllocationHandle(&handle, reinterpret_cast<void*>(address)));
   Handles& handles = request.worker().handles;
-  if (handles.find(name, Kind::kAllocation) == as_handle<void*>(handle)) {
-    ++retains.beyond_first[name];
+  if (handles.find(id, Kind::kAllocation) == as_handle<void*>(handle)) {
+    ++retains.beyond_first[id];
   } else {
-    handles.bind(name, Kind::kAllocation, as_handle<void*>(handle), 0, 0);
+    handles.bind(id, Kind::kAllocation, as_handle<void*>(handle), 0, 0);
   }
   return CUDA_SUCCESS;
 }

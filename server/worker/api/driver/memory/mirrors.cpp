@@ -39,20 +39,20 @@ CUdeviceptr mirror_managed(Request& request, Mirrors::Entry entry) {
 }
 
 CUdeviceptr mirror_host(Request& request, Mirrors::Entry entry, rgpuMirrorKind kind,
-                        const Loan& loan) {
+                        const RegionSpan& span) {
   const Driver& driver = request.driver();
   const auto [address, size] = entry.extent;
-  entry.is_shared = loan.size != 0;
-  entry.mapping = entry.is_shared ? request.mapped_loans().map_again(loan, address)
+  entry.is_shared = span.size != 0;
+  entry.mapping = entry.is_shared ? request.mapped_regions().map_again(span, address)
                                   : request.worker().mirrors.map(entry.extent);
   const std::size_t offset = address % kPageBytes;
   if (!entry.mapping || size > entry.mapping.size() - offset)
     throw Rejection{CUDA_ERROR_OUT_OF_MEMORY};
   entry.memory = entry.mapping.data() + offset;
-  const CUdeviceptr device = name_of(entry.memory);
+  const CUdeviceptr device = address_of(entry.memory);
   if (kind == RGPU_MIRROR_PINNED && device != address) return 0;
   const bool is_counted =
-      entry.is_shared && request.mapped_loans().find(loan, entry.context) != nullptr;
+      entry.is_shared && request.mapped_regions().find(span, entry.context) != nullptr;
   if (!is_counted && !entry.pinned.set(entry.mapping.size()))
     throw Rejection{CUDA_ERROR_OUT_OF_MEMORY};
 
@@ -93,7 +93,7 @@ CUresult free_with_mirror(Request& request, CUdeviceptr address) {
 }
 
 CUresult unload_with_mirrors(Request& request, const std::function<CUresult()>& unload) {
-  const Name owner = request.subject();
+  const HandleId owner = request.subject();
   CUresult result = CUDA_SUCCESS;
   request.worker().mirrors.while_ending(
       [owner](const Mirrors::Entry& entry) { return owner != 0 && entry.owner == owner; },
@@ -111,19 +111,19 @@ CUresult by_hand::rgpuAwaitChanges(Request& request, cuuint64_t frames) {
 }
 
 CUresult by_hand::rgpuMirror(Request& request, CUdeviceptr* device, cuuint64_t address, size_t size,
-                             rgpuMirrorKind kind, rgpuLoan loan, cuuint64_t context,
+                             rgpuMirrorKind kind, rgpuRegionSpan span, cuuint64_t context,
                              cuuint64_t owner) {
   Mirrors::Entry entry;
   entry.extent = {address, size};
   entry.context = context;
   entry.owner = owner;
   if (kind == RGPU_MIRROR_PAGEABLE) {
-    required(device) = name_of(request.worker().mirrors.window_on(entry.extent));
+    required(device) = id_of(request.worker().mirrors.window_on(entry.extent));
     return *device != 0 ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
   }
-  required(device) = kind == RGPU_MIRROR_MANAGED
-                         ? mirror_managed(request, std::move(entry))
-                         : mirror_host(request, std::move(entry), kind, std::bit_cast<Loan>(loan));
+  required(device) = kind == RGPU_MIRROR_MANAGED ? mirror_managed(request, std::move(entry))
+                                                 : mirror_host(request, std::move(entry), kind,
+                                                               std::bit_cast<RegionSpan>(span));
   return CUDA_SUCCESS;
 }
 

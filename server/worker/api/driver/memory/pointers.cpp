@@ -14,9 +14,9 @@ CUresult by_hand::rgpuGetPointerAttribute(Request& request, cuuint64_t* value,
   const CUresult result = plural != 0 ? driver.cuPointerGetAttributes(1, &attribute, &out, pointer)
                                       : driver.cuPointerGetAttribute(out, attribute, pointer);
   if (attribute == CU_POINTER_ATTRIBUTE_CONTEXT) {
-    *value = request.worker().handles.known_name(Kind::kContext, as_handle<CUcontext>(*value));
+    *value = request.worker().handles.known_id(Kind::kContext, as_handle<CUcontext>(*value));
   } else if (attribute == CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE && result == CUDA_SUCCESS) {
-    *value = request.name(as_handle<CUmemoryPool>(*value));
+    *value = request.identify(as_handle<CUmemoryPool>(*value));
   }
   return result;
 }

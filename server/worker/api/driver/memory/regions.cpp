@@ -1,4 +1,4 @@
-// Copies of lent memory. On shared memory they are the driver's own.
+// Copies to and from registered regions. On shared memory they are the driver's own.
 
 #include "server/worker/api/driver/memory/regions.hpp"
 
@@ -8,11 +8,11 @@
 
 namespace rgpu::worker {
 
-CUresult copy_mapped(Request& request, const Loan& loan, CUstream stream, bool synchronize,
+CUresult copy_mapped(Request& request, const RegionSpan& span, CUstream stream, bool synchronize,
                      rgpuTicket ticket, const std::function<CUresult(std::span<std::byte>)>& copy) {
-  std::byte* memory = request.mapped_loans().find(loan, request.header().context);
+  std::byte* memory = request.mapped_regions().find(span, request.header().context);
   if (memory == nullptr) return CUDA_ERROR_INVALID_VALUE;
-  if (const CUresult result = copy({memory, loan.size})) return result;
+  if (const CUresult result = copy({memory, span.size})) return result;
   if (ticket != 0) {
     keep_to_budget(request, stream);
     Block mark;
@@ -22,10 +22,10 @@ CUresult copy_mapped(Request& request, const Loan& loan, CUstream stream, bool s
   return synchronize ? request.driver().cuStreamSynchronize(stream) : CUDA_SUCCESS;
 }
 
-CUresult upload_loan(Request& request, const DeviceBytes& destination, const Loan& source,
+CUresult upload_span(Request& request, const DeviceBytes& destination, const RegionSpan& source,
                      CUstream stream, rgpuUploadKind kind, rgpuTicket ticket) {
   tally().traffic.received += source.size;
-  if (request.worker().carrier)
+  if (request.worker().transfers)
     return upload_by_verbs(request, destination, source, stream, kind, ticket);
   auto copy = [&](std::span<std::byte> memory) {
     return destination.write(request.driver(), memory, stream);
@@ -33,10 +33,10 @@ CUresult upload_loan(Request& request, const DeviceBytes& destination, const Loa
   return copy_mapped(request, source, stream, kind == RGPU_UPLOAD_SYNC, ticket, std::ref(copy));
 }
 
-CUresult download_loan(Request& request, const Loan& destination, const DeviceBytes& source,
+CUresult download_span(Request& request, const RegionSpan& destination, const DeviceBytes& source,
                        CUstream stream, bool synchronize, rgpuTicket ticket) {
   tally().traffic.sent += destination.size;
-  if (request.worker().carrier)
+  if (request.worker().transfers)
     return download_by_verbs(request, destination, source, stream, synchronize, ticket);
   auto copy = [&](std::span<std::byte> memory) {
     return source.read(request.driver(), memory, stream);
@@ -44,24 +44,24 @@ CUresult download_loan(Request& request, const Loan& destination, const DeviceBy
   return copy_mapped(request, destination, stream, synchronize, ticket, std::ref(copy));
 }
 
-CUresult by_hand::rgpuMapLoan(Request& request, rgpuLoan loan, int* mapped) {
+CUresult by_hand::rgpuMapRegion(Request& request, rgpuRegionSpan span, int* mapped) {
   required(mapped) =
-      request.mapped_loans().map(request.driver(), as_loan(loan), request.header().context);
+      request.mapped_regions().map(request.driver(), as_span(span), request.header().context);
   return CUDA_SUCCESS;
 }
 
-CUresult by_hand::rgpuUnmapLoan(Request& request, rgpuLoan loan) {
-  return request.mapped_loans().unmap(request.driver(), as_loan(loan));
+CUresult by_hand::rgpuUnmapRegion(Request& request, rgpuRegionSpan span) {
+  return request.mapped_regions().unmap(request.driver(), as_span(span));
 }
 
-CUresult by_hand::rgpuUploadLoan(Request& request, CUdeviceptr destination, rgpuLoan source,
+CUresult by_hand::rgpuUploadSpan(Request& request, CUdeviceptr destination, rgpuRegionSpan source,
                                  CUstream stream, rgpuUploadKind kind, rgpuTicket ticket) {
-  return upload_loan(request, destination, as_loan(source), stream, kind, ticket);
+  return upload_span(request, destination, as_span(source), stream, kind, ticket);
 }
 
-CUresult by_hand::rgpuDownloadLoan(Request& request, rgpuLoan destination, CUdeviceptr source,
+CUresult by_hand::rgpuDownloadSpan(Request& request, rgpuRegionSpan destination, CUdeviceptr source,
                                    CUstream stream, int synchronize, rgpuTicket ticket) {
-  return download_loan(request, as_loan(destination), source, stream, synchronize != 0, ticket);
+  return download_span(request, as_span(destination), source, stream, synchronize != 0, ticket);
 }
 
 // A registration would keep the memory from being freed.

@@ -1,4 +1,4 @@
-// Copies of lent memory, on either kind of link.
+// Copies to and from registered regions, on either kind of link.
 #pragma once
 
 #include "generated/worker_calls.hpp"
@@ -6,15 +6,15 @@
 
 namespace rgpu::worker {
 
-inline Loan as_loan(const rgpuLoan& loan) { return std::bit_cast<Loan>(loan); }
+inline RegionSpan as_span(const rgpuRegionSpan& span) { return std::bit_cast<RegionSpan>(span); }
 
-CUresult upload_loan(Request& request, const DeviceBytes& destination, const Loan& source,
+CUresult upload_span(Request& request, const DeviceBytes& destination, const RegionSpan& source,
                      CUstream stream, rgpuUploadKind kind, rgpuTicket ticket);
-CUresult download_loan(Request& request, const Loan& destination, const DeviceBytes& source,
+CUresult download_span(Request& request, const RegionSpan& destination, const DeviceBytes& source,
                        CUstream stream, bool synchronize, rgpuTicket ticket);
 
-// On shared memory. `copy` is given the loan as this process has mapped it.
-CUresult copy_mapped(Request& request, const Loan& loan, CUstream stream, bool synchronize,
+// On shared memory. `copy` is given the span as this process has mapped it.
+CUresult copy_mapped(Request& request, const RegionSpan& span, CUstream stream, bool synchronize,
                      rgpuTicket ticket, const std::function<CUresult(std::span<std::byte>)>& copy);
 
 }  // namespace rgpu::worker

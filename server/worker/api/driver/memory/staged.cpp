@@ -94,13 +94,13 @@ CUresult upload_late(Request& request, const DeviceBytes& destination, std::size
   return result;
 }
 
-// A waiting lane sends frames itself, while their bytes are in its cache. Loans are left to the
+// A waiting lane sends frames itself, while their bytes are in its cache. Regions are left to the
 // courier, so that the card is kept busy while the lane makes its next calls.
 CUresult download(Request& request, const DeviceBytes& source, std::size_t size, CUstream stream,
-                  bool synchronize, rgpuTicket ticket, const Loan& loan) {
+                  bool synchronize, rgpuTicket ticket, const RegionSpan& span) {
   const Driver& driver = request.driver();
   Downloads& downloads = request.worker().downloads;
-  const bool lent = loan.size != 0;
+  const bool registered = span.size != 0;
   for (std::size_t offset = 0; offset < size; offset += kMaxBulk) {
     keep_to_budget(request, stream);
     const std::size_t part = std::min(kMaxBulk, size - offset);
@@ -110,9 +110,9 @@ CUresult download(Request& request, const DeviceBytes& source, std::size_t size,
     if (const CUresult result = (source + offset).read(driver, block.bytes(), stream))
       return result;
     if (const CUresult result = block.done_after(driver, stream)) return result;
-    const bool hurry = synchronize ? lent && !last : size >= kWorthSendingEarly;
-    if (lent) {
-      downloads.add_write(loan.part(offset, part), last ? ticket : 0, std::move(block), hurry);
+    const bool hurry = synchronize ? registered && !last : size >= kWorthSendingEarly;
+    if (registered) {
+      downloads.add_write(span.part(offset, part), last ? ticket : 0, std::move(block), hurry);
     } else {
       downloads.add({ticket, offset}, std::move(block), hurry);
       if (synchronize) downloads.deliver_finished(request.audience());

@@ -29,8 +29,8 @@ CUresult upload_late(Request& request, const DeviceBytes& destination, std::size
 
 HostCalls::Filling fill_from_frames(std::span<Block> blocks);
 
-// The bytes go to the loan, or in frames if that is empty.
+// The bytes go to the span, or in frames if that is empty.
 CUresult download(Request& request, const DeviceBytes& source, std::size_t size, CUstream stream,
-                  bool synchronize, rgpuTicket ticket, const Loan& loan = {});
+                  bool synchronize, rgpuTicket ticket, const RegionSpan& span = {});
 
 }  // namespace rgpu::worker
