@@ -36,23 +36,9 @@ void Call::note_finished(CUstream handle, std::uint64_t before) const {
   }
 }
 
-bool Call::follows_failure() const {
-  const Session& own = session();
-  return !own.errors.empty() &&
-         std::ranges::any_of(std::array{context_, others_[0], others_[1]},
-                             [&](HandleId id) { return own.errors.has_failed(own.home_of(id)); });
-}
-
-void Call::note_fault() const {
-  session().errors.note_fault(session().home_of(context_));
-  for (const HandleId other : others_) {
-    if (other != 0) session().errors.note_fault(session().home_of(other));
-  }
-}
-
 // Each asks the driver something harmless that needs the same thing.
 CUresult Call::check_context() {
-  if (shortcuts() && context() != nullptr) return CUDA_SUCCESS;
+  if (may_answer() && context() != nullptr) return CUDA_SUCCESS;
   std::size_t available = 0;
   std::size_t total = 0;
   const CUresult result = remote::cuMemGetInfo_v2(*this, &available, &total);
@@ -60,7 +46,7 @@ CUresult Call::check_context() {
 }
 
 CUresult Call::check_stream(CUstream handle) {
-  if (shortcuts() && stream(handle)) return CUDA_SUCCESS;
+  if (may_answer() && stream(handle)) return CUDA_SUCCESS;
   CUstreamCaptureStatus status{};
   CUresult result = remote::cuStreamIsCapturing(*this, handle, &status);
   // The stream is valid. Only the call itself, and not this query, invalidates the capture.
@@ -89,7 +75,6 @@ bool Call::covers_rows(CUdeviceptr address, std::size_t pitch, std::size_t width
 }
 
 CUresult Call::refuse(std::string_view reason) const {
-  if (quiet_) return CUDA_ERROR_NOT_SUPPORTED;
   return static_cast<CUresult>(rgpu::refuse(shim::export_name(origin_), reason));
 }
 

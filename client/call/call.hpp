@@ -4,6 +4,7 @@
 
 #include "client/call/session.hpp"
 #include "client/call/surfaces.hpp"
+#include "client/call/terms.hpp"
 
 namespace rgpu::client {
 
@@ -35,11 +36,10 @@ class Call {
   // For a function without a stream argument: null, or the per-thread stream for a _ptds name.
   CUstream default_stream() const { return default_stream_; }
 
-  // Whether a call may be deferred, or answered from what the client knows.
-  // Without a server, that is all that can be answered.
-  bool shortcuts() const {
-    return (!session().always_wait && session().errors.empty()) || is_lost();
-  }
+  Shortcuts& shortcuts() const { return session().shortcuts; }
+
+  // Whether a query may be answered from what the client knows.
+  bool may_answer() const { return shortcuts().allow(Shortcut::kQuery); }
   bool is_lost() const { return session().client.connection().failed(); }
 
   // The call uses an object or memory of this context, which need not be the current one.
@@ -47,12 +47,7 @@ class Call {
     if (context != 0 && context != context_ && context != others_[0])
       others_ = {context, others_[0]};
   }
-
-  // Whether a deferred call has failed in any context that this one uses.
-  bool follows_failure() const;
-
-  // The driver has reported a kernel's fault to this call.
-  void note_fault() const;
+  UsedContexts used_contexts() const { return {context_, others_[0], others_[1]}; }
 
   // The context that remote calls run in: the thread's current one, unless act_in() changed it.
   HandleId context_id() const { return context_; }
@@ -83,28 +78,6 @@ class Call {
     return std::unique_lock(mutex);
   }
 
-  // Makes the next remote call wait, whatever the table says.
-  void doubt() { doubted_ = true; }
-  bool is_doubted() const { return doubted_; }
-  bool take_doubt() { return std::exchange(doubted_, false); }
-
-  // The opposite, for one that has no outputs.
-  void vouch() { vouched_ = true; }
-  bool take_vouch() { return std::exchange(vouched_, false); }
-
-  // For the next remote call: see Submission.
-  void may_keep_back(const FreedBlock& freed) { next_.frees = freed; }
-  void may_pass_frees() { next_.passes_frees_of = context_; }
-  Submission take_submission() { return std::exchange(next_, {}); }
-
-  // The program may not change this memory until it knows that the call's work is done.
-  void keep_stable(Bytes memory) { stable_ = memory; }
-  bool is_stable(Bytes part) const { return overlap(part, stable_); }
-
-  // For --profile: why the next remote call waits, if it does.
-  void explain(Why why) { why_ = why; }
-  std::optional<Why> take_reason() { return std::exchange(why_, std::nullopt); }
-
   // Whether the elements are aligned, and inside one device allocation of the context.
   bool covers(CUdeviceptr address, std::size_t count, std::size_t element = 1) const;
   bool covers_rows(CUdeviceptr address, std::size_t pitch, std::size_t width, std::size_t height,
@@ -112,9 +85,6 @@ class Call {
 
   // Names the call on stderr, once, and returns CUDA_ERROR_NOT_SUPPORTED.
   CUresult refuse(std::string_view reason) const;
-
-  // For remote calls that an older server may lack, and that the program did not make.
-  void keep_quiet() { quiet_ = true; }
 
   // The call makes the device touch memory that the host uses too.
   void note_host_memory() { reached_host_memory_ = true; }
@@ -127,13 +97,7 @@ class Call {
   CUstream default_stream_;
   HandleId context_;
   std::array<HandleId, 2> others_{};
-  Submission next_;
-  Bytes stable_;
-  std::optional<Why> why_;
   bool holds_ = false;
-  bool doubted_ = false;
-  bool vouched_ = false;
-  bool quiet_ = false;
   bool reached_host_memory_ = false;
 };
 

@@ -12,15 +12,12 @@ constexpr std::size_t kInlineBulk = 8 << 10;
 
 }  // namespace
 
-Command::Command(Call& call, std::uint16_t number, After after)
+Command::Command(Call& call, std::uint16_t number, After after, const Terms& terms)
     : call_(call),
       out_(call.thread().lane.command),
       header_{
           .call = number, .awaits = static_cast<std::uint8_t>(after), .context = call.context_id()},
-      certain_(!call.take_doubt() && call.shortcuts()),
-      is_vouched_for_(call.take_vouch()),
-      submission_(call.take_submission()),
-      why_(call.take_reason()) {
+      terms_(terms) {
   out_.clear();
   out_.extend(sizeof header_);
 }
@@ -96,73 +93,75 @@ void Command::bulk(rgpuBulk bulk) {
   const Bytes bytes = bytes_at(bulk.data, bulk.size);
   const bool small = bytes.size() <= kInlineBulk;
   out_.put_sized(small ? bytes : Bytes());
-  if (!small) {
-    submission_.bulk = bytes;
-    submission_.is_stable = call_.is_stable(bytes);
-  }
+  if (!small) bulk_ = bytes;
   if (small) call_.count(&Counters::bytes_copied_by_cpu, bytes.size());
 }
 
 // A capture forbids many calls, and once it is spoilt its streams take no more work.
-bool Command::can_defer() const {
+Decision Command::decide(Shortcut kind, CallKey key) const {
   const Session& session = call_.session();
-  return certain_ && call_.context() != nullptr &&
-         (session.captures.empty() ||
-          (captured_ && !session.capture_failed && (header_.joins & kGroupLegacyStream) == 0));
+  const bool suits_capture =
+      captured_ && !session.capture_failed && (header_.joins & kGroupLegacyStream) == 0;
+  const bool is_sure = certain_ && call_.context() != nullptr;
+  return call_.shortcuts().decide(
+      {.kind = kind,
+       .must_wait = terms_.must_wait || is_sure ? terms_.must_wait : Why::kUnsure,
+       .could_spoil_capture = !session.captures.empty() && !suits_capture,
+       .key = key});
 }
 
 // The command without what differs between callers.
-Bytes Command::question() {
+CallKey Command::as_key() {
   std::memcpy(out_.data(), &header_, sizeof header_);
-  return out_.bytes();
+  return {call_.session().driver_answers, out_.bytes()};
 }
 
-void Command::explain(Why otherwise) {
-  const Session& session = call_.session();
-  if (why_ && *why_ != Why::kFirstTime) return;
-  why_ = session.always_wait         ? Why::kSyncMode
-         : !session.errors.empty()   ? Why::kFault
-         : !session.captures.empty() ? why_.value_or(Why::kCapture)
-                                     : why_.value_or(otherwise);
-}
-
-CUresult Command::defer() {
-  if (can_defer()) return submit(false);
-  explain(Why::kUnsure);
-  return wait();
+CUresult Command::wait(Why why) {
+  return send(terms_.may_defer ? call_.shortcuts().decide({*terms_.may_defer})
+                               : Decision{Verdict::kWait, why});
 }
 
 CUresult Command::remember() {
-  Memo& memo = call_.session().memo;
-  explain(certain_ ? Why::kFirstTime : Why::kUnsure);
-  if (!certain_ || (header_.context != 0 && call_.context() == nullptr)) return wait();
-  if (const std::string* known = memo.find(question())) {
-    outputs_ = Reader(bytes_at(known->data(), known->size()));
-    return CUDA_SUCCESS;
-  }
-  const std::uint64_t epoch = memo.epoch();
-  const CUresult result = wait();
-  if (result == CUDA_SUCCESS) memo.keep(question(), outputs_.rest(), epoch);
+  const bool is_sure = certain_ && (header_.context == 0 || call_.context() != nullptr);
+  const CallKey key = as_key();
+  const Decision decision = call_.shortcuts().decide(
+      {Shortcut::kQuery, Verdict::kAnswer, wait_if(!is_sure).must_wait, false, key});
+  if (decision.waits()) return send_and_learn(decision, key);
+  outputs_ = Reader(decision.answer);
+  return CUDA_SUCCESS;
+}
+
+CUresult Command::repeat(Shortcut kind) {
+  const CallKey key = as_key();
+  return send_and_learn(decide(kind, key), key);
+}
+
+// Sending has written the caller into the key's bytes.
+CUresult Command::send_and_learn(const Decision& decision, const CallKey& key) {
+  const CUresult result = send(decision);
+  as_key();
+  if (result == CUDA_SUCCESS) call_.shortcuts().learn(decision, key, outputs_.rest());
   return result;
 }
 
-CUresult Command::repeat() {
-  if (!can_defer()) return defer();
-  return call_.session().memo.find(question()) != nullptr ? submit(false) : remember();
+// It never reaches the driver, so there is no result to wait for, and no thread need follow it.
+CUresult Command::post() {
+  header_.joins = 0;
+  const CUresult result = send({Verdict::kDefer});
+  return call_.is_lost() ? kLinkLost : result;
 }
 
-bool Command::is_stopped() const {
-  return (header_.hints & kNeedsResults) != 0 && call_.follows_failure();
-}
-
-CUresult Command::submit(bool waits) {
+CUresult Command::send(const Decision& decision) {
+  const bool waits = decision.waits();
   // Destructors make and record events, and throw if that fails. What such a call was to do shows
   // only at a wait, which reports the loss.
-  const CUresult if_lost = waits || (header_.hints & kNeedsResults) != 0 ? kLinkLost : CUDA_SUCCESS;
+  const CUresult if_lost = waits || needs_earlier_results() ? kLinkLost : CUDA_SUCCESS;
   if (call_.is_lost()) return if_lost;
   // "A host function must not make any CUDA API calls": cuLaunchHostFunc in cuda.h.
   if (HostWork::in_function()) return CUDA_ERROR_NOT_PERMITTED;
-  if (is_stopped()) return kDeferredError;
+  if (needs_earlier_results()) {
+    if (const CUresult late = call_.session().errors.check(call_.used_contexts())) return late;
+  }
   if (too_long_ || out_.size() > kMaxCommand) {
     say_once(rgpu::text(shim::export_name(call_.origin()),
                         " was given too much at once: the limit is ", kMaxArrayBytes >> 10,
@@ -180,26 +179,25 @@ CUresult Command::submit(bool waits) {
   header.waits = waits ? 1 : 0;
   Client& client = call_.session().client;
   Costs* costs = client.connection().costs();
-  if (waits && costs != nullptr && client.connection().lease().is_recent) header.hints |= kIsTimed;
+  if (waits && costs != nullptr) header.hints |= kIsTimed;
   std::memcpy(out_.data(), &header, sizeof header);
 
   const Uncancellable uncancellable;
-  submission_.waits = waits;
-  if (!(costs != nullptr ? submit_timed(*costs, lane)
-                         : client.submit(call_.lock(), lane, submission_)))
+  const Submission submission{waits, bulk_, terms_.sending};
+  if (!(costs != nullptr ? submit_timed(*costs, submission, decision.why)
+                         : client.submit(call_.lock(), lane, submission)))
     return if_lost;
   return waits ? read_reply() : CUDA_SUCCESS;
 }
 
-bool Command::submit_timed(Costs& costs, Lane& lane) {
+bool Command::submit_timed(Costs& costs, const Submission& submission, Why why) {
   constexpr std::chrono::microseconds kWorthTelling{10};
   const auto began = Costs::Clock::now();
+  Lane& lane = call_.thread().lane;
   lane.server_ns = 0;
-  const bool has_link = call_.session().client.submit(call_.lock(), lane, submission_);
-  if (submission_.waits || !submission_.bulk.empty() ||
-      Costs::Clock::now() - began > kWorthTelling) {
-    costs.add(shim::export_name(call_.origin()),
-              submission_.waits ? why_.value_or(Why::kAnswer) : Why::kSending, began,
+  const bool has_link = call_.session().client.submit(call_.lock(), lane, submission);
+  if (submission.waits || !bulk_.empty() || Costs::Clock::now() - began > kWorthTelling) {
+    costs.add(shim::export_name(call_.origin()), submission.waits ? why : Why::kSending, began,
               std::chrono::nanoseconds(lane.server_ns));
   }
   return has_link;
@@ -207,11 +205,10 @@ bool Command::submit_timed(Costs& costs, Lane& lane) {
 
 CUresult Command::read_reply() {
   outputs_ = Reader(call_.thread().lane.reply.bytes());
-  const auto result = static_cast<CUresult>(outputs_.get<Reply>().result);
-  if (result != CUDA_SUCCESS) call_.session().capture_failed = true;
-  // The failure may have become known only while this call waited, and may be why it failed.
-  if (result == CUDA_SUCCESS ? is_stopped() : call_.follows_failure()) return kDeferredError;
-  if (is_sticky(result)) call_.note_fault();
+  const auto drivers = static_cast<CUresult>(outputs_.get<Reply>().result);
+  if (drivers != CUDA_SUCCESS) call_.session().capture_failed = true;
+  const CUresult result =
+      call_.session().errors.judge(drivers, needs_earlier_results(), call_.used_contexts());
   if (result == CUDA_ERROR_NOT_SUPPORTED && !declines_) {
     call_.refuse("the server or its driver does not have it, with these arguments");
   }

@@ -1,4 +1,4 @@
-// Encodes one remote call, decides whether it must wait, and decodes its outputs. The generated
+// Encodes one remote call, sends it as Shortcuts decides, and decodes its outputs. The generated
 // code calls one method per parameter; server/worker/dispatch/request.hpp has its mirror image.
 #pragma once
 
@@ -8,9 +8,12 @@ namespace rgpu::client {
 
 enum class After : std::uint8_t { kNone = 0, kAll = kGroupAll, kMemory = kGroupMemory };
 
+inline constexpr Terms kNoTerms;
+
 class Command {
  public:
-  Command(Call& call, std::uint16_t number, After after);
+  // `terms` must outlast it.
+  Command(Call& call, std::uint16_t number, After after, const Terms& terms = kNoTerms);
   Command(const Command&) = delete;
   ~Command();
 
@@ -19,7 +22,6 @@ class Command {
   void captured() { captured_ = true; }
   void needs_results() { header_.hints |= kNeedsResults; }
   void defer_only_if(bool condition) { certain_ = certain_ && condition; }
-  bool can_defer() const;
 
   // For a library's call, whose handles are inside its own message and whose result is no CUresult.
   void key(std::uint32_t key) { header_.keys[header_.keys[0] == 0 ? 0 : 1] = key; }
@@ -75,14 +77,16 @@ class Command {
   void bytes_out(const rgpuBytes*) {}
   void bulk(rgpuBulk bulk);
 
-  // For --profile: why it waits, if it could have been deferred and is not.
-  void explain(Why otherwise);
-
   // The modes of the table.
-  CUresult wait() { return submit(!is_vouched_for_); }
-  CUresult defer();
+  CUresult wait(Why why = Why::kAnswer);
+  CUresult defer(Shortcut kind) { return send(decide(kind)); }
   CUresult remember();
-  CUresult repeat();
+  CUresult repeat(Shortcut kind);
+  CUresult post();
+
+  // For a caller that has more to do if the command waits: the two steps of defer().
+  Decision decide(Shortcut kind, CallKey key = {}) const;
+  CUresult send(const Decision& decision);
 
   template <class T>
   void take_out(T* pointer) {
@@ -108,22 +112,21 @@ class Command {
   void put_handle(HandleId id, Kind kind);
   void put_new_handle(bool wanted, Kind kind);
   void add_key(HandleId id);
-  Bytes question();
-  bool is_stopped() const;
-  CUresult submit(bool waits);
-  bool submit_timed(Costs& costs, Lane& lane);
+  CallKey as_key();
+  CUresult send_and_learn(const Decision& decision, const CallKey& key);
+  bool needs_earlier_results() const { return (header_.hints & kNeedsResults) != 0; }
+  bool submit_timed(Costs& costs, const Submission& submission, Why why);
   CUresult read_reply();
 
   Call& call_;
   Buffer& out_;
   CommandHeader header_;
-  bool certain_;  // so far, nothing that the driver could reject
+  const Terms& terms_;
+  Bytes bulk_;
+  bool certain_ = true;  // so far, nothing that the driver could reject
   bool captured_ = false;
   bool declines_ = false;
   bool too_long_ = false;
-  bool is_vouched_for_;
-  Submission submission_;
-  std::optional<Why> why_;
   HandleId created_ = 0;
   Reader outputs_;
 };

@@ -85,7 +85,6 @@ void prepare_process() {
 
 void configure(Session& session) {
   Call call(thread_in(session), kInitOrigin, nullptr);
-  if (call.shortcuts()) call.vouch();
   const std::string variables = forwarded_variables();
   for (const char* name : kLogDestinations) {
     if (!setting(name).empty() && !is_forwarded(text(name, "=", setting(name)))) {
@@ -94,7 +93,7 @@ void configure(Session& session) {
     }
   }
   remote::rgpuConfigure(call, getenv(kVisibleDevices), {variables.data(), variables.size()},
-                        session.addresses.reserve_low_addresses());
+                        session.addresses.reserve_low_addresses(), {.may_defer = Shortcut::kOther});
 }
 
 CUresult take_snapshot(Session& session) {
@@ -149,7 +148,6 @@ CUresult open_session(const std::optional<Lease>& lease) {
   }
   inherited = false;
   Session& session = *last_session;
-  session.always_wait = is_switched_on("RGPU_SYNC") || is_switched_on(kLaunchBlockingVariable);
   session.client.start_threads();
   configure(session);
   if (const CUresult result = take_snapshot(session)) return result;

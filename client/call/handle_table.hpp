@@ -51,6 +51,11 @@ class HandleTable {
     return object != nullptr && object->kind == kind ? object : nullptr;
   }
 
+  template <class T>
+  T* find(HandleId id) const {
+    return static_cast<T*>(find(id, T::kKind));
+  }
+
   // Erases the object and those that end with it. A stale id is ignored.
   void erase(HandleId id);
   void erase_contents(HandleId context);

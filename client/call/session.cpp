@@ -41,10 +41,7 @@ bool Session::hear(Lock& lock, FrameType type, Reader body) {
   if (type == FrameType::kNaming) {
     adopt(body.get<Naming>());
   } else if (type == FrameType::kFailed) {
-    // If the context has ended meanwhile, nothing is left that could lack the results.
-    const auto failed = body.get<FailedCommand>();
-    const auto* context = find<Context>(failed.context);
-    if (context != nullptr && context->active) errors.note_failure(home_of(context->id), failed);
+    errors.note_failure(body.get<FailedCommand>());
   } else if (type == FrameType::kChanges) {
     client.mirrors().receive(body);
   } else if (type == FrameType::kOutput || type == FrameType::kErrors) {
@@ -90,7 +87,7 @@ void Session::forget(const Object& ended) {
   });
   if (ended.kind != Kind::kContext) return;
   parts.forget(ended.id);
-  memo.forget();
+  driver_answers.forget();
   errors.forget(ended.id);
   holds.forget(ended.id);
 }

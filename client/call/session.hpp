@@ -3,8 +3,8 @@
 
 #include "client/call/deferred_errors.hpp"
 #include "client/call/holds.hpp"
-#include "client/call/memo.hpp"
 #include "client/call/objects/streams.hpp"
+#include "client/call/shortcuts.hpp"
 #include "client/connection/client.hpp"
 #include "client/memory/address_space.hpp"
 #include "client/memory/ranges.hpp"
@@ -31,7 +31,7 @@ struct Session {
 
   template <class T>
   T* find(HandleId id) const {
-    return static_cast<T*>(handles.find(id, T::kKind));
+    return handles.find<T>(id);
   }
   template <class T>
   T* find(const void* handle) const {
@@ -42,13 +42,8 @@ struct Session {
     return static_cast<std::size_t>(ordinal) < devices.size() ? &devices[ordinal] : nullptr;
   }
 
-  // A green context shares memory, modules and events with its primary one, which is its home.
-  HandleId home_of(HandleId context) const {
-    const auto* found = find<Context>(context);
-    return found != nullptr && found->primary != 0 ? found->primary : context;
-  }
   bool are_kin(HandleId one, HandleId other) const {
-    return one == other || home_of(one) == home_of(other);
+    return one == other || home_of(handles, one) == home_of(handles, other);
   }
 
   Object& create(Kind kind);
@@ -60,8 +55,10 @@ struct Session {
   HandleTable handles;
   AddressSpace addresses;
   Ranges ranges;
-  Memo memo;
-  DeferredErrors errors;
+  DeferredErrors errors{handles};
+  Shortcuts shortcuts{client.connection(), errors};
+  Scope driver_answers;  // and accepted launches: all may change with a context's or kernel's
+                         // settings
   Holds holds{client};
   Parts parts;
   std::vector<Device> devices;
@@ -69,7 +66,6 @@ struct Session {
   std::mutex mirroring;         // held while pinned memory gets its mirror
   std::vector<Capture> captures;
 
-  bool always_wait = false;          // RGPU_SYNC or CUDA_LAUNCH_BLOCKING
   bool capture_failed = false;       // a call has failed since the captures began
   bool tells_blocks_apart = false;   // the program has asked for more of one than its place
   bool shares_memory = false;        // with another process, which can see when its work is done
@@ -89,6 +85,8 @@ struct Thread {
   std::vector<HandleId> contexts;  // the last is current
   std::unordered_map<HandleId, std::shared_ptr<Timeline>> per_thread_streams;  // by context
   Buffer parameters;
+  Buffer key;         // for Shortcuts
+  Buffer remembered;  // a copy of its answer, which outlasts the release of the lock
   std::uint64_t changes_awaited = 0;
 };
 

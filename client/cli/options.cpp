@@ -1,5 +1,6 @@
 #include "client/cli/options.hpp"
 
+#include "client/call/shortcut_kinds.hpp"
 #include "client/cli/flags.hpp"
 #include "client/cli/pool/servers.hpp"
 #include "client/connection/command_stream.hpp"
@@ -15,6 +16,7 @@ constexpr const char* kCommandFooter = "COMMAND and its arguments follow --.";
 void check_settings() {
   verbs::Options::from_environment({});
   client::CommandStream::flush_delay();
+  client::shortcuts_turned_off();
 }
 
 void add_commands(CLI::App& app, Options& options) {

@@ -38,12 +38,12 @@ void CommandStream::make_room(Lock& lock, const Lane& lane, bool for_bulk) {
 }
 
 void CommandStream::submit(Lock& lock, Lane& lane, const Submission& submission) {
-  if (submission.frees && !submission.waits && keep_back(lane, *submission.frees)) return;
+  if (submission.how.frees && !submission.waits && keep_back(lane, *submission.how.frees)) return;
   make_room(lock, lane, !submission.bulk.empty());
   if (connection_.failed()) return;
 
   const bool starts_batch = batch_.empty();
-  if (!frees_.empty() && !may_pass_frees(lane, submission.passes_frees_of)) append_frees();
+  if (!frees_.empty() && !may_pass_frees(lane, submission.how.passes_frees_of)) append_frees();
   append(lane, lane.command.bytes(), frees_.empty() ? 0 : kFreesFollow);
   lane.bytes_sent += submission.bulk.size();
   if (submission.waits) {
@@ -53,7 +53,7 @@ void CommandStream::submit(Lock& lock, Lane& lane, const Submission& submission)
     frees_due_ = Clock::time_point::max();
   }
   if (submission.waits || !submission.bulk.empty()) {
-    flush(lock, submission.bulk, submission.is_stable);
+    flush(lock, submission.bulk, submission.how.is_stable);
   } else if (starts_batch) {
     due_ = Clock::now() + delay_;
     wake_timer();

@@ -16,9 +16,7 @@ struct FreedBlock {
   std::uint64_t size = 0;
 };
 
-struct Submission {
-  bool waits = false;
-  Bytes bulk{};
+struct Sending {
   bool is_stable = false;  // the bulk stays as it is until the worker is known to have it
 
   // A deferred free is kept back until the next command, or for 10 ms, in case the program then
@@ -27,6 +25,12 @@ struct Submission {
 
   // The command only waits for this context, as its frees would, and so need not follow them.
   std::uint64_t passes_frees_of = 0;
+};
+
+struct Submission {
+  bool waits = false;
+  Bytes bulk{};
+  const Sending& how;
 };
 
 class CommandStream {

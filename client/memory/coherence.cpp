@@ -13,10 +13,7 @@ namespace {
 CUresult await_changes(Call& call) {
   const std::uint64_t frames = call.mirrors().frames();
   if (std::exchange(call.thread().changes_awaited, frames) == frames) return CUDA_SUCCESS;
-  // The doubt is about the call that follows.
-  const bool doubted = call.take_doubt();
   const CUresult result = remote::rgpuAwaitChanges(call, frames);
-  if (doubted) call.doubt();
   if (result != CUDA_SUCCESS) call.thread().changes_awaited = 0;
   return result;
 }
@@ -272,12 +269,10 @@ bool is_capturing(Call& call, CUstream stream) {
 
 CUresult wait_for_stream(Call& call, CUstream stream) {
   if (call.session().captures.empty()) return shim::by_hand::cuStreamSynchronize(call, stream);
-  call.doubt();
-  return remote::rgpuCopy(call, 0, 0, 0, RGPU_BY_ADDRESS, stream, 1);
+  return remote::rgpuCopy(call, 0, 0, 0, RGPU_BY_ADDRESS, stream, 1, {Why::kDevice});
 }
 
 void send_changes(Call& call) {
-  call.explain(Why::kDevice);
   if (!call.mirrors().empty()) send_all(call, Mirror::Reader::kKernels);
 }
 

@@ -19,37 +19,10 @@ constexpr std::size_t kSmallContent = 1 << 20;
 // Above this size, asking whether the server would cache the content costs far less than its hash.
 constexpr std::size_t kSlowToHash = 64 << 20;
 
-// The tables' numbers for the calls that post() makes.
-constexpr std::uint16_t kStageImage = 35;
-constexpr std::uint16_t kSendContent = 651;
-constexpr std::uint16_t kKeepContent = 652;
-constexpr std::uint16_t kSendPackedContent = 653;
-
 // What the server last said, so that nothing is hashed in vain.
 struct ServersCache : Part {
   std::size_t largest = SIZE_MAX;
 };
-
-// A Command waits unless it has a context and nothing is being captured. These calls never reach
-// the driver, so they need not; nor need any other thread's call wait for them.
-CUresult post(Call& call, std::uint16_t number, std::optional<std::size_t> offset, Bytes bytes,
-              Bytes bulk = {}) {
-  Client& client = call.session().client;
-  Lane& lane = call.thread().lane;
-  if (lane.id == 0) client.open(lane);
-  CommandHeader header{.call = number,
-                       .origin = call.origin(),
-                       .lane = lane.id,
-                       .joins = 0,
-                       .context = call.context_id()};
-  lane.command.clear();
-  lane.command.extend(sizeof header);
-  if (offset) lane.command.put(*offset);
-  lane.command.put_sized(bytes);
-  header.size = lane.command.size();
-  std::memcpy(lane.command.data(), &header, sizeof header);
-  return client.submit(call.lock(), lane, {.bulk = bulk}) ? CUDA_SUCCESS : kLinkLost;
-}
 
 // Empty unless that saves a quarter, which LZ4 finds out quickly.
 Bytes pack(Call& call, Bytes piece, Buffer& room) {
@@ -61,38 +34,38 @@ Bytes pack(Call& call, Bytes piece, Buffer& room) {
                            static_cast<int>(piece.size()), static_cast<int>(packed.size())));
 }
 
-// Every server has kStageImage, whose pieces travel inside the commands.
-CUresult send(Call& call, std::uint16_t number, Bytes content, std::string_view what,
-              bool packs = false) {
-  const bool in_bulk = number == kSendContent;
+// Gives `post` each piece and its offset.
+template <class Post>
+CUresult send_pieces(Call& call, Bytes content, std::string_view what, std::size_t longest,
+                     Post post) {
   Progress progress(what, content.size());
   std::size_t offset = 0;
-  Buffer room;
   do {
-    const Bytes piece = content.subspan(
-        offset, std::min(in_bulk ? kMaxBulk : kImagePiece, content.size() - offset));
-    const Bytes packed = packs ? pack(call, piece, room) : Bytes();
-    if (const CUresult result = !packed.empty() ? post(call, kSendPackedContent, offset, {}, packed)
-                                : in_bulk       ? post(call, number, offset, {}, piece)
-                                                : post(call, number, offset, piece)) {
-      return result;
-    }
+    const Bytes piece = content.subspan(offset, std::min(longest, content.size() - offset));
+    if (const CUresult result = post(offset, piece)) return result;
     offset += piece.size();
     progress.reach(call.lock(), offset);
   } while (offset < content.size());
   return CUDA_SUCCESS;
 }
 
-std::string describe(Bytes content, std::string_view what) {
-  return text(what, " of ", content.size() >> 20, " MiB");
+CUresult send_content(Call& call, Bytes content, std::string_view what, bool packs) {
+  Buffer room;
+  return send_pieces(call, content, what, kMaxBulk, [&](std::size_t offset, Bytes piece) {
+    const Bytes packed = packs ? pack(call, piece, room) : Bytes();
+    return packed.empty()
+               ? remote::rgpuSendContent(call, offset, {piece.data(), piece.size()})
+               : remote::rgpuSendPackedContent(call, offset, {packed.data(), packed.size()});
+  });
 }
 
 }  // namespace
 
 CUresult stage_uncached(Call& call, Bytes content, std::string_view what) {
-  if (HostWork::in_function()) return CUDA_ERROR_NOT_PERMITTED;
   const Uncancellable uncancellable;
-  return send(call, kStageImage, content, what);
+  return send_pieces(call, content, what, kImagePiece, [&](std::size_t offset, Bytes piece) {
+    return remote::rgpuStageImage(call, offset, {piece.data(), piece.size()});
+  });
 }
 
 CUresult stage_content(Call& call, Bytes content, std::string_view what, Packing packing) {
@@ -117,21 +90,17 @@ CUresult stage_content(Call& call, Bytes content, std::string_view what, Packing
     }
     answer = offer(bytes_of(digest));
   }
-  if (answer == CUDA_ERROR_NOT_SUPPORTED) {
-    cache.largest = 0;
-    if (content.size() <= kMaxImageBytes) return send(call, kStageImage, content, what);
-    say(text("the server is too old to take ", describe(content, what), ". Upgrade its rgpud"));
-  } else if (answer == CUDA_ERROR_OUT_OF_MEMORY) {
-    say(text("the server has too little host memory for ", describe(content, what),
-             ". Free some there, or use another server"));
+  if (answer == CUDA_ERROR_OUT_OF_MEMORY) {
+    say(text("the server has too little host memory for ", what, " of ", content.size() >> 20,
+             " MiB. Free some there, or use another server"));
   }
   if (answer != CUDA_SUCCESS) return answer;
   if (found != 0) return CUDA_SUCCESS;
   // The other links are faster than LZ4.
   const bool packs = packing == Packing::kLikely &&
                      call.session().client.connection().transport() == Transport::kTcp;
-  if (const CUresult result = send(call, kSendContent, content, what, packs)) return result;
-  return hashed ? post(call, kKeepContent, std::nullopt, bytes_of(digest)) : CUDA_SUCCESS;
+  if (const CUresult result = send_content(call, content, what, packs)) return result;
+  return hashed ? remote::rgpuKeepContent(call, {digest.data(), digest.size()}) : CUDA_SUCCESS;
 }
 
 }  // namespace rgpu::client

@@ -5,43 +5,52 @@
 
 namespace rgpu::client {
 
-rgpuRows DeviceBytes::next_rows(Call& call) const {
-  if (!is_accepted_) call.doubt();
+rgpuRows DeviceBytes::next_rows() const {
   rgpuRows rows = *rows_;
   rows.offset = start_;
   return rows;
 }
 
-CUresult DeviceBytes::upload(Call& call, CUstream stream, bool synchronize, Bytes bytes) const {
+CUresult DeviceBytes::upload(Call& call, CUstream stream, bool synchronize, Bytes bytes,
+                             bool is_stable) const {
+  Terms how = terms(synchronize);
+  how.sending.is_stable = is_stable;
   const rgpuBulk data{bytes.data(), bytes.size()};
-  if (rows_ == nullptr) return remote::rgpuUpload(call, start_, stream, synchronize, data);
-  return remote::rgpuUploadRows(call, next_rows(call), stream, synchronize, data);
+  if (rows_ == nullptr) return remote::rgpuUpload(call, start_, stream, synchronize, data, how);
+  return remote::rgpuUploadRows(call, next_rows(), stream, synchronize, data, how);
 }
 
 CUresult DeviceBytes::upload_late(Call& call, std::size_t size, CUstream stream,
                                   rgpuTicket ticket) const {
-  if (rows_ == nullptr) return remote::rgpuUploadLate(call, start_, size, stream, ticket);
-  return remote::rgpuUploadRowsLate(call, next_rows(call), size, stream, ticket);
+  if (rows_ == nullptr)
+    return remote::rgpuUploadLate(call, start_, size, stream, ticket, terms(false));
+  return remote::rgpuUploadRowsLate(call, next_rows(), size, stream, ticket, terms(false));
 }
 
 CUresult DeviceBytes::download(Call& call, std::size_t size, CUstream stream, bool synchronize,
                                rgpuTicket ticket) const {
   if (rows_ == nullptr)
-    return remote::rgpuDownload(call, start_, size, stream, synchronize, ticket);
-  return remote::rgpuDownloadRows(call, next_rows(call), size, stream, synchronize, ticket);
+    return remote::rgpuDownload(call, start_, size, stream, synchronize, ticket,
+                                terms(synchronize));
+  return remote::rgpuDownloadRows(call, next_rows(), size, stream, synchronize, ticket,
+                                  terms(synchronize));
 }
 
 CUresult DeviceBytes::upload_span(Call& call, rgpuRegionSpan span, CUstream stream,
                                   rgpuUploadKind kind, rgpuTicket ticket) const {
-  if (rows_ == nullptr) return remote::rgpuUploadSpan(call, start_, span, stream, kind, ticket);
-  return remote::rgpuUploadRowsSpan(call, next_rows(call), span, stream, kind, ticket);
+  const Terms how = terms(kind == RGPU_UPLOAD_SYNC);
+  if (rows_ == nullptr)
+    return remote::rgpuUploadSpan(call, start_, span, stream, kind, ticket, how);
+  return remote::rgpuUploadRowsSpan(call, next_rows(), span, stream, kind, ticket, how);
 }
 
 CUresult DeviceBytes::download_span(Call& call, rgpuRegionSpan span, CUstream stream,
                                     bool synchronize, rgpuTicket ticket) const {
   if (rows_ == nullptr)
-    return remote::rgpuDownloadSpan(call, span, start_, stream, synchronize, ticket);
-  return remote::rgpuDownloadRowsSpan(call, span, next_rows(call), stream, synchronize, ticket);
+    return remote::rgpuDownloadSpan(call, span, start_, stream, synchronize, ticket,
+                                    terms(synchronize));
+  return remote::rgpuDownloadRowsSpan(call, span, next_rows(), stream, synchronize, ticket,
+                                      terms(synchronize));
 }
 
 }  // namespace rgpu::client

@@ -22,9 +22,13 @@ class DeviceBytes {
   // Null if the bytes are linear.
   const rgpuRows* rows() const { return rows_; }
 
-  bool is_accepted() const { return is_accepted_; }
+  // `synchronize`: the copy is done when the call returns.
+  Terms terms(bool synchronize) const {
+    return synchronize ? Terms{Why::kDevice}
+                       : wait_if(rows_ != nullptr && !is_accepted_, Why::kUnsure);
+  }
 
-  CUresult upload(Call& call, CUstream stream, bool synchronize, Bytes bytes) const;
+  CUresult upload(Call& call, CUstream stream, bool synchronize, Bytes bytes, bool is_stable) const;
   CUresult upload_late(Call& call, std::size_t size, CUstream stream, rgpuTicket ticket) const;
   CUresult download(Call& call, std::size_t size, CUstream stream, bool synchronize,
                     rgpuTicket ticket) const;
@@ -34,7 +38,7 @@ class DeviceBytes {
                          rgpuTicket ticket) const;
 
  private:
-  rgpuRows next_rows(Call& call) const;
+  rgpuRows next_rows() const;
 
   const rgpuRows* rows_ = nullptr;
   CUdeviceptr start_ = 0;  // an address, or how many of the rows' bytes come before

@@ -46,6 +46,7 @@ struct Range {
 
   std::span<std::byte> bytes() const { return {reinterpret_cast<std::byte*>(base), size}; }
   bool on_host() const { return memory == Memory::kPinned || memory == Memory::kRegistered; }
+  bool lies_on_host() const { return on_host() || memory == Memory::kAlias; }
   bool host_can_use() const { return on_host() || memory == Memory::kManaged; }
   bool holds(std::uint64_t address, std::uint64_t bytes) const {
     return address - base < size && bytes <= size - (address - base);

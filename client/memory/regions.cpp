@@ -76,7 +76,6 @@ CUresult RegionView::in_pieces(std::size_t longest, bool download, bool synchron
         waits ? 0
               : call_.host_work().expect_span(region_, memory_.subspan(offset, span.size),
                                               call_.context_id(), download);
-    if (waits) call_.doubt();
     if (const CUresult result = send(offset, span, waits, ticket)) {
       call_.host_work().cancel(call_.lock(), ticket);
       return result;
@@ -110,15 +109,14 @@ CUresult RegionView::download(const DeviceBytes& source, CUstream stream, bool s
                    });
 }
 
-CUresult RegionView::copy_rows(const StridedCopy& copy, bool is_accepted, CUstream stream,
+CUresult RegionView::copy_rows(const StridedCopy& copy, const DeviceBytes& device, CUstream stream,
                                bool synchronize) const {
   const bool download = copy.to.type == CU_MEMORYTYPE_HOST;
   const Ticket ticket =
       synchronize ? 0
                   : call_.host_work().expect_span(region_, memory_, call_.context_id(), download);
-  if (synchronize || !is_accepted) call_.doubt();
-  if (const CUresult result =
-          remote::rgpuCopySpanRows(call_, copy, span_at(0), stream, synchronize, ticket)) {
+  if (const CUresult result = remote::rgpuCopySpanRows(call_, copy, span_at(0), stream, synchronize,
+                                                       ticket, device.terms(synchronize))) {
     call_.host_work().cancel(call_.lock(), ticket);
     return result;
   }

@@ -32,7 +32,7 @@ class RegionView {
 
   // For memory that is used in stream order. It is the extent of the copy's host end, whose `place`
   // is 0.
-  CUresult copy_rows(const StridedCopy& copy, bool is_accepted, CUstream stream,
+  CUresult copy_rows(const StridedCopy& copy, const DeviceBytes& device, CUstream stream,
                      bool synchronize) const;
 
  private:

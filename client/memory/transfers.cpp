@@ -38,7 +38,7 @@ CUresult copy_region_rows(const RegionView& registered, const Transfer& transfer
   copy.from.pitch = transfer.host.pitch();
   copy.from.height = transfer.host.slice() / transfer.host.pitch();
   if (downloads) std::swap(copy.to, copy.from);
-  return registered.copy_rows(copy, transfer.device.is_accepted(), transfer.stream, synchronize);
+  return registered.copy_rows(copy, transfer.device, transfer.stream, synchronize);
 }
 
 bool may_still_change(const Call& call, const Transfer& transfer) {
@@ -65,17 +65,17 @@ CUresult upload_late(Call& call, const Transfer& transfer) {
 
 CUresult upload_now(Call& call, const Transfer& transfer) {
   Buffer room;
-  if (transfer.returns == Returns::kWhenDone || transfer.in_stream_order)
-    call.keep_stable(transfer.host.extent());
+  // The program may not change the memory until it knows that the copy is done.
+  const bool stays = transfer.returns == Returns::kWhenDone || transfer.in_stream_order;
   for (std::size_t offset = 0; offset < transfer.host.size(); offset += kUploadPiece) {
     const std::size_t size = std::min(kUploadPiece, transfer.host.size() - offset);
     const Bytes bytes =
         call.host_work().packed(call.lock(), transfer.host.part(offset, size), room);
     const bool synchronize =
         transfer.returns == Returns::kWhenDone && offset + size == transfer.host.size();
-    if (synchronize) call.doubt();
+    const bool is_stable = stays && overlap(bytes, transfer.host.extent());
     if (const CUresult result =
-            (transfer.device + offset).upload(call, transfer.stream, synchronize, bytes))
+            (transfer.device + offset).upload(call, transfer.stream, synchronize, bytes, is_stable))
       return result;
   }
   return CUDA_SUCCESS;
@@ -137,7 +137,6 @@ CUresult download(Call& call, const Transfer& transfer) {
     return registered.download(transfer.device, transfer.stream, synchronize);
   }
   const Ticket ticket = call.host_work().expect_download(transfer.host, call.context_id());
-  if (synchronize) call.doubt();
   const CUresult result =
       transfer.device.download(call, transfer.host.size(), transfer.stream, synchronize, ticket);
   if (result != CUDA_SUCCESS) call.host_work().cancel(call.lock(), ticket);

@@ -25,14 +25,14 @@ void round_trip() {
 void upload_to_host(std::span<std::byte> pinned) {
   in_call([&](Call& call) {
     const RegionView registered = RegionView::find(call, pinned);
-    call.keep_stable(pinned);
     for (std::size_t offset = 0; offset < pinned.size();) {
       const rgpuRegionSpan span = registered ? registered.span_at(offset) : rgpuRegionSpan{};
       const rgpuBulk bulk{&pinned[offset],
                           registered ? 0 : std::min(kMaxBulk, pinned.size() - offset)};
       offset += span.size + bulk.size;
-      if (offset == pinned.size()) call.doubt();
-      if (const CUresult result = client::remote::rgpuSink(call, span, bulk)) return result;
+      client::Terms terms = client::wait_if(offset == pinned.size());
+      terms.sending.is_stable = true;
+      if (const CUresult result = client::remote::rgpuSink(call, span, bulk, terms)) return result;
     }
     return CUDA_SUCCESS;
   });

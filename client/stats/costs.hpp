@@ -16,6 +16,7 @@ enum class Why : std::uint8_t {
   kCapture,
   kFault,
   kSyncMode,
+  kTurnedOff,
   // The rest are no round trips.
   kSending,
   kOutage,

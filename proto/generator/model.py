@@ -12,6 +12,7 @@ HANDLES = re.findall(
     r"X\(k\w+, (\w+),", (Path(__file__).parents[1] / "wire/handle_kind.hpp").read_text()
 )
 OUTPUTS = ("out", "inout", "finds", "fills", "text", "bytes_out")
+NOTED_KINDS = {"owner": "handle", "beside": "handle", "uses": "value", "flag": "value"}
 ORDERED_HANDLES = ("CUstream", "CUevent")
 
 Signatures = dict[str, list[Parameter]]
@@ -116,7 +117,7 @@ def _signature(name: str, signatures: Signatures) -> list[Parameter]:
 def _check_notes(entry: Entry, arguments: list[Argument]) -> None:
     kinds = {a.name: a.kind for a in arguments}
     for note in PARAMETER_NOTES:
-        wanted = {"owner": "handle", "beside": "handle", "uses": "value"}.get(note, note)
+        wanted = NOTED_KINDS.get(note, note)
         for name, count in _noted(entry, note).items():
             count_kind = "inout" if count.startswith("*") else "value"
             counted = note not in ("text", "array", "fills") or (
@@ -128,7 +129,7 @@ def _check_notes(entry: Entry, arguments: list[Argument]) -> None:
                 )
     if list(kinds.values()).count("creates") > 1:
         raise TableError(f"{entry.name} can create only one handle; mark the others with finds=")
-    if entry.how in ("defer", "repeat") and set(kinds.values()) & set(OUTPUTS):
+    if entry.how in ("defer", "repeat", "post") and set(kinds.values()) & set(OUTPUTS):
         raise TableError(f"{entry.name} has outputs, so it cannot be deferred")
 
 

@@ -4,7 +4,8 @@ import re
 import shlex
 from dataclasses import dataclass, field
 
-MODES = ("wait", "remember", "defer", "repeat")
+MODES = ("wait", "remember", "defer", "repeat", "post")
+SHORTCUTS = ("launch", "copy", "free", "other")
 PARAMETER_NOTES = (
     "ends",
     "text",
@@ -16,11 +17,13 @@ PARAMETER_NOTES = (
     "owner",
     "beside",
     "uses",
+    "flag",
 )
 NOTES = (
     "client",
     "worker",
     "if",
+    "kind",
     "forgets",
     "after",
     "frees",
@@ -59,6 +62,11 @@ class Entry:
         return self.how == "client" or "client" in self.notes
 
     @property
+    def shortcut(self) -> str:
+        """The kind that RGPU_NO_SHORTCUT knows it by, if it is deferred."""
+        return self.notes.get("kind", "free" if "frees" in self.notes else "other")
+
+    @property
     def symbols(self) -> list[str]:
         return [self.name, self.name + self.per_thread] if self.per_thread else [self.name]
 
@@ -91,6 +99,8 @@ def _served(line: str) -> Entry:
                 if key not in NOTES:
                     raise TableError(f"'{key}' is not one of {', '.join(NOTES)}")
                 entry.notes[key] = value
+            if entry.shortcut not in SHORTCUTS:
+                raise TableError(f"kind= takes one of {', '.join(SHORTCUTS)}")
             return entry
     raise TableError("expected 'client', 'common', 'as OTHER' or 'NUMBER MODE' after the name")
 

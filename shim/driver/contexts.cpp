@@ -25,7 +25,7 @@ CUresult release_primary(Call& call, CUdevice ordinal, bool reset) {
     context->active = false;
     session.end_contents(id);
   }
-  session.memo.forget();
+  session.driver_answers.forget();
   turn.unlock();
   old_runtime::destroy_local_values(call);
   return CUDA_SUCCESS;
@@ -67,7 +67,7 @@ CUresult by_hand::cuDevicePrimaryCtxRetain(Call& call, CUcontext* pctx, CUdevice
   const HandleId id = primary_context(session, dev);
   if (const CUresult result = remote::rgpuPrimaryRetain(call, dev, id)) return result;
   auto* context = session.find<Context>(id);
-  if (context != nullptr && !std::exchange(context->active, true)) session.memo.forget();
+  if (context != nullptr && !std::exchange(context->active, true)) session.driver_answers.forget();
   return answer(pctx, as_handle<CUcontext>(id));
 }
 
@@ -168,7 +168,7 @@ CUresult by_hand::cuCtxGetCurrent(Call& call, CUcontext* pctx) {
 
 CUresult by_hand::cuCtxGetDevice(Call& call, CUdevice* device) {
   const Context* context = call.context();
-  if (context != nullptr && call.shortcuts()) return answer(device, context->device);
+  if (context != nullptr && call.may_answer()) return answer(device, context->device);
   return remote::cuCtxGetDevice(call, device);
 }
 
@@ -179,8 +179,8 @@ CUresult by_hand::cuCtxGetDevice_v2(Call& call, CUdevice* device, CUcontext ctx)
 
 CUresult by_hand::cuCtxSynchronize(Call& call) {
   const std::uint64_t before = call.session().client.serial();
-  call.may_pass_frees();
-  if (const CUresult result = remote::cuCtxSynchronize(call)) return result;
+  const Terms terms{.sending = {.passes_frees_of = call.context_id()}};
+  if (const CUresult result = remote::cuCtxSynchronize(call, terms)) return result;
   // An event of a green context may have been recorded in a stream that this did not wait for.
   if (Context* context = call.context(); context != nullptr && context->green == 0) {
     context->finished = std::max(context->finished, before);

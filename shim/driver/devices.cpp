@@ -40,12 +40,13 @@ bool is_withheld(CUdevice_attribute attribute) {
 }  // namespace
 
 CUresult by_hand::cuDeviceGet(Call& call, CUdevice* device, int ordinal) {
-  if (call.shortcuts() && call.session().device(ordinal) != nullptr) return answer(device, ordinal);
+  if (call.may_answer() && call.session().device(ordinal) != nullptr)
+    return answer(device, ordinal);
   return remote::cuDeviceGet(call, device, ordinal);
 }
 
 CUresult by_hand::cuDeviceGetCount(Call& call, int* count) {
-  if (!call.shortcuts()) return remote::cuDeviceGetCount(call, count);
+  if (!call.may_answer()) return remote::cuDeviceGetCount(call, count);
   return answer(count, static_cast<int>(call.session().devices.size()));
 }
 
@@ -54,7 +55,7 @@ CUresult by_hand::cuDeviceGetAttribute(Call& call, int* pi, CUdevice_attribute a
   const Device* device = call.session().device(dev);
   const auto index = static_cast<std::size_t>(attrib);
   CUresult result = CUDA_SUCCESS;
-  if (call.shortcuts() && device != nullptr && index < device->attributes.size()) {
+  if (call.may_answer() && device != nullptr && index < device->attributes.size()) {
     const rgpuAttribute& known = device->attributes[index];
     result = known.result != CUDA_SUCCESS ? known.result : answer(pi, known.value);
   } else {

@@ -36,15 +36,15 @@ bool is_known_done(const Call& call, const Event& event) {
          (context != nullptr && event.latest <= context->finished);
 }
 
-CUresult learn_progress(Call& call, CUevent handle, CUresult (*ask)(Call&, CUevent)) {
+CUresult learn_progress(Call& call, CUevent handle, CUresult (*ask)(Call&, CUevent, const Terms&)) {
   const auto* event = call.session().find<Event>(handle);
   if (event == nullptr || event->is_untracked || !call.session().captures.empty())
-    return ask(call, handle);
-  if (call.shortcuts() && is_known_done(call, *event)) return CUDA_SUCCESS;
+    return ask(call, handle, {});
+  if (call.may_answer() && is_known_done(call, *event)) return CUDA_SUCCESS;
 
   const std::shared_ptr<Timeline> timeline = event->timeline;
   const std::uint64_t proves = event->proves;
-  const CUresult result = ask(call, handle);
+  const CUresult result = ask(call, handle, {});
   if (result == CUDA_SUCCESS && timeline) timeline->finished = std::max(timeline->finished, proves);
   return result;
 }

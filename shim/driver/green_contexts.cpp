@@ -48,10 +48,11 @@ CUdevResource for_program(const rgpuDeviceResource& received) {
 }
 
 template <class Source>
-CUresult get(Call& call, CUresult (*ask)(Call&, rgpuDeviceResource*, Source, CUdevResourceType),
+CUresult get(Call& call,
+             CUresult (*ask)(Call&, rgpuDeviceResource*, Source, CUdevResourceType, const Terms&),
              Source source, CUdevResourceType type, CUdevResource* out) {
   rgpuDeviceResource received{};
-  if (const CUresult result = ask(call, &received, source, type)) return result;
+  if (const CUresult result = ask(call, &received, source, type, {})) return result;
   return answer(out, for_program(received));
 }
 

@@ -12,11 +12,12 @@ namespace {
 HostWork::Function heeding_failures(Call& call, CUstream stream, HostWork::Function function) {
   Session& session = call.session();
   const StreamView view = call.stream(stream);
-  return [&session, context = view ? session.home_of(view.context->id) : 0,
-          serial = session.client.serial() + 1,
+  return [&session, context = view ? home_of(session.handles, view.context->id) : 0,
+          serial = session.client.serial(),
           function = std::move(function)](std::optional<int> status) {
     Lock lock(session.client.connection().mutex());
-    if (status && session.errors.has_failed_before(context, serial)) status = kDeferredError;
+    if (const CUresult late = session.errors.check_before(context, serial); late && status)
+      status = late;
     lock.unlock();
     function(status);
   };
@@ -25,7 +26,7 @@ HostWork::Function heeding_failures(Call& call, CUstream stream, HostWork::Funct
 CUresult enqueue(Call& call, CUstream stream, rgpuHostCallKind kind, HostWork::Function function) {
   if (const StreamView view = call.stream(stream)) call.touch(view.context->id);
   if (call.is_lost()) return kLinkLost;
-  if (call.follows_failure()) return kDeferredError;
+  if (const CUresult late = call.session().errors.check(call.used_contexts())) return late;
   const Ticket ticket =
       call.host_work().expect_function(heeding_failures(call, stream, std::move(function)));
   if (const StreamView view = call.stream(stream)) view.add_work(ticket);

@@ -16,9 +16,10 @@ CUresult after_create(Call& call, const CUstream* handle, unsigned flags, CUresu
 }
 
 // Success from either of these means that all the stream's earlier work is done.
-CUresult learn_progress(Call& call, CUstream stream, CUresult (*ask)(Call&, CUstream)) {
+CUresult learn_progress(Call& call, CUstream stream,
+                        CUresult (*ask)(Call&, CUstream, const Terms&)) {
   const std::uint64_t before = call.session().client.serial();
-  if (const CUresult result = ask(call, stream)) return result;
+  if (const CUresult result = ask(call, stream, {})) return result;
   call.note_finished(stream, before);
   return CUDA_SUCCESS;
 }
@@ -47,21 +48,19 @@ CUresult by_hand::cuStreamQuery(Call& call, CUstream hStream) {
 CUresult by_hand::cuStreamWaitEvent(Call& call, CUstream hStream, CUevent hEvent,
                                     unsigned int Flags) {
   const auto* event = call.session().find<Event>(hEvent);
-  if (const StreamView view = call.stream(hStream); view && event != nullptr) {
-    view.add_work(hold_before(call, *event));
-    if (event->latest == Event::kCaptured) call.doubt();
-    if (event->is_shared) {
-      call.hold(view, Holds::Cause::kWait);
-      const CUresult result = remote::cuStreamWaitEvent(call, hStream, hEvent, Flags);
-      return result == CUDA_SUCCESS ? publish_in_order(call, hStream) : result;
-    }
-  }
-  return remote::cuStreamWaitEvent(call, hStream, hEvent, Flags);
+  const StreamView view = call.stream(hStream);
+  if (!view || event == nullptr) return remote::cuStreamWaitEvent(call, hStream, hEvent, Flags);
+  view.add_work(hold_before(call, *event));
+  const bool is_shared = event->is_shared;
+  if (is_shared) call.hold(view, Holds::Cause::kWait);
+  const CUresult result = remote::cuStreamWaitEvent(call, hStream, hEvent, Flags,
+                                                    wait_if(event->latest == Event::kCaptured));
+  return result == CUDA_SUCCESS && is_shared ? publish_in_order(call, hStream) : result;
 }
 
 CUresult by_hand::cuStreamIsCapturing(Call& call, CUstream hStream,
                                       CUstreamCaptureStatus* captureStatus) {
-  if (call.shortcuts() && call.session().captures.empty() && call.stream(hStream)) {
+  if (call.may_answer() && call.session().captures.empty() && call.stream(hStream)) {
     return answer(captureStatus, CU_STREAM_CAPTURE_STATUS_NONE);
   }
   return remote::cuStreamIsCapturing(call, hStream, captureStatus);
@@ -78,7 +77,7 @@ CUresult by_hand::cuStreamGetCtx_v2(Call& call, CUstream hStream, CUcontext* pCt
   const Context& context = *call.stream(hStream).context;
   if (pGreenCtx != nullptr) *pGreenCtx = as_handle<CUgreenCtx>(context.green);
   if (pCtx == nullptr && pGreenCtx != nullptr) return CUDA_SUCCESS;
-  return answer(pCtx, as_handle<CUcontext>(call.session().home_of(context.id)));
+  return answer(pCtx, as_handle<CUcontext>(home_of(call.session().handles, context.id)));
 }
 
 CUresult by_hand::cuStreamGetDevice(Call& call, CUstream hStream, CUdevice* device) {

@@ -90,6 +90,7 @@ class Arguments {
   void take_filled(std::size_t at, KeyId key_id);
   void take_struct(Bytes result, std::size_t at);
   void take_new(std::size_t at, KeyId key_id);
+  void apply(LibraryObject& object, Setting setting);
   void change(LibraryObject& object, std::size_t at, KeyId key_id, std::uint32_t which);
 
   Call& call_;

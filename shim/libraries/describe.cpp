@@ -21,7 +21,7 @@ void Arguments::describe_block(Buffer& key, std::size_t at) const {
   const Bytes block = values_.blocks[at];
   key.put(static_cast<std::uint32_t>(block.size()));
   if (role == Role::kOut || role == Role::kScalar) return;
-  if (block.size() > kMaxArrayBytes) return key.put(state_.unique_id());
+  if (block.size() > kMaxArrayBytes) return key.put(new_key_id());
   if (form == kPlain || holds_lists(form)) return key.append(block);
   for (std::size_t index = 0; index < words_in(block); ++index) {
     const std::uint64_t word = word_at(block, index);

@@ -1,4 +1,4 @@
-// Decides whether a call is answered from memory, deferred or waited for.
+// Makes the key of a library's call, and answers or sends the call as Shortcuts decides.
 
 #include "shim/libraries/forward.hpp"
 
@@ -8,16 +8,14 @@
 #include "client/call/primary_context.hpp"
 #include "client/memory/coherence.hpp"
 #include "client/memory/content.hpp"
-#include "proto/base/text.hpp"
+#include "generated/kernels/shim_calls.hpp"
+#include "generated/libraries/shim_calls.hpp"
 #include "shim/libraries/arguments.hpp"
 
 namespace rgpu::shim::libraries {
 namespace {
 
 using namespace lib;
-
-constexpr std::uint16_t kLibraryCall = 751;  // as in proto/api/driver/tables/libraries.txt
-constexpr std::uint16_t kFetchCall = 115;    // as in kernels.txt there
 
 // A library's strings last as long as the process, and so do these: no session is destroyed.
 struct Texts : Part {
@@ -33,7 +31,7 @@ std::uint64_t take_result(Call& call, const lib::Function& function, Reader& ans
 void fetch_long_reply(Call& call, Buffer& reply) {
   const auto size = Reader(reply.bytes().subspan(sizeof(Outcome))).get<std::uint64_t>();
   for (reply.clear(); reply.size() < size;) {
-    Command command(call, kFetchCall, After::kNone);
+    Command command(call, remote::number::rgpuFetch, After::kNone);
     command.value(reply.size());
     check(command.wait());
     rgpuBytes piece{};
@@ -45,7 +43,7 @@ void fetch_long_reply(Call& call, Buffer& reply) {
 
 // Empty if the call was deferred. Otherwise its answer, which lasts until the thread's next call.
 std::optional<Bytes> send(Call& call, const Request& request, Arguments& arguments,
-                          bool may_defer) {
+                          const Terms& terms) {
   const lib::Function& function = request.function;
   Buffer& question = call.thread().parameters;
   question.clear();
@@ -57,8 +55,8 @@ std::optional<Bytes> send(Call& call, const Request& request, Arguments& argumen
     question.clear();
   }
 
-  Command command(call, kLibraryCall, follows_all ? After::kAll : After::kNone);
-  command.declines();
+  Command command(call, remote::number::rgpuLibraryCall, follows_all ? After::kAll : After::kNone,
+                  terms);
   command.captured();
   if (function.works() && function.mode != Mode::kMake) command.needs_results();
   if (function.works() && arguments.stream()) command.adds_work_to(*arguments.stream());
@@ -68,18 +66,9 @@ std::optional<Bytes> send(Call& call, const Request& request, Arguments& argumen
   int bound_device = -1;
   command.bytes({question.data(), question.size()});
   command.out(&bound_device);
-  if (may_defer && command.can_defer()) {
-    check(command.defer());
-    return std::nullopt;
-  }
-  if (!arguments.must_wait() && !arguments.has_results())
-    command.explain(may_defer ? Why::kUnsure : Why::kFirstTime);
-  const CUresult result = command.wait();
-  if (result == CUDA_ERROR_NOT_SUPPORTED) {
-    throw Failed{Failure::kRefused,
-                 text(function.name, " is not served: the server's rgpu is too old. Upgrade it")};
-  }
-  check(result);
+  const Decision decision = command.decide(Shortcut::kLibrary);
+  check(command.send(decision));
+  if (!decision.waits()) return std::nullopt;
   rgpuBytes reply{};
   command.take_bytes(&reply);
   command.take_out(&bound_device);
@@ -103,35 +92,45 @@ std::uint64_t forward(Call& call, const Request& request) {
   Session& session = call.session();
   auto& state = session.parts.get<State>();
   Arguments arguments(call, state, function, request.words);
-  if (call.shortcuts() && arguments.tell_stream()) return 0;
+  if (call.shortcuts().allow(Shortcut::kLibrary) && arguments.tell_stream()) return 0;
   if (function.works()) check(publish(call, arguments.stream().value_or(nullptr)));
 
-  state.key.clear();
-  state.key.put(static_cast<std::uint16_t>(&function - functions().data()));
-  state.key.put(static_cast<std::uint8_t>(request.file.major));
-  state.key.put(function.works() && !session.captures.empty());
-  state.key.put(call.context_id());
-  arguments.describe(state.key);
-  std::shared_ptr<Known> known = state.know(state.key.bytes());
-  const KeyId key_id = known->key_id;
-  if (arguments.describe_changed(state.key)) known = state.know(state.key.bytes());
+  Buffer& bytes = call.thread().key;
+  bytes.clear();
+  bytes.put(static_cast<std::uint16_t>(&function - functions().data()));
+  bytes.put(static_cast<std::uint8_t>(request.file.major));
+  bytes.put(function.works() && !session.captures.empty());
+  bytes.put(call.context_id());
+  arguments.describe(bytes);
+  const std::size_t described = bytes.size();
+  const KeyId settings_id =
+      arguments.describe_changed(bytes)
+          ? session.shortcuts.identify({state.answers, bytes.bytes().first(described)})
+          : 0;
+  const CallKey key(state.answers, bytes.bytes());
+  const bool needs_answer =
+      arguments.must_wait() || (arguments.has_results() && !arguments.is_pure());
+  const Decision decision = session.shortcuts.decide(
+      {.kind = Shortcut::kLibrary,
+       .best = arguments.has_effects() ? Verdict::kDefer : Verdict::kAnswer,
+       .must_wait = wait_if(needs_answer, Why::kAnswer).must_wait,
+       .key = key});
 
-  const bool is_known = call.shortcuts() && known->answer && !arguments.must_wait();
-  const std::optional<Bytes> reply = is_known && !arguments.has_effects()
+  Buffer& remembered = call.thread().remembered;
+  remembered.clear();
+  remembered.append(decision.answer);
+  const std::optional<Bytes> reply = decision.verdict == Verdict::kAnswer
                                          ? std::nullopt
-                                         : send(call, request, arguments, is_known);
-  Reader answer(reply ? *reply : std::as_bytes(std::span(*known->answer)));
+                                         : send(call, request, arguments, wait_if(decision));
+  Reader answer(reply.value_or(remembered.bytes()));
   const std::uint64_t result = take_result(call, function, answer);
   if (function.result == Result::kStatus && result != 0) {
     session.capture_failed = true;
     if (reply) arguments.take_blocks(answer);
     return result;
   }
-  if (!known->answer && !arguments.must_wait() &&
-      (arguments.is_pure() || !arguments.has_results())) {
-    known->answer = as_text(*reply);
-  }
-  arguments.take_results(answer, key_id);
+  if (reply) session.shortcuts.learn(decision, key, *reply);
+  arguments.take_results(answer, settings_id != 0 ? settings_id : decision.key_id);
   return result;
 }
 

@@ -34,9 +34,6 @@ std::string ask_to_open(Call& call, const Request& request) {
   const CUresult result = remote::rgpuOpenLibrary(
       call, request.function.library, major, minor, patch, cuda, cublas[1], cublas[2],
       {variables.data(), variables.size()}, &message, &is_refused);
-  if (result == CUDA_ERROR_NOT_SUPPORTED) {
-    return text("the server's rgpu is too old to serve ", request.library().title, ". Upgrade it");
-  }
   check(result);
   std::string words(as_text(bytes_at(message.data, message.size)));
   if (is_refused != 0) return words;

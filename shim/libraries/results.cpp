@@ -6,9 +6,20 @@ namespace rgpu::shim::libraries {
 
 using namespace lib;
 
+void Arguments::apply(LibraryObject& object, Setting setting) {
+  constexpr std::uint16_t kNoFunction = UINT16_MAX;  // a call's key starts with its function
+  std::erase_if(object.settings, [&](const Setting& old) { return old.which == setting.which; });
+  object.settings.push_back(setting);
+  Buffer& key = state_.settings;
+  key.clear();
+  key.put(kNoFunction);
+  key.append(std::as_bytes(std::span(object.settings)));
+  object.state = call_.shortcuts().identify({state_.answers, key.bytes()});
+}
+
 void Arguments::change(LibraryObject& object, std::size_t at, KeyId key_id, std::uint32_t which) {
   const auto function = static_cast<std::uint64_t>(&function_ - functions().data());
-  state_.change(object, {function << 40 | at << 32 | which, key_id});
+  apply(object, {function << 40 | at << 32 | which, key_id});
 }
 
 void Arguments::take_filled(std::size_t at, KeyId key_id) {
@@ -96,7 +107,7 @@ void Arguments::take_results(Reader results, KeyId key_id) {
       const bool has_several = function_.setting != kNoParameter;
       change(*object, at, key_id, has_several ? values_.words[function_.setting] : 0);
     } else if (function_.mode == Mode::kWait && !type_of(object->type).is_context) {
-      state_.change(*object, {UINT64_MAX, state_.unique_id()});
+      apply(*object, {UINT64_MAX, new_key_id()});
     }
   }
 }

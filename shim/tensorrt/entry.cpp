@@ -108,7 +108,7 @@ void open(Exchange& exchange, const Product& product, Release release) {
   question.put(release);
   question.put(state.nudges);
   question.put(static_cast<std::uint8_t>(&product - kProducts.data()));
-  question.put<std::uint8_t>(exchange.call().shortcuts());
+  question.put<std::uint8_t>(exchange.call().shortcuts().allow(Shortcut::kTensorRt));
   question.put(static_cast<std::uint8_t>(detect_cuda(product)));
   Reader in = exchange.ask(question.bytes(), {}, room);
   const std::string_view table = as_text(in.take_sized());

@@ -3,7 +3,7 @@
 #include "client/call/primary_context.hpp"
 #include "client/memory/coherence.hpp"
 #include "client/memory/content.hpp"
-#include "generated/shim_calls.hpp"
+#include "generated/tensorrt/shim_calls.hpp"
 #include "proto/api/driver/errors.hpp"
 #include "proto/base/say.hpp"
 #include "proto/base/text.hpp"
@@ -21,9 +21,6 @@ constexpr std::size_t kWritePiece = 256 << 10;
 void check(CUresult result) {
   if (result == CUDA_SUCCESS) return;
   if (result == kLinkLost) throw LinkLost();
-  if (result == CUDA_ERROR_NOT_SUPPORTED) {
-    throw Refusal("the server's rgpu is too old to serve TensorRT. Upgrade it");
-  }
   if (result == CUDA_ERROR_NOT_PERMITTED) throw Refusal("a host function may not call it");
   throw Refusal(text("the server answered ", error_name(result)));
 }
@@ -39,7 +36,6 @@ void compose(Buffer& out, const Fields&... fields) {
 Exchange::Exchange(Call& call) : call_(call), state_(call.session().parts.get<State>()) {}
 
 void Exchange::prepare(Command& command, Bytes question, const Order& order) {
-  command.declines();
   // Above every generation of a handle that a process is likely to reach.
   if (order.object != 0) command.key(static_cast<std::uint32_t>(order.object) | 1U << 31);
   if (order.stream) {
@@ -53,11 +49,11 @@ void Exchange::prepare(Command& command, Bytes question, const Order& order) {
 
 bool Exchange::tell(Bytes question, const Order& order) {
   if (question.size() > kMaxMessage) return false;
-  Command command(call_, kCallNumber, order.after);
+  Command command(call_, remote::number::rgpuTensorRt, order.after);
   prepare(command, question, order);
-  if (!command.can_defer()) return false;
-  check(command.defer());
-  return true;
+  const Decision decision = command.decide(Shortcut::kTensorRt);
+  if (!decision.waits()) check(command.send(decision));
+  return !decision.waits();
 }
 
 void Exchange::round_trip(Bytes question, const Order& order, Buffer& room) {
@@ -66,9 +62,9 @@ void Exchange::round_trip(Bytes question, const Order& order, Buffer& room) {
     stage(question);
     question = bytes_of(kLong);
   }
-  Command command(call_, kCallNumber, order.after);
+  Command command(call_, remote::number::rgpuTensorRt, order.after);
   prepare(command, question, order);
-  check(command.wait());
+  check(command.wait(order.why));
   rgpuBytes reply{};
   command.take_bytes(&reply);
   command.take_out(&bound_device_);

@@ -22,6 +22,7 @@ struct Order {
   After after = After::kNone;
   HandleId object = 0;
   std::optional<CUstream> stream{};  // to which it adds work
+  Why why = Why::kAnswer;            // for --profile, if it waits
 };
 
 // Its functions throw trt::Refusal and LinkLost.

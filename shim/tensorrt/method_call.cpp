@@ -26,8 +26,9 @@ class MethodCall {
   const Inference::Tensor* addressed_tensor();
   void send_what_it_reads();
   bool make_key();
-  bool recall();
-  void wait(bool may_remember);
+  void answer_or_send(bool has_key);
+  void keep_one_address();
+  bool wait(Why why);
   bool is_worth_remembering() const;
   void note_effects();
   void note_context_effects(Inference& inference);
@@ -36,6 +37,7 @@ class MethodCall {
   Proxy& subject_;
   const Plan& plan_;
   Frame& frame_;
+  Shortcuts& shortcuts_ = exchange_.call().shortcuts();
   Inference* inference_ = subject_.inference.get();
   ProgramEnd end_{exchange_, subject_, plan_, frame_};
   WeightsCall weights_{exchange_, subject_, plan_, end_};
@@ -46,15 +48,19 @@ class MethodCall {
 void MethodCall::run() {
   const Inference::Tensor* tensor = addressed_tensor();
   const bool gives_any = plan_.method.result == "void const*";
-  if (tensor != nullptr && exchange_.call().shortcuts() && !inference_->has_participants() &&
-      (gives_any || tensor->facts.is_input == 0)) {
+  if (tensor != nullptr && shortcuts_.allow(Shortcut::kTensorRt) &&
+      !inference_->has_participants() && (gives_any || tensor->facts.is_input == 0)) {
     return frame_.set_result(plan_.method.result_place, &tensor->address);
   }
 
   end_.put_call(question_);
   send_what_it_reads();
-  const bool may_remember = make_key();
-  if (!may_remember || !recall()) wait(may_remember);
+  const bool has_key = make_key();
+  if (plan_.role != Role::kOrdinary && plan_.result.form == Form::kKept) {
+    keep_one_address();
+  } else {
+    answer_or_send(has_key);
+  }
 
   const Word result = frame_.integer_results[0];
   if (tensor != nullptr && result != 0 &&
@@ -93,7 +99,7 @@ void MethodCall::send_what_it_reads() {
   }
 }
 
-// Says whether the answer to such a call may be remembered.
+// Says whether the key decides what the library answers.
 bool MethodCall::make_key() {
   if (plan_.role == Role::kOrdinary) return false;
   key_.append(question_.bytes());
@@ -104,41 +110,59 @@ bool MethodCall::make_key() {
   }
   const std::optional<Word> digest = inference_ != nullptr ? inference_->digest_for(plan_) : 0;
   key_.put(digest.value_or(0));
-  // The program expects one address for a run of bytes, so that is no shortcut.
-  if (plan_.result.form == Form::kKept) return true;
-  return digest && exchange_.call().shortcuts() &&
-         (plan_.role != Role::kRuns || !exchange_.state().has_gpu_allocator);
+  return digest && (plan_.role != Role::kRuns || !exchange_.state().has_gpu_allocator);
 }
 
-bool MethodCall::recall() {
-  const std::string* known = subject_.memo.find(key_.bytes());
-  if (known == nullptr) return false;
-  frame_.set_result(plan_.method.result_place, known->data());
-  if (plan_.role == Role::kRemembers || plan_.role == Role::kAsks) return true;
-  const ProgramEnd::Seen& seen = end_.seen();
-  return exchange_.tell(question_.bytes(), {seen.has_other_handles ? After::kAll : After::kNone,
-                                            subject_.id, seen.stream});
+void MethodCall::answer_or_send(bool has_key) {
+  const bool only_asks = plan_.role == Role::kRemembers || plan_.role == Role::kAsks;
+  const CallKey key = has_key ? CallKey(subject_.answers, key_.bytes()) : CallKey();
+  const Decision decision =
+      shortcuts_.decide({.kind = Shortcut::kTensorRt,
+                         .best = only_asks ? Verdict::kAnswer : Verdict::kDefer,
+                         .must_wait = wait_if(!has_key, Why::kAnswer).must_wait,
+                         .key = key});
+  const ResultPlace& place = plan_.method.result_place;
+  if (!decision.waits()) {
+    frame_.set_result(place, decision.answer.data());
+    const ProgramEnd::Seen& seen = end_.seen();
+    const Order order{seen.has_other_handles ? After::kAll : After::kNone, subject_.id,
+                      seen.stream};
+    if (decision.verdict == Verdict::kAnswer || exchange_.tell(question_.bytes(), order)) return;
+  }
+  if (!wait(decision.waits() ? decision.why : Why::kUnsure)) return;
+  Message result(exchange_.state());
+  frame_.get_result(place, result.extend(place.size + 1).data());
+  shortcuts_.learn(decision, key, result.bytes().first(place.size));
 }
 
-void MethodCall::wait(bool may_remember) {
-  const std::uint64_t epoch = subject_.memo.epoch();
+// This is no shortcut, so nothing turns it off, and it is not dropped with age.
+void MethodCall::keep_one_address() {
+  const std::string_view key = as_text(key_.bytes());
+  if (const auto found = subject_.kept_results.find(key); found != subject_.kept_results.end()) {
+    frame_.set_result(plan_.method.result_place, &found->second);
+    return;
+  }
+  const KeyId asked_in = subject_.answers.id();
+  if (wait(Why::kAnswer) && subject_.answers.id() == asked_in)
+    subject_.kept_results.emplace(key, frame_.integer_results[0]);
+}
+
+// Says whether the result may be remembered.
+bool MethodCall::wait(Why why) {
   const unsigned callbacks = exchange_.callbacks();
   Message room(exchange_.state());
-  Reader results = exchange_.ask(question_.bytes(), {After::kAll, 0, end_.seen().stream}, room);
+  Reader results =
+      exchange_.ask(question_.bytes(), {After::kAll, 0, end_.seen().stream, why}, room);
   end_.get_results(results);
   if (!end_.succeeded() && end_.seen().stream) exchange_.call().session().capture_failed = true;
   // What the library said to the program's logger it must say the next time too.
-  if (may_remember && exchange_.callbacks() == callbacks && is_worth_remembering()) {
-    room.clear();
-    frame_.get_result(plan_.method.result_place,
-                      room.extend(plan_.method.result_place.size + 1).data());
-    subject_.memo.keep(key_.bytes(), room.bytes().first(plan_.method.result_place.size), epoch);
-  }
+  const bool may_remember = exchange_.callbacks() == callbacks && is_worth_remembering();
   const bool writes_outputs =
       plan_.role == Role::kRuns || plan_.role == Role::kRepeats || plan_.has(kExecutes);
   if (inference_ != nullptr && writes_outputs && end_.succeeded()) {
     inference_->fetch_host_outputs(exchange_);
   }
+  return may_remember;
 }
 
 // Only results are remembered. A method with outputs as well has written none if it returns 0.
@@ -153,7 +177,10 @@ bool MethodCall::is_worth_remembering() const {
 void MethodCall::note_effects() {
   const bool only_reads = plan_.method.is_const || plan_.method.name.starts_with("get") ||
                           plan_.result.element == Element::kObject;
-  if (plan_.role == Role::kOrdinary && !only_reads && !plan_.has(kExecutes)) subject_.memo.forget();
+  if (plan_.role == Role::kOrdinary && !only_reads && !plan_.has(kExecutes)) {
+    subject_.answers.forget();
+    subject_.kept_results.clear();
+  }
   if (inference_ != nullptr) note_context_effects(*inference_);
   weights_.after(frame_);
 }

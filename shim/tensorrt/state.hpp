@@ -39,7 +39,9 @@ struct Proxy {
   std::vector<HandleId> children;
   void* logger = nullptr;
 
-  Memo memo;
+  Scope answers;
+  // By key: where a result is that points at bytes. The program expects one address for those.
+  std::map<std::string, trt::Word, std::less<>> kept_results;
   std::unordered_set<std::string> kept;
   std::vector<Buffer> kept_runs;
   SentWeights weights;                   // of the object and its children

@@ -2,7 +2,7 @@
 #include <sys/mman.h>
 
 #include "client/call/handle_table.hpp"
-#include "client/call/memo.hpp"
+#include "client/call/precedents.hpp"
 #include "client/memory/address_space.hpp"
 #include "client/memory/ranges.hpp"
 
@@ -72,15 +72,45 @@ TEST(Ranges, FindsByAnySharedByte) {
   EXPECT_FALSE(ranges.find(109)->holds(109, SIZE_MAX));
 }
 
-TEST(Memo, KeepsNoAnswerThatCrossedAChange) {
-  Memo memo;
-  const std::uint64_t asked = memo.epoch();
-  memo.keep(bytes_of(1), bytes_of(10), asked);
-  EXPECT_NE(memo.find(bytes_of(1)), nullptr);
-  memo.forget();
-  memo.keep(bytes_of(2), bytes_of(20), asked);
-  EXPECT_EQ(memo.find(bytes_of(1)), nullptr);
-  EXPECT_EQ(memo.find(bytes_of(2)), nullptr);
+TEST(Precedents, KeepNoAnswerThatCrossedAChange) {
+  Precedents precedents;
+  Scope scope;
+  const int first = 1;
+  const int second = 2;
+  precedents.keep({scope, bytes_of(first)}, bytes_of(10));
+  EXPECT_EQ(precedents.find({scope, bytes_of(first)}).answer, as_text(bytes_of(10)));
+  const CallKey asked(scope, bytes_of(second));
+  scope.forget();
+  precedents.keep(asked, bytes_of(20));
+  EXPECT_FALSE(precedents.find({scope, bytes_of(first)}).answer);
+  EXPECT_FALSE(precedents.find({scope, bytes_of(second)}).answer);
+}
+
+TEST(Precedents, ScopesKeepEqualBytesApart) {
+  Precedents precedents;
+  const Scope one;
+  Scope other;
+  precedents.keep({one, bytes_of(1)}, bytes_of(10));
+  EXPECT_FALSE(precedents.find({other, bytes_of(1)}).answer);
+  other.forget();
+  EXPECT_TRUE(precedents.find({one, bytes_of(1)}).answer);
+}
+
+TEST(Precedents, PastTheLimitOnlyWhatIsUnusedIsDropped) {
+  Precedents precedents;
+  const Scope scope;
+  const std::array<std::byte, 4096> answer{};
+  precedents.keep({scope, bytes_of(-1)}, bytes_of(10));
+  precedents.keep({scope, bytes_of(-2)}, bytes_of(20));
+  const KeyId used = precedents.find({scope, bytes_of(-1)}).id;
+  const KeyId unused = precedents.find({scope, bytes_of(-2)}).id;
+  for (std::size_t key = 0; key < Precedents::kMaxBytes / answer.size(); ++key) {
+    precedents.keep({scope, bytes_of(key)}, answer);
+    ASSERT_EQ(precedents.find({scope, bytes_of(-1)}).id, used);
+  }
+  EXPECT_EQ(precedents.find({scope, bytes_of(-1)}).answer, as_text(bytes_of(10)));
+  EXPECT_FALSE(precedents.find({scope, bytes_of(-2)}).answer);
+  EXPECT_NE(precedents.find({scope, bytes_of(-2)}).id, unused);
 }
 
 constexpr std::uint64_t kMiB = 1 << 20;

@@ -28,13 +28,6 @@ struct Function : Object {
   rgpuFunctionFacts facts{};
   std::vector<rgpuParameter> parameters;
   std::map<int, int> settings;  // the last accepted value of each attribute
-
-  // For each shape that the server has accepted, the most shared memory that it came with.
-  using Shape = std::array<unsigned, 8>;
-  std::map<Shape, unsigned> accepted;
-  std::map<std::string, unsigned, std::less<>> attribute_lists;  // numbered for those shapes
-  std::uint64_t accepted_epoch = 0;
-  std::uint64_t clearings = 0;
 };
 
 struct Library : Object {

@@ -4,12 +4,10 @@
 #include <vector>
 
 #include "client/call/handle_table.hpp"
+#include "client/call/precedents.hpp"
 #include "proto/api/libraries/values.hpp"
 
 namespace rgpu::client {
-
-// Stands for one sequence of bytes; see State::know.
-using KeyId = std::uint64_t;
 
 struct Setting {
   std::uint64_t which;

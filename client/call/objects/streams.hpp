@@ -33,6 +33,12 @@ struct Context : Object {
   HandleId green = 0;
 };
 
+// A green context shares memory, modules and events with its primary one, which is its home.
+inline HandleId home_of(const HandleTable& handles, HandleId context) {
+  const auto* found = handles.find<Context>(context);
+  return found != nullptr && found->primary != 0 ? found->primary : context;
+}
+
 struct Stream : Object {
   static constexpr Kind kKind = Kind::kStream;
 

@@ -23,9 +23,13 @@ namespace {
 namespace fs = std::filesystem;
 
 // RGPU_VERBS_LIBRARY is left out, as a path of the host.
-constexpr std::array kSettings{
-    "RGPU_SYNC",      "RGPU_FLUSH_US",          "RGPU_EXEMPT_RUNTIMES", "RGPU_TENSORRT_RELEASE",
-    "RGPU_RDMA_MODE", "RGPU_RDMA_TRAFFIC_CLASS"};
+constexpr std::array kSettings{"RGPU_SYNC",
+                               "RGPU_NO_SHORTCUT",
+                               "RGPU_FLUSH_US",
+                               "RGPU_EXEMPT_RUNTIMES",
+                               "RGPU_TENSORRT_RELEASE",
+                               "RGPU_RDMA_MODE",
+                               "RGPU_RDMA_TRAFFIC_CLASS"};
 
 constexpr const char* kShell = "command -v bash >/dev/null && exec bash; exec sh";
 

@@ -10,8 +10,6 @@
 
 namespace rgpu::trt {
 
-inline constexpr std::uint16_t kCallNumber = 700;
-
 enum class Ask : std::uint8_t {
   kOpen,       // Release, u64 ticket for a Nudge, u8 product, u8 whether messages may be held,
                // u8 major version of CUDA; gives table, notes and any warnings

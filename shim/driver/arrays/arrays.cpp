@@ -35,7 +35,7 @@ CUresult by_hand::cuArray3DCreate_v2(Call& call, CUarray* pHandle,
 CUresult by_hand::cuArray3DGetDescriptor_v2(Call& call, CUDA_ARRAY3D_DESCRIPTOR* pArrayDescriptor,
                                             CUarray hArray) {
   const auto* array = call.session().find<Array>(hArray);
-  if (array != nullptr && array->descriptor && call.shortcuts() && call.context() != nullptr) {
+  if (array != nullptr && array->descriptor && call.may_answer() && call.context() != nullptr) {
     return answer(pArrayDescriptor, *array->descriptor);
   }
   if (const CUresult result = remote::cuArray3DGetDescriptor_v2(call, pArrayDescriptor, hArray))

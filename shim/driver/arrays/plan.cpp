@@ -57,7 +57,7 @@ CUresult Plan::examine_memory(CopyEnd& named, End& end) {
   const Range* range = call_.session().ranges.find(start);
   if (range != nullptr && range->holds(start, strides->span)) end.context = range->context;
   if (call_.covers(start, strides->span)) end.context = call_.context_id();
-  end.mapped = range != nullptr && (range->on_host() || range->memory == Memory::kAlias);
+  end.mapped = range != nullptr && range->lies_on_host();
   return CUDA_SUCCESS;
 }
 
@@ -133,8 +133,8 @@ CUresult Plan::run(Returns returns) {
   if (!to_.on_host && !from_.on_host) {
     // The driver blocks in a copy within the host, and other threads' calls would queue behind a
     // deferred one, though it may be waiting for them.
-    if (!accepted || (to_.mapped && from_.mapped)) call_.doubt();
-    if (const CUresult result = remote::rgpuCopyRows(call_, copy_, stream_)) return result;
+    const Terms terms = wait_if(!accepted || (to_.mapped && from_.mapped));
+    if (const CUresult result = remote::rgpuCopyRows(call_, copy_, stream_, terms)) return result;
     const bool waits = returns == Returns::kWhenDone && call_.reached_host_memory();
     return waits ? wait_for_stream(call_, stream_) : CUDA_SUCCESS;
   }
@@ -155,9 +155,9 @@ CUresult Plan::run(Returns returns) {
 CUresult Plan::run_between(HandleId to_context, HandleId from_context, Returns returns) {
   if (to_.on_host || from_.on_host) return run(returns);
   const bool blocks = returns == Returns::kWhenDone;
-  if (blocks || !is_accepted(to_context, from_context)) call_.doubt();
-  const CUresult result =
-      remote::rgpuCopyBetweenContexts(call_, copy_, to_context, from_context, stream_, blocks);
+  const Terms terms = wait_if(blocks || !is_accepted(to_context, from_context), Why::kDevice);
+  const CUresult result = remote::rgpuCopyBetweenContexts(call_, copy_, to_context, from_context,
+                                                          stream_, blocks, terms);
   return blocks ? finish_blocking(call_, result) : result;
 }
 

@@ -49,14 +49,15 @@ CUresult create(Call& call, ObjectKind kind, const unsigned long long* object,
   return CUDA_SUCCESS;
 }
 
-void forget_object(Call& call, ObjectKind kind, std::uint64_t object) {
-  if (known(call).objects.erase({kind, object}) == 0) call.doubt();
+// Says whether it was known.
+bool forget_object(Call& call, ObjectKind kind, std::uint64_t object) {
+  return known(call).objects.erase({kind, object}) != 0;
 }
 
 template <class Get>
 CUresult get_resource(Call& call, CUDA_RESOURCE_DESC* resource, std::uint64_t object, Get get) {
   rgpuResource wire{};
-  if (const CUresult result = get(call, resource != nullptr ? &wire : nullptr, object))
+  if (const CUresult result = get(call, resource != nullptr ? &wire : nullptr, object, {}))
     return result;
   return answer(resource, from_wire(wire));
 }
@@ -72,8 +73,8 @@ CUresult set(Call& call, CUtexref reference, int setting, std::uint64_t value, S
     return call.session().parts.get<Textures>().contexts[context].settings;
   };
   const auto last = settings().find({reference, setting});
-  if (last != settings().end() && last->second == value && call.shortcuts() &&
-      context == call.context_id())
+  if (last != settings().end() && last->second == value &&
+      call.shortcuts().allow(Shortcut::kOther) && context == call.context_id())
     return CUDA_SUCCESS;
   const CUresult result = send();
   if (result == CUDA_SUCCESS) settings()[{reference, setting}] = value;
@@ -96,8 +97,8 @@ CUresult by_hand::cuTexObjectCreate(Call& call, CUtexObject* pTexObject,
 }
 
 CUresult by_hand::cuTexObjectDestroy(Call& call, CUtexObject texObject) {
-  forget_object(call, kTexture, texObject);
-  return remote::cuTexObjectDestroy(call, texObject);
+  return remote::cuTexObjectDestroy(call, texObject,
+                                    wait_if(!forget_object(call, kTexture, texObject)));
 }
 
 CUresult by_hand::cuTexObjectGetResourceDesc(Call& call, CUDA_RESOURCE_DESC* pResDesc,
@@ -113,8 +114,8 @@ CUresult by_hand::cuSurfObjectCreate(Call& call, CUsurfObject* pSurfObject,
 }
 
 CUresult by_hand::cuSurfObjectDestroy(Call& call, CUsurfObject surfObject) {
-  forget_object(call, kSurface, surfObject);
-  return remote::cuSurfObjectDestroy(call, surfObject);
+  return remote::cuSurfObjectDestroy(call, surfObject,
+                                     wait_if(!forget_object(call, kSurface, surfObject)));
 }
 
 CUresult by_hand::cuSurfObjectGetResourceDesc(Call& call, CUDA_RESOURCE_DESC* pResDesc,

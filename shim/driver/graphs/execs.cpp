@@ -127,9 +127,8 @@ CUresult by_hand::cuGraphLaunch(Call& call, CUgraphExec hGraph, CUstream hStream
   CUresult result = publish(call, hStream, Mirror::Reader::kGraphs);
   if (result == CUDA_SUCCESS) {
     if (const StreamView view = call.stream(hStream)) view.add_work(std::max(follows, end));
-    if (!accepted) call.doubt();
-    if (!accepted) call.explain(Why::kFirstTime);
-    result = remote::rgpuLaunchGraph(call, hGraph, hStream, end, operands.data(), operands.size());
+    result = remote::rgpuLaunchGraph(call, hGraph, hStream, end, operands.data(), operands.size(),
+                                     wait_if(!accepted, Why::kFirstTime));
   }
   if (result != CUDA_SUCCESS) {
     call.host_work().cancel(call.lock(), end);

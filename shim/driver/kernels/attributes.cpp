@@ -53,7 +53,7 @@ CUresult by_hand::cuStreamSetAttribute(Call& call, CUstream hStream, CUstreamAtt
                                        const CUstreamAttrValue* param) {
   rgpuLaunchAttribute attribute{};
   if (const CUresult result = encode_attribute(call, attr, param, attribute)) return result;
-  if (attr == CU_LAUNCH_ATTRIBUTE_PRIORITY) call.session().memo.forget();
+  if (attr == CU_LAUNCH_ATTRIBUTE_PRIORITY) call.session().driver_answers.forget();
   return remote::rgpuSetStreamAttribute(call, hStream, attribute);
 }
 

@@ -15,12 +15,11 @@ CUresult set(Call& call, CUfunction handle, int setting, int value, Send send) {
   Session& session = call.session();
   if (auto* function = session.find<Function>(handle)) {
     const auto known = function->settings.find(setting);
-    if (known != function->settings.end() && known->second == value) return send();
+    if (known != function->settings.end() && known->second == value) return send({});
     function->settings.erase(setting);
   }
-  call.doubt();
-  const CUresult result = send();
-  session.memo.forget();
+  const CUresult result = send({Why::kUnsure});
+  session.driver_answers.forget();
   auto* function = session.find<Function>(handle);
   if (result == CUDA_SUCCESS && function != nullptr) function->settings[setting] = value;
   return result;
@@ -136,7 +135,7 @@ CUresult by_hand::cuModuleGetFunction(Call& call, CUfunction* hfunc, CUmodule hm
                                       const char* name) {
   Session& session = call.session();
   if (hfunc == nullptr || name == nullptr) return CUDA_ERROR_INVALID_VALUE;
-  if (const auto* module = session.find<Module>(hmod); module != nullptr && call.shortcuts()) {
+  if (const auto* module = session.find<Module>(hmod); module != nullptr && call.may_answer()) {
     const auto known = module->functions.find(name);
     if (known != module->functions.end())
       return answer(hfunc, as_handle<CUfunction>(known->second));
@@ -175,13 +174,18 @@ CUresult by_hand::cuFuncGetName(Call& call, const char** name, CUfunction hfunc)
 
 CUresult by_hand::cuFuncSetAttribute(Call& call, CUfunction hfunc, CUfunction_attribute attrib,
                                      int value) {
-  auto send = [&] { return remote::cuFuncSetAttribute(call, hfunc, attrib, value); };
-  if (static_cast<int>(attrib) == kCacheConfigSetting) call.doubt();
+  auto send = [&](const Terms& terms) {
+    const bool is_attribute = static_cast<int>(attrib) != kCacheConfigSetting;
+    return remote::cuFuncSetAttribute(call, hfunc, attrib, value,
+                                      is_attribute ? terms : Terms{Why::kUnsure});
+  };
   return set(call, hfunc, attrib, value, send);
 }
 
 CUresult by_hand::cuFuncSetCacheConfig(Call& call, CUfunction hfunc, CUfunc_cache config) {
-  auto send = [&] { return remote::cuFuncSetCacheConfig(call, hfunc, config); };
+  auto send = [&](const Terms& terms) {
+    return remote::cuFuncSetCacheConfig(call, hfunc, config, terms);
+  };
   return set(call, hfunc, kCacheConfigSetting, config, send);
 }
 

@@ -60,8 +60,8 @@ CUresult stage_image(Call& call, Bytes image, LastPiece& last) {
 
 // Options may tell the driver to choose otherwise.
 CUresult stage_module(Call& call, Bytes image, const JitOptions& options, LastPiece& last) {
-  if (call.shortcuts() && options.encoded().size == 0 && image.size() > kImagePiece &&
-      image_kind(image.data()) == ImageKind::kFatbin) {
+  if (call.shortcuts().allow(Shortcut::kOther) && options.encoded().size == 0 &&
+      image.size() > kImagePiece && image_kind(image.data()) == ImageKind::kFatbin) {
     last.narrowed = narrow_fatbin(image, targets_of(call));
   }
   return stage_image(call, last.narrowed.empty() ? image : last.narrowed.bytes(), last);

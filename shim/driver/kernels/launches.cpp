@@ -8,8 +8,6 @@
 namespace rgpu::shim {
 namespace {
 
-constexpr std::size_t kMaxAcceptedShapes = 4096;
-
 using Attributes = std::span<const rgpuLaunchAttribute>;
 
 struct Launch {
@@ -32,45 +30,36 @@ bool grid_matters(const Function& function, Attributes attributes) {
              });
 }
 
-// 0 for none, and otherwise the same number for the same attributes.
-unsigned number_of(Function& function, Attributes attributes) {
-  if (attributes.empty()) return 0;
-  auto& known = function.attribute_lists;
-  const std::string_view bytes = as_text(std::as_bytes(attributes));
-  auto found = known.find(bytes);
-  if (found == known.end()) found = known.emplace(bytes, known.size() + 1).first;
-  return found->second;
-}
-
-// What decides whether the driver accepts a launch, apart from shared memory.
-Function::Shape shape_key(Call& call, Function& function, const Launch& launch,
-                          std::size_t parameter_bytes) {
-  const auto& [grid, block, shared_bytes] = launch.shape;
-  Function::Shape key{block[0],
-                      block[1],
-                      block[2],
-                      grid[0],
-                      grid[1],
-                      grid[2],
-                      static_cast<unsigned>(parameter_bytes),
-                      number_of(function, launch.attributes)};
+// What decides whether the driver accepts a launch.
+CallKey key_of(Call& call, const Function& function, const Launch& launch,
+               std::size_t parameter_bytes) {
+  rgpuLaunchShape shape = launch.shape;
+  shape.shared_bytes = 0;
   const Context* context = call.context();
   const Device* device = context != nullptr ? call.session().device(context->device) : nullptr;
-  if (device == nullptr || grid_matters(function, launch.attributes)) return key;
-  for (std::size_t axis = 0; axis < 3; ++axis) {
-    const int limit = device->attributes.at(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X + axis).value;
-    if (grid[axis] - 1 < static_cast<unsigned>(limit)) key[3 + axis] = 1;
+  if (device != nullptr && !grid_matters(function, launch.attributes)) {
+    for (std::size_t axis = 0; axis < 3; ++axis) {
+      const int limit = device->attributes.at(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X + axis).value;
+      if (shape.grid[axis] - 1 < static_cast<unsigned>(limit)) shape.grid[axis] = 1;
+    }
   }
-  return key;
+  Buffer& key = call.thread().key;
+  key.clear();
+  key.put(function.id);
+  key.put(shape);
+  key.put(static_cast<std::uint32_t>(parameter_bytes));
+  key.append(std::as_bytes(launch.attributes));
+  return {call.session().driver_answers, key.bytes(), launch.shape.shared_bytes};
 }
 
-CUresult send(Call& call, const Launch& launch, HandleId function, Bytes packed) {
+CUresult send(Call& call, const Launch& launch, HandleId function, Bytes packed,
+              const Terms& terms = {}) {
   const auto handle = as_handle<CUfunction>(function);
   const rgpuBytes parameters{packed.data(), packed.size()};
   if (launch.attributes.empty())
-    return remote::rgpuLaunch(call, handle, launch.shape, launch.stream, parameters);
+    return remote::rgpuLaunch(call, handle, launch.shape, launch.stream, parameters, terms);
   return remote::rgpuLaunchEx(call, handle, launch.shape, launch.stream, launch.attributes.data(),
-                              launch.attributes.size(), parameters);
+                              launch.attributes.size(), parameters, terms);
 }
 
 // A kernel runs in its stream's context.
@@ -99,27 +88,11 @@ CUresult submit(Call& call, const Launch& launch) {
                ? send(call, launch, launch.function, {})
                : result;
   }
-  const std::uint64_t epoch = session.memo.epoch();
-  if (std::exchange(function->accepted_epoch, epoch) != epoch ||
-      std::max(function->accepted.size(), function->attribute_lists.size()) >= kMaxAcceptedShapes) {
-    function->accepted.clear();
-    function->attribute_lists.clear();
-    ++function->clearings;
-  }
-  const Function::Shape key = shape_key(call, *function, launch, packed.size());
-  const auto known = function->accepted.find(key);
-  if (known != function->accepted.end() && launch.shape.shared_bytes <= known->second) {
-    return send(call, launch, function->id, packed);
-  }
-  const HandleId id = function->id;
-  const std::uint64_t clearings = function->clearings;
-  call.doubt();
-  call.explain(Why::kFirstTime);
-  if (const CUresult result = send(call, launch, id, packed)) return result;
-  function = session.find<Function>(id);
-  if (function != nullptr && function->clearings == clearings)
-    function->accepted[key] = launch.shape.shared_bytes;
-  return CUDA_SUCCESS;
+  const CallKey key = key_of(call, *function, launch, packed.size());
+  const Decision decision = session.shortcuts.decide({.kind = Shortcut::kLaunch, .key = key});
+  const CUresult result = send(call, launch, function->id, packed, wait_if(decision));
+  if (result == CUDA_SUCCESS) session.shortcuts.learn(decision, key);
+  return result;
 }
 
 }  // namespace

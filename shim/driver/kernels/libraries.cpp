@@ -35,13 +35,13 @@ CUresult load(Call& call, CUlibrary* library, Bytes image, JitOptions& options) 
   return CUDA_SUCCESS;
 }
 
-using GetVariable = CUresult (*)(Call&, CUdeviceptr*, size_t*, CUlibrary, const char*);
+using GetVariable = decltype(&remote::cuLibraryGetGlobal);
 
 CUresult get_variable(Call& call, GetVariable get, CUdeviceptr* address, size_t* bytes,
                       CUlibrary library, const char* name) {
-  if (address == nullptr) return get(call, address, bytes, library, name);
+  if (address == nullptr) return get(call, address, bytes, library, name, {});
   std::size_t size = 0;
-  if (const CUresult result = get(call, address, &size, library, name)) return result;
+  if (const CUresult result = get(call, address, &size, library, name, {})) return result;
   if (bytes != nullptr) *bytes = size;
   return record_variable(call, *address, size, call.context_id(), id_of(library));
 }

@@ -41,24 +41,12 @@ CUresult by_hand::cuStreamWaitValue32_v2(Call& call, CUstream stream, CUdevicept
   });
 }
 
-CUresult by_hand::cuStreamWriteValue32_v2(Call& call, CUstream stream, CUdeviceptr addr,
-                                          cuuint32_t value, unsigned int flags) {
-  if (const CUresult result = expose_flag(call, addr)) return result;
-  return remote::cuStreamWriteValue32_v2(call, stream, addr, value, flags);
-}
-
 CUresult by_hand::cuStreamWaitValue64_v2(Call& call, CUstream stream, CUdeviceptr addr,
                                          cuuint64_t value, unsigned int flags) {
   if (const CUresult result = expose_flag(call, addr)) return result;
   return wait_for_word(call, stream, [&] {
     return remote::cuStreamWaitValue64_v2(call, stream, addr, value, flags);
   });
-}
-
-CUresult by_hand::cuStreamWriteValue64_v2(Call& call, CUstream stream, CUdeviceptr addr,
-                                          cuuint64_t value, unsigned int flags) {
-  if (const CUresult result = expose_flag(call, addr)) return result;
-  return remote::cuStreamWriteValue64_v2(call, stream, addr, value, flags);
 }
 
 CUresult by_hand::cuStreamBatchMemOp_v2(Call& call, CUstream stream, unsigned int count,

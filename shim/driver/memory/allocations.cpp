@@ -21,10 +21,10 @@ CUresult record_allocation(Call& call, const CUdeviceptr* address, std::size_t s
 bool may_reuse_blocks(const Call& call) {
   const Session& session = call.session();
   const Context* context = call.context();
-  return call.session().client.connection().lease().reserves && call.shortcuts() &&
-         !session.tells_blocks_apart && !session.shares_memory && session.captures.empty() &&
-         context != nullptr && context->green == 0 && call.mirrors().empty() &&
-         !HostWork::in_function();
+  return call.session().client.connection().lease().reserves &&
+         call.shortcuts().allow(Shortcut::kFree) && !session.tells_blocks_apart &&
+         !session.shares_memory && session.captures.empty() && context != nullptr &&
+         context->green == 0 && call.mirrors().empty() && !HostWork::in_function();
 }
 
 }  // namespace
@@ -35,11 +35,10 @@ CUresult by_hand::cuMemAlloc_v2(Call& call, CUdeviceptr* dptr, size_t bytesize) 
                                      call.thread().lane, call.context_id(), bytesize)
                                : 0;
   if (kept != 0) {
-    call.vouch();
-    call.may_pass_frees();
     call.session().ranges.add({kept, bytesize, Memory::kDevice, call.context_id()});
     *dptr = kept;
-    return remote::cuCtxSynchronize(call);
+    return remote::cuCtxSynchronize(
+        call, {.may_defer = Shortcut::kFree, .sending = {.passes_frees_of = call.context_id()}});
   }
   if (const CUresult result = remote::cuMemAlloc_v2(call, dptr, bytesize)) return result;
   return record_allocation(call, dptr, bytesize);
@@ -59,25 +58,24 @@ CUresult by_hand::cuMemAllocPitch_v2(Call& call, CUdeviceptr* dptr, size_t* pPit
 CUresult by_hand::cuMemFree_v2(Call& call, CUdeviceptr dptr) {
   Ranges& ranges = call.session().ranges;
   const Range* found = ranges.find(dptr);
-  if (dptr == 0 && call.shortcuts() && !call.is_lost() && call.context() != nullptr &&
-      call.session().captures.empty())
+  if (dptr == 0 && call.shortcuts().allow(Shortcut::kFree) && !call.is_lost() &&
+      call.context() != nullptr && call.session().captures.empty())
     return CUDA_SUCCESS;
   if (found == nullptr || found->base != dptr || found->owner != 0 ||
       (found->memory != Memory::kDevice && found->memory != Memory::kManaged &&
        found->memory != Memory::kPooled)) {
-    call.doubt();
-    return remote::cuMemFree_v2(call, dptr);
+    return remote::cuMemFree_v2(call, dptr, {Why::kDevice});
   }
   // Erased first, as another thread may be given the address before this call has its reply.
   const Range range = *found;
   ranges.erase(dptr);
-  if (range.context != call.context_id() || !call.host_work().idle() || !call.mirrors().empty() ||
-      call.session().shares_memory || call.session().holds.any()) {
-    call.doubt();
-  }
+  Terms terms = wait_if(range.context != call.context_id() || !call.host_work().idle() ||
+                            !call.mirrors().empty() || call.session().shares_memory ||
+                            call.session().holds.any(),
+                        Why::kDevice);
   if (range.memory == Memory::kDevice && may_reuse_blocks(call))
-    call.may_keep_back({range.context, range.base, range.size});
-  const CUresult result = remote::cuMemFree_v2(call, dptr);
+    terms.sending.frees = {range.context, range.base, range.size};
+  const CUresult result = remote::cuMemFree_v2(call, dptr, terms);
   if (result != CUDA_SUCCESS) ranges.add(range);
   return result;
 }
@@ -86,7 +84,7 @@ CUresult by_hand::cuMemGetAddressRange_v2(Call& call, CUdeviceptr* pbase, size_t
                                           CUdeviceptr dptr) {
   const Range* range = call.session().ranges.find(dptr);
   const bool known = range != nullptr &&
-                     (range->on_host() || (range->memory == Memory::kDevice && call.shortcuts()));
+                     (range->on_host() || (range->memory == Memory::kDevice && call.may_answer()));
   if (!known || call.context() == nullptr) {
     return remote::cuMemGetAddressRange_v2(call, pbase, psize, dptr);
   }

@@ -20,16 +20,16 @@ bool is_pinned(const Call& call, CUdeviceptr address) {
 
 bool is_in_host_memory(const Call& call, CUdeviceptr address) {
   const Range* range = call.session().ranges.find(address);
-  return range != nullptr && (range->on_host() || range->memory == Memory::kAlias);
+  return range != nullptr && range->lies_on_host();
 }
 
 // The worker has both ends.
 CUresult copy_there(Call& call, CUdeviceptr destination, CUdeviceptr source,
                     rgpuDirection direction, const Copy& copy) {
   const bool waits = copy.returns == Returns::kWhenDone;
-  if (waits || !call.covers(destination, copy.size) || !call.covers(source, copy.size))
-    call.doubt();
-  return remote::rgpuCopy(call, destination, source, copy.size, direction, copy.stream, waits);
+  const bool is_sure = call.covers(destination, copy.size) && call.covers(source, copy.size);
+  return remote::rgpuCopy(call, destination, source, copy.size, direction, copy.stream, waits,
+                          wait_if(waits || !is_sure, Why::kDevice));
 }
 
 // "Fully synchronous with respect to the host."
@@ -104,9 +104,9 @@ CUresult copy_on_device(Call& call, CUdeviceptr destination, CUdeviceptr source,
     if (const CUresult result = reach(call, end, copy.stream, copy.size)) return result;
   }
   // The driver blocks in such a copy: see Plan::run.
-  if (is_in_host_memory(call, destination) && is_in_host_memory(call, source)) call.doubt();
-  const CUresult result =
-      remote::cuMemcpyDtoDAsync_v2(call, destination, source, copy.size, copy.stream);
+  const bool blocks = is_in_host_memory(call, destination) && is_in_host_memory(call, source);
+  const CUresult result = remote::cuMemcpyDtoDAsync_v2(call, destination, source, copy.size,
+                                                       copy.stream, wait_if(blocks));
   return copy.returns == Returns::kWhenDone ? finish_blocking(call, result) : result;
 }
 

@@ -40,12 +40,6 @@ CUresult release(Call& call, const Range range) {
   return CUDA_SUCCESS;
 }
 
-// Programs ask for mapping by habit, so a failure is left to the call that needs the address.
-void expose_early(Call& call, CUdeviceptr address) {
-  call.keep_quiet();
-  expose(call, address);
-}
-
 const Range* find_base(Call& call, const void* pointer, Memory memory) {
   const Range* range = call.session().ranges.find(address_of(pointer));
   return range != nullptr && range->memory == memory && range->base == address_of(pointer)
@@ -77,7 +71,8 @@ CUresult by_hand::cuMemHostAlloc(Call& call, void** pp, size_t bytesize, unsigne
   if (range.mapped == 0) call.session().has_unshared_memory = true;
   call.session().ranges.add(range);
   *pp = memory.release().data();
-  if ((Flags & CU_MEMHOSTALLOC_DEVICEMAP) != 0) expose_early(call, range.base);
+  // Programs ask for mapping by habit, so a failure is left to the call that needs the address.
+  if ((Flags & CU_MEMHOSTALLOC_DEVICEMAP) != 0) expose(call, range.base);
   return CUDA_SUCCESS;
 }
 
@@ -140,8 +135,7 @@ CUresult by_hand::cuMemHostRegister_v2(Call& call, void* p, size_t bytesize, uns
   const CUresult result = register_region(call, range);
   if (range.mapped == 0) call.session().has_unshared_memory = true;
   if (find_base(call, p, Memory::kRegistered) != nullptr) call.session().ranges.add(range);
-  if (result == CUDA_SUCCESS && (Flags & CU_MEMHOSTREGISTER_DEVICEMAP) != 0)
-    expose_early(call, base);
+  if (result == CUDA_SUCCESS && (Flags & CU_MEMHOSTREGISTER_DEVICEMAP) != 0) expose(call, base);
   return result;
 }
 

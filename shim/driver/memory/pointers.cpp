@@ -11,7 +11,7 @@ std::optional<cuuint64_t> known_value(const Session& session, const Range& range
                                       CUpointer_attribute attribute, CUdeviceptr pointer) {
   switch (attribute) {
     case CU_POINTER_ATTRIBUTE_CONTEXT:
-      return session.home_of(range.context);
+      return home_of(session.handles, range.context);
     case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
       return range.on_host() ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
     case CU_POINTER_ATTRIBUTE_DEVICE_POINTER:
@@ -61,7 +61,7 @@ CUresult look_up(Call& call, CUpointer_attribute attribute, CUdeviceptr pointer,
     return no_value(attribute, plural, value);
   }
   if (range != nullptr &&
-      (range->on_host() || (range->memory == Memory::kDevice && call.shortcuts()))) {
+      (range->on_host() || (range->memory == Memory::kDevice && call.may_answer()))) {
     if (const auto known = known_value(session, *range, attribute, pointer)) {
       value = *known;
       return CUDA_SUCCESS;
@@ -71,7 +71,7 @@ CUresult look_up(Call& call, CUpointer_attribute attribute, CUdeviceptr pointer,
     }
   }
   // What programs ask of every pointer. The rest depends on its pool, reservation or rights.
-  if (range != nullptr && range->writers != 0 && call.shortcuts() &&
+  if (range != nullptr && range->writers != 0 && call.may_answer() &&
       (attribute == CU_POINTER_ATTRIBUTE_MEMORY_TYPE ||
        attribute == CU_POINTER_ATTRIBUTE_IS_MANAGED)) {
     value = *known_value(session, *range, attribute, pointer);

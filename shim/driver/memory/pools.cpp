@@ -24,7 +24,7 @@ CUresult get_pool(Call& call, CUmemoryPool* pool, CUmemLocation* location, CUmem
           check_properties(call, {type, CU_MEM_HANDLE_TYPE_NONE, *location, 0, 0, 0, 0})) {
     return result;
   }
-  return note_device(call, pool, location->id, ask(call, pool, location, type));
+  return note_device(call, pool, location->id, ask(call, pool, location, type, {}));
 }
 
 // A pool's own device can always read and write it.
@@ -124,14 +124,13 @@ CUresult by_hand::cuMemFreeAsync(Call& call, CUdeviceptr dptr, CUstream hStream)
   if (found != nullptr && found->memory == Memory::kManaged) return CUDA_ERROR_NOT_SUPPORTED;
   if (found == nullptr || found->base != dptr ||
       (found->memory != Memory::kPooled && found->memory != Memory::kDevice)) {
-    call.doubt();
-    return remote::cuMemFreeAsync(call, dptr, hStream);
+    return remote::cuMemFreeAsync(call, dptr, hStream, {Why::kUnsure});
   }
-  if (found->memory != Memory::kPooled || !call.covers(dptr, 1)) call.doubt();
+  const Terms terms = wait_if(found->memory != Memory::kPooled || !call.covers(dptr, 1));
   // Erased first, as another thread may be given the address before this call has its reply.
   const Range range = *found;
   ranges.erase(dptr);
-  const CUresult result = remote::cuMemFreeAsync(call, dptr, hStream);
+  const CUresult result = remote::cuMemFreeAsync(call, dptr, hStream, terms);
   if (result != CUDA_SUCCESS) ranges.add(range);
   return result;
 }

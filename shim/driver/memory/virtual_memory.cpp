@@ -83,8 +83,8 @@ CUresult by_hand::cuMemRetainAllocationHandle(Call& call, CUmemGenericAllocation
 CUresult by_hand::cuMemRelease(Call& call, CUmemGenericAllocationHandle handle) {
   withdraw_closed_descriptors(call);
   const auto* allocation = call.session().find<Allocation>(id_of(handle));
-  if (allocation == nullptr || allocation->references == 0) call.doubt();
-  if (const CUresult result = remote::cuMemRelease(call, handle)) return result;
+  const Terms terms = wait_if(allocation == nullptr || allocation->references == 0);
+  if (const CUresult result = remote::cuMemRelease(call, handle, terms)) return result;
   count_down(call.session(), handle, &Allocation::references);
   return CUDA_SUCCESS;
 }

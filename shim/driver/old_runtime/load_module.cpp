@@ -30,7 +30,8 @@ void keep_usable(std::vector<FatbinEntry>& entries, unsigned architecture) {
 unsigned current_architecture() {
   unsigned found = 0;
   enter(origin(), nullptr, [&](Call& call) {
-    if (const Context* context = call.context(); context != nullptr && call.shortcuts()) {
+    if (const Context* context = call.context();
+        context != nullptr && call.shortcuts().allow(Shortcut::kOther)) {
       const auto& attributes = call.session().device(context->device)->attributes;
       found = attributes.at(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR).value * 10 +
               attributes.at(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR).value;
@@ -92,7 +93,7 @@ CUresult link_anew(CUmodule* module, const void* const* units, unsigned architec
 // The runtime will now ask for each function by name. After a failure here, each of those waits.
 CUresult learn_functions(Call& call, CUmodule handle) {
   Module* module = call.session().find<Module>(handle);
-  if (module == nullptr || !call.shortcuts()) return CUDA_SUCCESS;
+  if (module == nullptr || !call.shortcuts().allow(Shortcut::kOther)) return CUDA_SUCCESS;
   module->is_enumerated = true;
   for (unsigned known = 0, total = 1; known < total;) {
     rgpuBytes list{};

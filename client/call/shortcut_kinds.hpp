@@ -1,0 +1,17 @@
+// The kinds of shortcut, and the variables that turn them off.
+#pragma once
+
+#include <bitset>
+#include <cstdint>
+
+namespace rgpu::client {
+
+enum class Shortcut : std::uint8_t { kLaunch, kCopy, kLibrary, kTensorRt, kFree, kQuery, kOther };
+
+using ShortcutSet = std::bitset<static_cast<std::size_t>(Shortcut::kOther) + 1>;
+
+// Those of RGPU_NO_SHORTCUT, or all with RGPU_SYNC or CUDA_LAUNCH_BLOCKING. Throws
+// std::invalid_argument.
+ShortcutSet shortcuts_turned_off();
+
+}  // namespace rgpu::client

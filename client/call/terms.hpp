@@ -1,0 +1,27 @@
+// What the caller of a remote call knows beyond its table line. It is the last argument of every
+// generated function, and applies to that call alone.
+#pragma once
+
+#include "client/call/shortcuts.hpp"
+#include "client/connection/command_stream.hpp"
+
+namespace rgpu::client {
+
+struct Terms {
+  // For a call that the table would defer.
+  std::optional<Why> must_wait{};
+
+  // For a call without outputs that the table makes wait: it cannot fail, and nothing that the
+  // program can see depends on its wait.
+  std::optional<Shortcut> may_defer{};
+
+  Sending sending{};
+};
+
+inline Terms wait_if(bool condition, Why why = Why::kUnsure) {
+  return {condition ? std::optional(why) : std::nullopt};
+}
+
+inline Terms wait_if(const Decision& decision) { return wait_if(decision.waits(), decision.why); }
+
+}  // namespace rgpu::client
