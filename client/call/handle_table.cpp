@@ -19,7 +19,7 @@ Object& HandleTable::add(std::unique_ptr<Object> object) {
 
 Object& HandleTable::adopt(HandleId id, std::unique_ptr<Object> object) {
   if ((id & kWorkersId) == 0 || adopted_.contains(id)) {
-    throw ProtocolError("the worker gave an object a name that is reserved or taken");
+    throw ProtocolError("the worker gave an object an id that is reserved or taken");
   }
   object->id = id;
   return *(adopted_[id] = std::move(object));
@@ -51,6 +51,7 @@ void HandleTable::erase(HandleId id) {
   owners_.remove(object->owner, id);
   for (const HandleId part : owners_.take_parts(id)) erase(part);
   if (object->kind == Kind::kContext) erase_contents(id);
+  object->end();
   if (ending_) ending_(*object);
 }
 

@@ -15,6 +15,9 @@ namespace rgpu::client {
 struct Object {
   virtual ~Object() = default;
 
+  // It has left the table.
+  virtual void end() {}
+
   Kind kind{};
   HandleId id = 0;
   HandleId context = 0;  // it ends with this context

@@ -57,7 +57,8 @@ bool Session::hear(Lock& lock, FrameType type, Reader body) {
 }
 
 void Session::adopt(const Naming& naming) {
-  if (naming.kind >= std::size(kKindFacts)) throw ProtocolError("an object is of no known kind");
+  if (naming.kind >= static_cast<std::uint64_t>(Kind::kLibraryObject))
+    throw ProtocolError("an object is of no kind that the driver has");
   Object& object = handles.adopt(naming.id, make_object(static_cast<Kind>(naming.kind)));
   object.context = naming.context;
   handles.set_owner(object, naming.owner);

@@ -30,7 +30,7 @@ void Reconnector::run(Lock& lock, const std::function<void()>& on_link) {
     const Positions own = resumption.detach();
     lock.lock();
     outage_ = Outage{std::move(cause)};
-    mend(lock, own);
+    reconnect(lock, own);
     if (connection_.failed()) return;
 
     const auto took = Clock::now() - outage_->began;
@@ -47,7 +47,7 @@ void Reconnector::run(Lock& lock, const std::function<void()>& on_link) {
   }
 }
 
-void Reconnector::mend(Lock& lock, const Positions& own) {
+void Reconnector::reconnect(Lock& lock, const Positions& own) {
   for (auto pause = 1ms; !connection_.failed(); pause = std::min(2 * pause, 250ms)) {
     for (const Transport transport : connection_.lease().transports) {
       if (transport != Transport::kShm && !connection_.failed() &&

@@ -35,7 +35,7 @@ class Reconnector {
     int attempts = 0;
   };
 
-  void mend(Lock& lock, const Positions& own);
+  void reconnect(Lock& lock, const Positions& own);
   bool try_transport(Lock& lock, Transport transport, Positions own);
   void attempt(Lock& lock, Transport transport, const Errand& errand, const Positions& own);
   void judge(Lock& lock, const std::string& obstacle, bool has_read_nothing);

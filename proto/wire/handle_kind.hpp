@@ -32,7 +32,8 @@
   X(kResourceDescriptor, CUdevResourceDesc, false, CUDA_ERROR_INVALID_VALUE)    \
   X(kNotification, CUasyncCallbackHandle, false, CUDA_ERROR_INVALID_HANDLE)     \
   X(kLogCallback, CUlogsCallbackHandle, false, CUDA_ERROR_INVALID_VALUE)        \
-  X(kLibraryObject, rgpuLibraryObject, false, CUDA_ERROR_INVALID_VALUE)
+  X(kLibraryObject, rgpuLibraryObject, false, CUDA_ERROR_INVALID_VALUE)         \
+  X(kTensorRtObject, rgpuTensorRtObject, false, CUDA_ERROR_INVALID_VALUE)
 
 namespace rgpu {
 

@@ -55,7 +55,7 @@ CUresult deliver_log(Call& call, bool collect) {
   for (Reader reader(bytes_at(messages.data(), messages.size())); !reader.done();) {
     const auto message = reader.get<rgpuLogMessage>();
     std::string words(as_text(reader.take(message.size)));
-    for (const auto& [name, callback] : callbacks) {
+    for (const auto& [id, callback] : callbacks) {
       callback.first(callback.second, static_cast<CUlogLevel>(message.level), words.data(),
                      words.size());
     }

@@ -71,7 +71,7 @@ void Arguments::find_handle(std::size_t at) {
   if (object == nullptr || !fits(object->type, parameter.type)) {
     throw Failed{type.is_context ? Failure::kStaleContext : Failure::kBadArgument};
   }
-  arguments_[at] = {Tag::kName, kPlain, id, object->state};
+  arguments_[at] = {Tag::kId, kPlain, id, object->state};
   values_.facts[at] = object->facts;
   if (type.is_context && !stream_) stream_ = object->stream;
 }

@@ -65,14 +65,14 @@ bool Arguments::put(Buffer& question) {
       auto& object = static_cast<LibraryObject&>(call_.session().create(LibraryObject::kKind));
       object.type = parameter.type;
       object.user = &call_.thread();
-      argument = {Tag::kName, kPlain, created_ = object.id, 0};
+      argument = {Tag::kId, kPlain, created_ = object.id, 0};
     } else if (parameter.role == Role::kScratch && values_.words[at] != 0) {
       argument.tag = Tag::kRoom;
     }
     question.put(argument.tag);
     if (argument.tag == Tag::kWord) {
       question.put(values_.words[at]);
-    } else if (argument.tag == Tag::kName) {
+    } else if (argument.tag == Tag::kId) {
       question.put(argument.id);
       use(call_.session().find<LibraryObject>(argument.id));
     } else if (argument.tag == Tag::kBlock) {

@@ -130,11 +130,13 @@ void ProgramEnd::put_object(Buffer& out, const Class& declared, void* object) {
 }
 
 void* ProgramEnd::get_object(Reader& in, const Class& declared) {
-  const auto name = in.get<HandleId>();
-  if (name == 0 || interface().traits(declared).is_callback) return reinterpret_cast<void*>(name);
+  const auto id = in.get<HandleId>();
+  if (id == 0 || interface().traits(declared).is_callback) return reinterpret_cast<void*>(id);
   const Class& type = interface().table().classes().at(in.get<std::uint16_t>());
   void* logger = seen_.logger != nullptr ? seen_.logger : subject_.logger;
-  return exchange_.state().adopt(name, type, in.get<HandleId>(), logger).facade->address();
+  return exchange_.state()
+      .adopt(exchange_.call().session().handles, id, type, in.get<HandleId>(), logger)
+      .facade->address();
 }
 
 void ProgramEnd::put_weights(Buffer& out, const Weights& weights) {

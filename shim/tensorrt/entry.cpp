@@ -61,7 +61,7 @@ void serve(const Plan& plan, Frame& frame) noexcept try {
       if (subject == nullptr) throw Refusal("its object is destroyed, or is another process's");
       logger = subject->logger;
       call_method(exchange, *subject, plan, frame);
-      if (plan.has(kEnds)) state.erase(subject->id);
+      if (plan.has(kEnds)) exchange.call().session().handles.erase(subject->id);
     });
     return;
   } catch (const Refusal& refusal) {

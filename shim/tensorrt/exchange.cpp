@@ -36,8 +36,7 @@ void compose(Buffer& out, const Fields&... fields) {
 Exchange::Exchange(Call& call) : call_(call), state_(call.session().parts.get<State>()) {}
 
 void Exchange::prepare(Command& command, Bytes question, const Order& order) {
-  // Above every generation of a handle that a process is likely to reach.
-  if (order.object != 0) command.key(static_cast<std::uint32_t>(order.object) | 1U << 31);
+  if (order.object != 0) command.key(HandleTable::generation_of(order.object));
   if (order.stream) {
     command.adds_work_to(*order.stream);
   } else {

@@ -9,12 +9,18 @@ Proxy* State::at(const void* receiver) const {
   return found != receivers_.end() ? found->second : nullptr;
 }
 
-Proxy& State::adopt(HandleId id, const trt::Class& type, HandleId owner, void* logger) {
-  const auto [place, is_new] = named_.try_emplace(id);
-  Proxy& proxy = place->second;
-  if (!is_new) return proxy;
+void Proxy::end() {
+  for (void* receiver : facade->receivers()) receivers->erase(receiver);
+}
+
+Proxy& State::adopt(HandleTable& handles, HandleId id, const trt::Class& type, HandleId owner,
+                    void* logger) {
+  if (auto* known = handles.find<Proxy>(id)) return *known;
+  auto* owning = handles.find<Proxy>(owner);
+  auto& proxy = static_cast<Proxy&>(handles.adopt(id, std::make_unique<Proxy>()));
   Described& all = *described;
-  proxy.id = id;
+  proxy.kind = Proxy::kKind;
+  proxy.receivers = &receivers_;
   proxy.type = &type;
   for (void* receiver : proxy.facade.emplace(all.vtables, type).receivers()) {
     receivers_[receiver] = &proxy;
@@ -22,21 +28,12 @@ Proxy& State::adopt(HandleId id, const trt::Class& type, HandleId owner, void* l
   // An object that outlives its maker may outlive the maker's logger.
   if (!all.interface.traits(type).is_lasting) proxy.logger = logger;
   if (type.name == "IExecutionContext") proxy.inference = std::make_unique<Inference>(id);
-  if (const auto found = named_.find(owner); found != named_.end() && owner != id) {
-    proxy.owner = &found->second;
-    proxy.logger = proxy.owner->logger;
-    proxy.owner->children.push_back(id);
+  if (owning != nullptr) {
+    handles.set_owner(proxy, owner);
+    proxy.owning = owning;
+    proxy.logger = owning->logger;
   }
   return proxy;
-}
-
-void State::erase(HandleId id) {
-  const auto found = named_.find(id);
-  if (found == named_.end()) return;
-  Proxy& proxy = found->second;
-  for (const HandleId child : proxy.children) erase(child);
-  for (void* receiver : proxy.facade->receivers()) receivers_.erase(receiver);
-  named_.erase(id);
 }
 
 Message::Message(State& state) : state_(state) {

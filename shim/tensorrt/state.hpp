@@ -30,13 +30,19 @@ struct Described {
 // Null until a session has opened TensorRT.
 extern std::atomic<Described*> described;
 
-// Stands for an object of the server's.
-struct Proxy {
-  HandleId id = 0;
+struct Proxy;
+using Receivers = std::unordered_map<const void*, Proxy*>;
+
+// Stands for an object of the server's. Its place is in the session's handle table.
+struct Proxy : Object {
+  static constexpr Kind kKind = Kind::kTensorRtObject;
+
+  void end() override;
+
   const trt::Class* type = nullptr;
   std::optional<trt::Facade> facade;
-  Proxy* owner = nullptr;
-  std::vector<HandleId> children;
+  Receivers* receivers = nullptr;  // that has the facade's addresses
+  Proxy* owning = nullptr;         // the one with the id `owner`
   void* logger = nullptr;
 
   Scope answers;
@@ -47,7 +53,7 @@ struct Proxy {
   SentWeights weights;                   // of the object and its children
   std::unique_ptr<Inference> inference;  // of an execution context
 
-  Proxy& home() { return owner != nullptr ? *owner : *this; }
+  Proxy& home() { return owning != nullptr ? *owning : *this; }
 };
 
 // A plugin's name, version and namespace.
@@ -57,8 +63,8 @@ class State : public Part {
  public:
   // Null if the address is none of a proxy's.
   Proxy* at(const void* receiver) const;
-  Proxy& adopt(HandleId id, const trt::Class& type, HandleId owner, void* logger);
-  void erase(HandleId id);
+  Proxy& adopt(HandleTable& handles, HandleId id, const trt::Class& type, HandleId owner,
+               void* logger);
 
   Proxy library;                               // for its C functions
   std::set<const void*> programs;              // objects that the library may call
@@ -75,8 +81,7 @@ class State : public Part {
   bool has_gpu_allocator = false;
 
  private:
-  std::unordered_map<HandleId, Proxy> named_;
-  std::unordered_map<const void*, Proxy*> receivers_;
+  Receivers receivers_;
 };
 
 // A buffer that keeps its memory for a later call.

@@ -8,6 +8,9 @@
 // Any handle or descriptor of a library that proto/api/libraries describes.
 using rgpuLibraryObject = struct rgpuLibraryObject_st*;
 
+// Any object of TensorRT's.
+using rgpuTensorRtObject = struct rgpuTensorRtObject_st*;
+
 // Declared by cudaProfiler.h, which is packaged apart from cuda.h.
 extern "C" CUresult cuProfilerStart();
 extern "C" CUresult cuProfilerStop();

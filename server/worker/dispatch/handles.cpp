@@ -6,8 +6,8 @@
 
 namespace rgpu::worker {
 
-const Handles::Entry& Handles::add(HandleId id, Kind kind, void* handle, HandleId context,
-                                   HandleId owner) {
+Handles::Entry& Handles::add(HandleId id, Kind kind, void* handle, HandleId context,
+                             HandleId owner) {
   Entry entry{kind, handle, facts_of(kind).in_context ? context : 0, 0};
   if (const auto found = entries_.find(owner); found != entries_.end()) {
     entry.owner = owner;
@@ -28,18 +28,23 @@ const Handles::Entry& Handles::add(HandleId id, Kind kind, void* handle, HandleI
   return place->second = entry;
 }
 
-void Handles::bind(HandleId id, Kind kind, void* handle, HandleId context, HandleId owner) {
+void Handles::bind(HandleId id, Kind kind, void* handle, HandleId context, HandleId owner,
+                   std::shared_ptr<void> state) {
   const std::lock_guard lock(mutex_);
-  add(id, kind, handle, context, owner);
+  add(id, kind, handle, context, owner).state = std::move(state);
 }
 
 // The process id keeps a forked client from taking its parent's handle ids for its own worker's.
+HandleId Handles::new_id() {
+  return (own_ids_++ % 0x7fffffff + 1) << 32 | kWorkersId | HandleId(getpid()) << 4;
+}
+
 HandleId Handles::identify(Kind kind, void* handle, HandleId context, HandleId owner,
                            const std::function<void(const Naming&)>& announce) {
   if (handle == nullptr) return 0;
   const std::lock_guard one_namer(naming_);
   if (const HandleId known = known_id(kind, handle)) return known;
-  const HandleId id = (named_++ % 0x7fffffff + 1) << 32 | kWorkersId | HandleId(getpid()) << 4;
+  const HandleId id = new_id();
   std::unique_lock lock(mutex_);
   const Entry entry = add(id, kind, handle, context, owner);
   lock.unlock();
@@ -51,6 +56,12 @@ void* Handles::find(HandleId id, Kind kind) const {
   const std::lock_guard lock(mutex_);
   const auto found = entries_.find(id);
   return found != entries_.end() && found->second.kind == kind ? found->second.handle : nullptr;
+}
+
+std::shared_ptr<void> Handles::find_state(HandleId id, Kind kind) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = entries_.find(id);
+  return found != entries_.end() && found->second.kind == kind ? found->second.state : nullptr;
 }
 
 HandleId Handles::known_id(Kind kind, const void* handle) const {

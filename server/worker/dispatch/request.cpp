@@ -80,9 +80,9 @@ void execute(Worker& worker, LaneState& lane, Command& command) {
 }
 
 void* Request::resolve(Kind kind) {
-  const auto name = in_.get<HandleId>();
-  if (subject_ == 0) subject_ = name;
-  return look_up(name, kind);
+  const auto id = in_.get<HandleId>();
+  if (subject_ == 0) subject_ = id;
+  return look_up(id, kind);
 }
 
 // Where the driver takes a kernel in place of a function, it tells them apart by itself.

@@ -17,7 +17,7 @@ bool allows(const Parameter& parameter, Tag tag) {
   switch (tag) {
     case Tag::kWord:
       return true;
-    case Tag::kName:
+    case Tag::kId:
       return parameter.is_handle() || parameter.role == Role::kNew;
     case Tag::kBlock:
       return parameter.is_block();
@@ -61,8 +61,13 @@ Arguments::Arguments(Request& request, Objects& objects, const Function& functio
   while (!question.done()) place_operand(question.get<Operand>());
 }
 
+// It lasts as long as the lock is held.
+Object* Arguments::look_up(HandleId id) const {
+  return request_.worker().handles.state_of<Object>(id).get();
+}
+
 Object& Arguments::find(HandleId id, std::size_t type) {
-  Object* object = objects_.find(id);
+  Object* object = look_up(id);
   if (object != nullptr && fits(object->type, type)) return *object;
   throw Refusal(type_of(type).is_context ? Failure::kStaleContext : Failure::kBadArgument);
 }
@@ -82,7 +87,7 @@ void Arguments::read(Reader& question, std::size_t at) {
     values_.facts[at] = state->facts;
     values_.blocks[at] = std::as_bytes(std::span(state->bytes));
   }
-  if (tag == Tag::kName && parameter.is_handle()) {
+  if (tag == Tag::kId && parameter.is_handle()) {
     values_.facts[at] = find(values_.words[at], parameter.type).facts;
   }
 }
@@ -106,11 +111,11 @@ void Arguments::place(std::size_t at) {
     arguments_[at].form = static_cast<int>(evaluate(parameter.form, values_));
   if (tag == Tag::kWord) return place_word(at);
   if (tag == Tag::kRoom) return place_scratch(at);
-  if (tag != Tag::kName) return place_block(at);
+  if (tag != Tag::kId) return place_block(at);
   if (parameter.role != Role::kNew) {
     words_[at] = find(values_.words[at], parameter.type).word;
-  } else if (values_.words[at] < kFirstHandle || objects_.find(values_.words[at]) != nullptr) {
-    throw ProtocolError("a library's new object has a name that is not free");
+  } else if (values_.words[at] < kFirstHandle || look_up(values_.words[at]) != nullptr) {
+    throw ProtocolError("a library's new object has an id that is not free");
   } else {
     words_[at] = address_of(&made_);
   }
@@ -188,7 +193,7 @@ void Arguments::place_scratch(std::size_t at) {
 void Arguments::place_operand(const Operand& operand) {
   const std::size_t at = operand.parameter;
   const bool is_array = at < parameters_.size() && arguments_[at].form == kOperands;
-  if (!is_array && (at >= parameters_.size() || arguments_[at].tag != Tag::kName)) {
+  if (!is_array && (at >= parameters_.size() || arguments_[at].tag != Tag::kId)) {
     throw ProtocolError("an operand belongs to no argument");
   }
   auto& slots = is_array ? operands_ : find(values_.words[at], parameters_[at].type).operands;
@@ -208,6 +213,7 @@ void Arguments::keep_struct(std::size_t at) {
 
 void Arguments::note_changes() {
   const std::lock_guard lock(objects_.mutex);
+  Handles& handles = request_.worker().handles;
   Object* changed = nullptr;
   for (std::size_t at = 0; at < parameters_.size(); ++at) {
     const Parameter& parameter = parameters_[at];
@@ -215,21 +221,21 @@ void Arguments::note_changes() {
     if (changed != nullptr && parameter.role == Role::kStream) changed->stream = stream_;
     if (changed != nullptr && arguments_[at].form == kOperands) changed->operands.swap(operands_);
     if (arguments_[at].tag == Tag::kStruct && parameter.is_changed()) keep_struct(at);
-    if (arguments_[at].tag != Tag::kName) continue;
+    if (arguments_[at].tag != Tag::kId) continue;
     if (parameter.role == Role::kNew) {
-      Object& made = objects_.by_name[id];
-      made.type = parameter.type;
-      made.word = made_;
-      made.facts = facts_after(function_, values_, {});
+      handles.bind(id, Object::kKind, as_handle<void*>(made_), 0, 0,
+                   std::make_shared<Object>(
+                       Object{parameter.type, made_, facts_after(function_, values_, {})}));
     } else if (parameter.role == Role::kEnded) {
-      objects_.by_name.erase(id);
-    } else if (parameter.is_changed() && (changed = objects_.find(id)) != nullptr) {
+      handles.erase(id);
+    } else if (parameter.is_changed() && (changed = look_up(id)) != nullptr) {
       changed->facts = facts_after(function_, values_, changed->facts);
     }
   }
 }
 
 void Arguments::put_results(Buffer& reply) {
+  const Handles& handles = request_.worker().handles;
   const std::lock_guard lock(objects_.mutex);
   for (std::size_t at = 0; at < parameters_.size(); ++at) {
     const auto& [tag, form, room] = arguments_[at];
@@ -240,9 +246,11 @@ void Arguments::put_results(Buffer& reply) {
     for (std::size_t index = 0; has_handles && index < words_in(block); ++index) {
       HandleId word = word_at(block, index);
       if (form != kStream) {
-        word = word != 0 && !holds_objects(form) ? objects_.id_of(word) : 0;
+        word = word != 0 && !holds_objects(form)
+                   ? handles.known_id(Object::kKind, as_handle<void*>(word))
+                   : 0;
       } else if (!is_default_stream(word)) {
-        word = request_.worker().handles.known_id(Kind::kStream, as_handle<void*>(word));
+        word = handles.known_id(Kind::kStream, as_handle<void*>(word));
       }
       set_word(block, index, word);
     }

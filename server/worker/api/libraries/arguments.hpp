@@ -36,6 +36,7 @@ class Arguments {
   void place_scratch(std::size_t at);
   void place_operand(const lib::Operand& operand);
   void keep_struct(std::size_t at);
+  Object* look_up(HandleId id) const;
   Object& find(HandleId id, std::size_t type);
 
   Request& request_;

@@ -1,18 +1,20 @@
-// The libraries' handles and descriptors, by the ids that the client has given them.
+// What the worker keeps of the libraries' handles and descriptors.
 #pragma once
 
 #include <list>
 #include <map>
 #include <mutex>
 #include <string>
-#include <unordered_map>
 
 #include "proto/api/libraries/values.hpp"
 #include "proto/wire/handle_kind.hpp"
 
 namespace rgpu::worker::libraries {
 
+// Its place is in Handles.
 struct Object {
+  static constexpr Kind kKind = Kind::kLibraryObject;
+
   std::uint8_t type = 0;
   std::uint64_t word = 0;  // the library's own handle
   lib::Facts facts{};
@@ -20,8 +22,8 @@ struct Object {
 
   // Host memory that the library keeps pointers into. Work in one stream may share scratch memory,
   // but may be in flight or in a graph, so a block that has become too small stays.
-  std::vector<std::uint64_t> operands;
-  std::map<std::uint64_t, std::list<Buffer>> scratch;
+  std::vector<std::uint64_t> operands{};
+  std::map<std::uint64_t, std::list<Buffer>> scratch{};
 };
 
 // Each state that a library has given to a descriptor in the caller's memory. The client has only
@@ -53,22 +55,8 @@ class StructStates {
 };
 
 struct Objects {
-  std::mutex mutex;  // never held while a library runs
-  std::unordered_map<HandleId, Object> by_name;
+  std::mutex mutex;  // over each Object too; never held while a library runs
   StructStates structs;
-
-  Object* find(HandleId id) {
-    const auto found = by_name.find(id);
-    return found != by_name.end() ? &found->second : nullptr;
-  }
-
-  // 0 if there is none.
-  HandleId id_of(std::uint64_t word) const {
-    for (const auto& [id, object] : by_name) {
-      if (object.word == word) return id;
-    }
-    return 0;
-  }
 };
 
 }  // namespace rgpu::worker::libraries

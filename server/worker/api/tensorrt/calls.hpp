@@ -60,7 +60,7 @@ class TensorRtCalls : private FieldSource {
   TensorRtLibrary library_;
   StandingPlugins plugins_{library_};
   SentLibraries libraries_{library_};
-  TensorRtObjects objects_{library_.interface()};
+  TensorRtObjects objects_{worker_.handles, library_.interface()};
 
   std::mutex mutex_;
   std::condition_variable answered_;

@@ -82,22 +82,22 @@ void ServerEnd::put_object(Buffer& out, const Class& declared, void* address) {
 }
 
 void* ServerEnd::get_object(Reader& in, const Value& value) {
-  const auto name = in.get<HandleId>();
-  if (name == 0 && value.is_reference) throw Refusal("it was given a null reference");
-  if (name == 0) return nullptr;
+  const auto id = in.get<HandleId>();
+  if (id == 0 && value.is_reference) throw Refusal("it was given a null reference");
+  if (id == 0) return nullptr;
   if (library_.interface().traits(*value.type).is_callback) {
     const std::deque<Class>& classes = library_.interface().table().classes();
     const auto number = in.get<std::uint16_t>();
     if (number >= classes.size() || !classes[number].is_a(value.type)) {
       throw ProtocolError("a callback is of the wrong class");
     }
-    return objects_.programs(name, classes[number])->address;
+    return objects_.programs(id, classes[number])->address;
   }
-  const auto object = objects_.find(name);
+  const auto object = objects_.find(id);
   if (!object->type->is_a(value.type)) {
     throw Refusal(text("it was given an ", object->type->name, " for an ", value.type->name));
   }
-  if (first_object_ == 0) first_object_ = name;
+  if (first_object_ == 0) first_object_ = id;
   return object->address;
 }
 

@@ -7,10 +7,9 @@ namespace rgpu::worker {
 using Lock = std::lock_guard<std::recursive_mutex>;
 
 TensorRtObjects::Object TensorRtObjects::find(HandleId id) const {
-  const Lock lock(mutex_);
-  const auto found = named_.find(id);
-  if (found == named_.end()) throw trt::Refusal("it was given an object that is destroyed");
-  return found->second;
+  Object object = id != 0 ? look_up(id) : library_;
+  if (!object) throw trt::Refusal("it was given an object that is destroyed");
+  return object;
 }
 
 // The library may have freed an object by itself, and made one of another class in its place.
@@ -18,28 +17,29 @@ TensorRtObjects::Object TensorRtObjects::identify(void* address, const trt::Clas
                                                   HandleId owner, HandleId parent) {
   const trt::Class& type = interface_.class_of(address, declared);
   const Lock lock(mutex_);
-  Object& object = placed_[address];
+  Object object = look_up(handles_.known_id(TensorRtObject::kKind, address));
   if (object && object->type->is_a(&type)) return object;
-  if (type.is_deletable || interface_.traits(type).is_lasting || !named_.contains(owner)) owner = 0;
-  object = std::make_shared<TensorRtObject>(
-      TensorRtObject{++last_id_ | trt::kServersId, address, &type, owner, parent});
-  named_.emplace(object->id, object);
-  if (owner != 0) named_[owner]->children.push_back(object);
+  const Object home =
+      type.is_deletable || interface_.traits(type).is_lasting ? nullptr : look_up(owner);
+  object = std::make_shared<TensorRtObject>(TensorRtObject{
+      handles_.new_id() | trt::kServersId, address, &type, home ? owner : 0, parent});
+  handles_.bind(object->id, TensorRtObject::kKind, address, 0, object->owner, object);
+  if (home) home->children.push_back(object);
   return object;
 }
 
 void TensorRtObjects::detach(const Object& object) {
   const Lock lock(mutex_);
-  named_.erase(object->id);
-  if (const auto found = placed_.find(object->address);
-      found != placed_.end() && found->second == object) {
-    placed_.erase(found);
-  }
-  for (const auto& [name, blob] : object->blobs) {
-    blobs_.erase(name);
+  handles_.erase(object->id);
+  forget_blobs(*object);
+}
+
+void TensorRtObjects::forget_blobs(const TensorRtObject& object) {
+  for (const auto& [id, blob] : object.blobs) {
+    blobs_.erase(id);
     blob_places_.erase({blob->bytes.data(), blob->bytes.size()});
   }
-  for (const Object& child : object->children) detach(child);
+  for (const Object& child : object.children) forget_blobs(*child);
 }
 
 TensorRtObjects::Object TensorRtObjects::programs(HandleId address, const trt::Class& type) {
@@ -76,9 +76,9 @@ void TensorRtObjects::keep(TensorRtObject& object, std::shared_ptr<const void> b
 std::shared_ptr<Blob> TensorRtObjects::add_blob(Blob blob, HandleId owner) {
   const Lock lock(mutex_);
   if ((blob.id & trt::kServersId) != 0 || blobs_.contains(blob.id)) {
-    throw ProtocolError("a blob has a name that is not free");
+    throw ProtocolError("a blob has an id that is not free");
   }
-  if (blob.id == 0) blob.id = ++last_id_ | trt::kServersId;
+  if (blob.id == 0) blob.id = ++last_blob_ | trt::kServersId;
   blob.has_owner = owner != 0;
   TensorRtObject* object = blob.has_owner ? find(owner).get() : nullptr;
   auto added = std::make_shared<Blob>(std::move(blob));

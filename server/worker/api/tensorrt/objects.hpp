@@ -8,8 +8,8 @@
 
 #include "proto/api/tensorrt/facade.hpp"
 #include "proto/api/tensorrt/interface.hpp"
-#include "proto/wire/handle_kind.hpp"
 #include "server/worker/api/tensorrt/scratch.hpp"
+#include "server/worker/dispatch/handles.hpp"
 
 namespace rgpu::worker {
 
@@ -21,6 +21,8 @@ struct Blob {
 };
 
 struct TensorRtObject {
+  static constexpr Kind kKind = Kind::kTensorRtObject;
+
   HandleId id = 0;  // for one of the program's, its address there
   void* address = nullptr;
   const trt::Class* type = nullptr;
@@ -40,8 +42,8 @@ class TensorRtObjects {
  public:
   using Object = std::shared_ptr<TensorRtObject>;
 
-  explicit TensorRtObjects(const trt::Interface& interface)
-      : interface_(interface), vtables_(interface.table()) {}
+  TensorRtObjects(Handles& handles, const trt::Interface& interface)
+      : handles_(handles), interface_(interface), vtables_(interface.table()) {}
 
   // 0 is the library itself.
   Object find(HandleId id) const;
@@ -77,12 +79,15 @@ class TensorRtObjects {
     TensorRtObject* owner;
   };
 
+  Object look_up(HandleId id) const { return handles_.state_of<TensorRtObject>(id); }
+  void forget_blobs(const TensorRtObject& object);
+
+  Handles& handles_;
   const trt::Interface& interface_;
   trt::Vtables vtables_;
   mutable std::recursive_mutex mutex_;
-  HandleId last_id_ = 0;
-  std::unordered_map<HandleId, Object> named_{{0, std::make_shared<TensorRtObject>()}};
-  std::unordered_map<void*, Object> placed_;
+  HandleId last_blob_ = 0;
+  const Object library_ = std::make_shared<TensorRtObject>();
   std::map<std::pair<HandleId, const trt::Class*>, Object> programs_;
   std::unordered_map<void*, Object> facades_;
   std::unordered_map<HandleId, KnownBlob> blobs_;

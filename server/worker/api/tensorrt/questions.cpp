@@ -102,7 +102,7 @@ std::span<std::byte> from_offset(const Blob& blob, Reader& in) {
 }
 
 void serve_blob(Request& request, TensorRtObjects& objects, Ask ask, Reader in, Buffer& reply) {
-  const auto name = in.get<HandleId>();
+  const auto id = in.get<HandleId>();
   if (ask == Ask::kMake) {
     const auto owner = in.get<HandleId>();
     const auto size = in.get<std::uint64_t>();
@@ -111,21 +111,21 @@ void serve_blob(Request& request, TensorRtObjects& objects, Ask ask, Reader in, 
       throw std::bad_alloc();
     Buffer room;
     room.extend(size);
-    objects.add_blob(blob_of(name, std::move(room)), owner);
+    objects.add_blob(blob_of(id, std::move(room)), owner);
   } else if (ask == Ask::kAdopt) {
-    objects.add_blob(blob_of(name, std::exchange(request.lane().image, {})), 0);
+    objects.add_blob(blob_of(id, std::exchange(request.lane().image, {})), 0);
   } else if (ask == Ask::kWrite) {
-    const auto blob = objects.find_blob(name);
+    const auto blob = objects.find_blob(id);
     const std::span room = from_offset(*blob, in);
     if (in.rest().size() > room.size()) throw ProtocolError("bytes do not fit their blob");
     std::copy(in.rest().begin(), in.rest().end(), room.begin());
   } else if (ask == Ask::kRead) {
-    const auto blob = objects.find_blob(name);
+    const auto blob = objects.find_blob(id);
     const Bytes rest = from_offset(*blob, in);
     reply.append(rest.first(std::min(rest.size(), kReadPiece)));
-    if (rest.size() <= kReadPiece && !blob->has_owner) objects.take_blob(name);
+    if (rest.size() <= kReadPiece && !blob->has_owner) objects.take_blob(id);
   } else if (ask == Ask::kDrop) {
-    objects.take_blob(name);
+    objects.take_blob(id);
   } else {
     throw Refusal("the server's rgpu is too old for this call. Upgrade it");
   }
@@ -141,8 +141,8 @@ void serve_plugins(TensorRtCalls& calls, Ask ask, Reader in, Buffer& reply) {
         calls.libraries().has_creator(key[0].c_str(), key[1].c_str(), key[2].c_str()));
   }
   const auto use = in.get<LibraryUse>();
-  const auto name = in.get<HandleId>();
-  const auto file = name != 0 ? calls.objects().take_blob(name) : nullptr;
+  const auto id = in.get<HandleId>();
+  const auto file = id != 0 ? calls.objects().take_blob(id) : nullptr;
   calls.libraries().offer(std::string(as_text(in.rest())), use,
                           file ? std::optional<Bytes>(file->bytes) : std::nullopt, reply);
 }
