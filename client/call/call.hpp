@@ -21,11 +21,11 @@ class Call {
     if (holds_) session().holds.end_call(this);
   }
 
-  Session& session() const { return *thread_.session; }
+  Session& session() const RGPU_PROVES_LOCKED { return *thread_.session; }
   Thread& thread() const { return thread_; }
-  Lock& lock() { return lock_; }
-  HostWork& host_work() const { return session().client.host_work(); }
-  Mirrors& mirrors() const { return session().client.mirrors(); }
+  Lock& lock() RGPU_PROVES_LOCKED { return lock_; }
+  HostWork& host_work() const RGPU_PROVES_LOCKED { return session().client.host_work(); }
+  Mirrors& mirrors() const RGPU_PROVES_LOCKED { return session().client.mirrors(); }
   std::uint16_t origin() const { return origin_; }
 
   // Adds to a figure of --stats.
@@ -36,7 +36,7 @@ class Call {
   // For a function without a stream argument: null, or the per-thread stream for a _ptds name.
   CUstream default_stream() const { return default_stream_; }
 
-  Shortcuts& shortcuts() const { return session().shortcuts; }
+  Shortcuts& shortcuts() const RGPU_PROVES_LOCKED { return session().shortcuts; }
 
   // Whether a query may be answered from what the client knows.
   bool may_answer() const { return shortcuts().allow(Shortcut::kQuery); }
@@ -73,7 +73,7 @@ class Call {
   CUresult check_stream(CUstream handle);
 
   // Takes a mutex that is held across remote calls, and so is never waited for under the lock.
-  std::unique_lock<std::mutex> take_turn(std::mutex& mutex) {
+  std::unique_lock<std::mutex> take_turn(std::mutex& mutex) RGPU_LOCKED {
     const Unlocked unlocked(lock_);
     return std::unique_lock(mutex);
   }

@@ -50,7 +50,8 @@ Thread& thread_in(Session& session) {
   return *this_thread;
 }
 
-void before_fork() {
+// The lock is held from here until after the fork.
+void before_fork() RGPU_UNCHECKED {
   opening.lock();
   if (last_session == nullptr || inherited) return;
   last_session->client.connection().mutex().lock();
@@ -64,7 +65,7 @@ void after_fork() {
 
 // The child starts uninitialised. The parent's session is left as it is, threads and all, but for
 // what would keep its worker alive or get in the way of the child's own.
-void in_child() {
+void in_child() RGPU_UNCHECKED {
   after_fork();
   if (last_session != nullptr && !std::exchange(inherited, true)) {
     adopt_fork_snapshots(*last_session);
@@ -103,7 +104,7 @@ CUresult take_snapshot(Session& session) {
   rgpuBytes snapshot{};
   if (const CUresult result = remote::rgpuOpen(call, &window, &count, &snapshot)) {
     const bool hidden = result == CUDA_ERROR_NO_DEVICE && getenv(kVisibleDevices) != nullptr;
-    if (!hidden && !session.client.connection().failed()) {
+    if (!hidden && !call.is_lost()) {
       say(text("the server's driver did not start: ", error_name(result), ". Check its GPU"));
     }
     return result;
@@ -132,6 +133,11 @@ CUresult find_lease(std::optional<Lease>& lease) {
   });
 }
 
+// No thread makes handles in a session that failed to open, or that belongs to a parent.
+std::uint32_t last_generation() RGPU_UNCHECKED {
+  return last_session != nullptr ? last_session->handles.last_generation() : 0;
+}
+
 CUresult open_session(const std::optional<Lease>& lease) {
   if (!lease) {
     say(text("this process has no server, because ", kLeaseVariable, " is not set. Start ",
@@ -139,8 +145,7 @@ CUresult open_session(const std::optional<Lease>& lease) {
     return CUDA_ERROR_NO_DEVICE;
   }
   try {
-    last_session =
-        new Session(*lease, last_session != nullptr ? last_session->handles.last_generation() : 0);
+    last_session = new Session(*lease, last_generation());
   } catch (const LinkError& error) {
     say(text("cannot reach the server at ", lease->server.str(), ": ", error.what(),
              ". Check that rgpud is still running there"));

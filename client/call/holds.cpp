@@ -23,7 +23,7 @@ Ticket Holds::add(const StreamView& stream, Cause cause, const void* call) {
   if ((is_parked_ || !has_thread_) && needs_polling()) {
     if (!has_thread_) {
       start_thread(client_.connection(), "rgpu-poll",
-                   [this](Lock& lock) { poll_while_held(lock); });
+                   [this](Lock& lock) RGPU_LOCKED { poll_while_held(lock); });
     }
     has_thread_ = true;
     is_parked_ = false;

@@ -21,8 +21,8 @@ class Holds {
   explicit Holds(Client& client) : client_(client) {}
 
   // Before the work is sent. The hold lasts at least until end_call() with the same `call`.
-  Ticket add(const StreamView& stream, Cause cause, const void* call);
-  void end_call(const void* call);
+  Ticket add(const StreamView& stream, Cause cause, const void* call) RGPU_LOCKED;
+  void end_call(const void* call) RGPU_LOCKED;
 
   bool any(Cause least = Cause::kKernel) { return oldest(least) != kNone; }
   bool any_up_to(Ticket ticket) { return oldest(Cause::kKernel) <= ticket; }
@@ -43,8 +43,8 @@ class Holds {
 
   void prune();
   Ticket oldest(Cause least);
-  bool needs_polling();
-  void poll_while_held(Lock& lock);
+  bool needs_polling() RGPU_LOCKED;
+  void poll_while_held(Lock& lock) RGPU_LOCKED;
 
   Client& client_;
   std::vector<Hold> holds_;  // by ticket

@@ -6,7 +6,7 @@
 namespace rgpu::client {
 
 // Makes the handle if need be, for a context that is not active yet. The device must exist.
-HandleId primary_context(Session& session, CUdevice ordinal);
+HandleId primary_context(Session& session, CUdevice ordinal) RGPU_LOCKED;
 
 // Does what the runtime inside a library does for a thread without a context: makes the primary one
 // current, and retains it once for the process.

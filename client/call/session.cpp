@@ -31,9 +31,9 @@ std::unique_ptr<Object> make_object(Kind kind) {
 }  // namespace
 
 Session::Session(const Lease& lease, std::uint32_t last_generation)
-    : client(lease,
-             [this](Lock& lock, FrameType type, Reader body) { return hear(lock, type, body); }),
-      handles(last_generation, [this](const Object& ended) { forget(ended); }) {}
+    : client(lease, [this](Lock& lock, FrameType type, Reader body)
+                        RGPU_LOCKED { return hear(lock, type, body); }),
+      handles(last_generation, [this](const Object& ended) RGPU_LOCKED { forget(ended); }) {}
 
 Object& Session::create(Kind kind) { return handles.add(make_object(kind)); }
 
@@ -79,6 +79,7 @@ void Session::forget(const Object& ended) {
     return;
   }
   ranges.erase_owned_by(ended.id, [this](const Range& range) {
+    assume_locked();
     // Pinned memory that another context is still copying stays mapped.
     void* memory = reinterpret_cast<void*>(range.base);
     if (range.memory == Memory::kPinned &&

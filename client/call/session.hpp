@@ -30,11 +30,11 @@ struct Session {
   Session(const Lease& lease, std::uint32_t last_generation);
 
   template <class T>
-  T* find(HandleId id) const {
+  T* find(HandleId id) const RGPU_LOCKED {
     return handles.find<T>(id);
   }
   template <class T>
-  T* find(const void* handle) const {
+  T* find(const void* handle) const RGPU_LOCKED {
     return find<T>(id_of(handle));
   }
 
@@ -42,40 +42,43 @@ struct Session {
     return static_cast<std::size_t>(ordinal) < devices.size() ? &devices[ordinal] : nullptr;
   }
 
-  bool are_kin(HandleId one, HandleId other) const {
+  bool are_kin(HandleId one, HandleId other) const RGPU_LOCKED {
     return one == other || home_of(handles, one) == home_of(handles, other);
   }
 
-  Object& create(Kind kind);
+  Object& create(Kind kind) RGPU_LOCKED;
 
   // Forgets what went with a primary context, which itself keeps its handle.
-  void end_contents(HandleId context);
+  void end_contents(HandleId context) RGPU_LOCKED;
 
   Client client;
-  HandleTable handles;
+  HandleTable handles RGPU_GUARDED;
   AddressSpace addresses;
-  Ranges ranges;
-  DeferredErrors errors{handles};
+  Ranges ranges RGPU_GUARDED;
+  DeferredErrors errors RGPU_GUARDED{handles};
   Shortcuts shortcuts{client.connection(), errors};
-  Scope driver_answers;  // and accepted launches: all may change with a context's or kernel's
-                         // settings
-  Holds holds{client};
+  Scope driver_answers RGPU_GUARDED;  // and accepted launches: all may change with a context's or
+                                      // kernel's settings
+  Holds holds RGPU_GUARDED{client};
   Parts parts;
   std::vector<Device> devices;
   std::mutex primary_contexts;  // held across a retain or release; see Call::take_turn
   std::mutex mirroring;         // held while pinned memory gets its mirror
-  std::vector<Capture> captures;
+  std::vector<Capture> captures RGPU_GUARDED;
 
-  bool capture_failed = false;       // a call has failed since the captures began
-  bool tells_blocks_apart = false;   // the program has asked for more of one than its place
-  bool shares_memory = false;        // with another process, which can see when its work is done
-  bool has_shared_pages = false;     // a mirror's, on shared memory
-  bool has_unshared_memory = false;  // that the device uses, and whose bytes travel in frames
+  bool capture_failed RGPU_GUARDED = false;  // a call has failed since the captures began
+  bool tells_blocks_apart RGPU_GUARDED =
+      false;  // the program has asked for more of one than its place
+  bool shares_memory RGPU_GUARDED =
+      false;  // with another process, which can see when its work is done
+  bool has_shared_pages RGPU_GUARDED = false;  // a mirror's, on shared memory
+  bool has_unshared_memory RGPU_GUARDED =
+      false;  // that the device uses, and whose bytes travel in frames
 
  private:
-  bool hear(Lock& lock, FrameType type, Reader body);
-  void adopt(const Naming& naming);
-  void forget(const Object& ended);
+  bool hear(Lock& lock, FrameType type, Reader body) RGPU_LOCKED;
+  void adopt(const Naming& naming) RGPU_LOCKED;
+  void forget(const Object& ended) RGPU_LOCKED;
 };
 
 // A program thread's own state. Only that thread uses it, apart from the lane.

@@ -35,21 +35,21 @@ class Shortcuts {
   Shortcuts(const Connection& connection, const DeferredErrors& errors)
       : connection_(connection), errors_(errors) {}
 
-  Decision decide(const Proposal& proposal);
+  Decision decide(const Proposal& proposal) RGPU_LOCKED;
 
   // The call has waited, and the server has accepted it.
-  void learn(const Decision& decision, const CallKey& key, Bytes answer = {}) {
+  void learn(const Decision& decision, const CallKey& key, Bytes answer = {}) RGPU_LOCKED {
     if (decision.waits() && decision.why == Why::kFirstTime) precedents_.keep(key, answer);
   }
 
-  KeyId identify(const CallKey& key) { return precedents_.find(key).id; }
+  KeyId identify(const CallKey& key) RGPU_LOCKED { return precedents_.find(key).id; }
 
   // Whether decide() would agree, for a call that has no key and that the API is sure of.
-  bool allow(Shortcut kind) const { return !obstacle(kind); }
+  bool allow(Shortcut kind) const RGPU_LOCKED { return !obstacle(kind); }
 
  private:
   // Without a server, what the client knows is all that can be answered.
-  std::optional<Why> obstacle(Shortcut kind) const {
+  std::optional<Why> obstacle(Shortcut kind) const RGPU_LOCKED {
     const bool is_off = off_[static_cast<std::size_t>(kind)];
     if ((!is_off && errors_.empty()) || connection_.failed()) return std::nullopt;
     return !is_off ? Why::kFault : off_.all() ? Why::kSyncMode : Why::kTurnedOff;
@@ -58,7 +58,7 @@ class Shortcuts {
   const Connection& connection_;
   const DeferredErrors& errors_;
   const ShortcutSet off_ = shortcuts_turned_off();
-  Precedents precedents_;
+  Precedents precedents_ RGPU_GUARDED;
 };
 
 // Inline, as every call comes here, and most with constants.

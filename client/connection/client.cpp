@@ -5,19 +5,23 @@
 namespace rgpu::client {
 
 void Client::start_threads() {
-  start_thread(connection_, "rgpu-side", [this](Lock& lock) { read_side_channel(lock); });
-  start_thread(connection_, "rgpu-flush", [this](Lock& lock) { stream_.flush_when_due(lock); });
-  start_thread(connection_, "rgpu-watch", [this](Lock& lock) { watch_for_silence(lock); });
+  start_thread(connection_, "rgpu-side",
+               [this](Lock& lock) RGPU_LOCKED { read_side_channel(lock); });
+  start_thread(connection_, "rgpu-flush",
+               [this](Lock& lock) RGPU_LOCKED { stream_.flush_when_due(lock); });
+  start_thread(connection_, "rgpu-watch",
+               [this](Lock& lock) RGPU_LOCKED { watch_for_silence(lock); });
   start_serving_regions();
   if (connection_.resumption() == nullptr) return;
-  start_thread(connection_, "rgpu-reconnect",
-               [this](Lock& lock) { reconnector_.run(lock, [this] { start_serving_regions(); }); });
+  start_thread(connection_, "rgpu-reconnect", [this](Lock& lock) RGPU_LOCKED {
+    reconnector_.run(lock, [this] { start_serving_regions(); });
+  });
 }
 
 void Client::start_serving_regions() {
   Registrar* registrar = connection_.registrar();
   if (registrar == nullptr || !registrar->needs_thread() || !registrar->has_link()) return;
-  start_thread(connection_, "rgpu-rdma", [this, registrar](Lock& lock) {
+  start_thread(connection_, "rgpu-rdma", [this, registrar](Lock& lock) RGPU_LOCKED {
     const Unlocked unlocked(lock);
     try {
       registrar->serve();
@@ -78,7 +82,7 @@ void Client::serve_span(Lock& lock, const RegionSpan& span, std::size_t bulk_siz
   }
   const std::shared_ptr<std::byte> memory = connection_.registrar()->find(span);
   if (!connection_.receive_bulk(lock, {memory.get(), bulk_size}, Purpose::kSide)) return;
-  pool_.run(lock, [this, memory, size = span.size - bulk_size](Lock& held) {
+  pool_.run(lock, [this, memory, size = span.size - bulk_size](Lock& held) RGPU_LOCKED {
     connection_.send_side(held, {FrameType::kSpanServed, {}, {memory.get(), size}});
   });
 }
@@ -86,7 +90,7 @@ void Client::serve_span(Lock& lock, const RegionSpan& span, std::size_t bulk_siz
 void Client::attend(Lock& lock, std::uint64_t sequence) {
   attend_until_ = std::max(attend_until_, sequence);
   if (std::exchange(attending_, true)) return;
-  pool_.run(lock, [this](Lock& held) {
+  pool_.run(lock, [this](Lock& held) RGPU_LOCKED {
     while (replies_.last_frame() < attend_until_ && !connection_.failed()) {
       replies_.await_frame(held, attend_until_);
     }
@@ -99,7 +103,7 @@ void Client::watch_for_silence(Lock& lock) {
   while (!connection_.failed()) {
     reconnector_.tick(lock);
     if (!connection_.failed() && !std::exchange(pinging_, true)) {
-      pool_.run(lock, [this](Lock& held) {
+      pool_.run(lock, [this](Lock& held) RGPU_LOCKED {
         connection_.send_side(held, {FrameType::kPing});
         pinging_ = false;
       });

@@ -20,41 +20,41 @@ class Client {
   void start_threads();
 
   // Once the worker has answered, and rgpud therefore knows of it.
-  void note_open(Lock& lock);
+  void note_open(Lock& lock) RGPU_LOCKED;
 
   Connection& connection() { return connection_; }
   HostWork& host_work() { return host_work_; }
   Mirrors& mirrors() { return mirrors_; }
   CommandStream& stream() { return stream_; }
-  void flush(Lock& lock) { stream_.flush(lock); }
-  std::uint64_t serial() const { return stream_.serial(); }
+  void flush(Lock& lock) RGPU_LOCKED { stream_.flush(lock); }
+  std::uint64_t serial() const RGPU_LOCKED { return stream_.serial(); }
 
-  void open(Lane& lane);
-  void close(const Lane& lane) { lanes_.erase(lane.id); }
+  void open(Lane& lane) RGPU_LOCKED;
+  void close(const Lane& lane) RGPU_LOCKED { lanes_.erase(lane.id); }
 
   // Sends lane.command, and if it waits, fills lane.reply. False if the link has failed.
-  bool submit(Lock& lock, Lane& lane, const Submission& submission);
+  bool submit(Lock& lock, Lane& lane, const Submission& submission) RGPU_LOCKED;
 
  private:
-  void read_side_channel(Lock& lock);
-  void attend(Lock& lock, std::uint64_t sequence);
+  void read_side_channel(Lock& lock) RGPU_LOCKED;
+  void attend(Lock& lock, std::uint64_t sequence) RGPU_LOCKED;
   void start_serving_regions();
-  void serve_span(Lock& lock, const RegionSpan& span, std::size_t bulk_size);
-  void watch_for_silence(Lock& lock);
+  void serve_span(Lock& lock, const RegionSpan& span, std::size_t bulk_size) RGPU_LOCKED;
+  void watch_for_silence(Lock& lock) RGPU_LOCKED;
 
   Connection connection_;
-  Lanes lanes_;
+  Lanes lanes_ RGPU_GUARDED;
   TaskPool pool_{connection_};
   CommandStream stream_{connection_};
   Mirrors mirrors_{connection_};
   HostWork host_work_{connection_, pool_, mirrors_};
   Replies replies_;
   Reconnector reconnector_{connection_};
-  std::uint32_t last_lane_ = 0;
+  std::uint32_t last_lane_ RGPU_GUARDED = 0;
 
-  std::uint64_t attend_until_ = 0;
-  bool attending_ = false;
-  bool pinging_ = false;
+  std::uint64_t attend_until_ RGPU_GUARDED = 0;
+  bool attending_ RGPU_GUARDED = false;
+  bool pinging_ RGPU_GUARDED = false;
 };
 
 }  // namespace rgpu::client

@@ -123,7 +123,8 @@ void CommandStream::answered(const Lane& lane) {
 // With bulk, make_room has seen that nobody is sending, so its command stays last in the frame.
 void CommandStream::flush(Lock& lock, Bytes bulk, bool is_stable) {
   const std::uint64_t wanted = serial_;
-  connection_.changed().wait(lock, [&] { return !sending_ || serial_taken_ >= wanted; });
+  connection_.changed().wait(lock,
+                             [&]() RGPU_LOCKED { return !sending_ || serial_taken_ >= wanted; });
   if (serial_taken_ >= wanted) return;
 
   sending_ = true;
@@ -159,7 +160,7 @@ void CommandStream::flush_when_due(Lock& lock) {
       timer_.wait_until(lock,
                         std::min(now + std::chrono::hours(1),
                                  frees_.empty() ? Clock::time_point::max() : frees_due_),
-                        [this] { return !timer_parked_; });
+                        [this]() RGPU_LOCKED { return !timer_parked_; });
     }
   }
 }

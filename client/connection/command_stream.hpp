@@ -44,22 +44,22 @@ class CommandStream {
 
   // Appends the lane's command. Bulk has left when this returns. A waiting command has left too,
   // and marks its lane as waiting.
-  void submit(Lock& lock, Lane& lane, const Submission& submission);
+  void submit(Lock& lock, Lane& lane, const Submission& submission) RGPU_LOCKED;
 
   // Drops a free of this lane's that is kept back, and returns its address, or else 0.
-  std::uint64_t take_back(const Lane& lane, std::uint64_t context, std::uint64_t size);
+  std::uint64_t take_back(const Lane& lane, std::uint64_t context, std::uint64_t size) RGPU_LOCKED;
 
   // Sends what is there. Only submit() may give bulk.
-  void flush(Lock& lock, Bytes bulk = {}, bool is_stable = false);
+  void flush(Lock& lock, Bytes bulk = {}, bool is_stable = false) RGPU_LOCKED;
 
   // The number of commands so far.
-  std::uint64_t serial() const { return serial_; }
+  std::uint64_t serial() const RGPU_LOCKED { return serial_; }
 
   // The lane's waiting call has its reply.
-  void answered(const Lane& lane);
+  void answered(const Lane& lane) RGPU_LOCKED;
 
   // The body of the thread that sends batches which are due.
-  void flush_when_due(Lock& lock);
+  void flush_when_due(Lock& lock) RGPU_LOCKED;
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -70,33 +70,33 @@ class CommandStream {
     std::array<std::byte, sizeof(CommandHeader) + sizeof(std::uint64_t)> command{};
   };
 
-  void make_room(Lock& lock, const Lane& lane, bool for_bulk);
-  bool keep_back(Lane& lane, const FreedBlock& allocation);
-  void append_frees();
-  bool may_pass_frees(const Lane& lane, std::uint64_t context) const;
-  void append(Lane& lane, Bytes command, std::uint8_t hints);
+  void make_room(Lock& lock, const Lane& lane, bool for_bulk) RGPU_LOCKED;
+  bool keep_back(Lane& lane, const FreedBlock& allocation) RGPU_LOCKED;
+  void append_frees() RGPU_LOCKED;
+  bool may_pass_frees(const Lane& lane, std::uint64_t context) const RGPU_LOCKED;
+  void append(Lane& lane, Bytes command, std::uint8_t hints) RGPU_LOCKED;
   Clock::time_point frees_due_from_now() const;
-  void wake_timer();
+  void wake_timer() RGPU_LOCKED;
 
   Connection& connection_;
   const std::chrono::microseconds delay_ = flush_delay();
-  Buffer batch_;
+  Buffer batch_ RGPU_GUARDED;
   Buffer leaving_;
-  bool sending_ = false;
-  std::uint64_t serial_ = 0;
-  std::uint64_t serial_taken_ = 0;  // the last command that is no longer in batch_
+  bool sending_ RGPU_GUARDED = false;
+  std::uint64_t serial_ RGPU_GUARDED = 0;
+  std::uint64_t serial_taken_ RGPU_GUARDED = 0;  // the last command that is no longer in batch_
 
   // The last command's lane, while that command waits. The worker's reader is then inside that
   // call, and must be told when more commands follow.
-  const Lane* last_waits_ = nullptr;
-  std::uint64_t overtake_ = 0;
+  const Lane* last_waits_ RGPU_GUARDED = nullptr;
+  std::uint64_t overtake_ RGPU_GUARDED = 0;
 
-  std::vector<Free> frees_;
-  Clock::time_point frees_due_;  // never, while a command that has passed them waits
+  std::vector<Free> frees_ RGPU_GUARDED;
+  Clock::time_point frees_due_ RGPU_GUARDED;  // never, while a command that has passed them waits
 
-  Clock::time_point due_;
+  Clock::time_point due_ RGPU_GUARDED;
   std::condition_variable timer_;
-  bool timer_parked_ = false;
+  bool timer_parked_ RGPU_GUARDED = false;
 };
 
 }  // namespace rgpu::client

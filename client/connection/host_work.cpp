@@ -8,7 +8,7 @@ thread_local bool inside_function = false;
 // The gaps between rows count too, which at worst makes a copy take a slower way.
 bool overlap(const Rows& rows, Bytes b) { return rgpu::overlap(rows.extent(), b); }
 
-void invoke(Lock& lock, const HostWork::Function& function, std::optional<int> status) {
+void invoke(Lock& lock, const HostWork::Function& function, std::optional<int> status) RGPU_LOCKED {
   const Unlocked unlocked(lock);
   inside_function = true;
   function(status);
@@ -45,7 +45,7 @@ Ticket HostWork::keep_function(Function function) {
 }
 
 void HostWork::cancel(Lock& lock, Ticket ticket) {
-  connection_.changed().wait(lock, [&] {
+  connection_.changed().wait(lock, [&]() RGPU_LOCKED {
     const auto found = transfers_.find(ticket);
     return found == transfers_.end() || !found->second.busy;
   });
@@ -115,7 +115,7 @@ void HostWork::receive_delivery(Lock& lock, const Piece& piece, std::size_t size
 }
 
 void HostWork::start(Lock& lock, const HostCall& call) {
-  pool_.run(lock, [this, call](Lock& held) {
+  pool_.run(lock, [this, call](Lock& held) RGPU_LOCKED {
     run_function(held, call.ticket, static_cast<int>(call.status));
     send_late_bytes(held, call.ticket);
     mirrors_.send(held, Mirror::Reader::kGraphs);

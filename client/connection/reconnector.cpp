@@ -24,11 +24,14 @@ constexpr int kMostNewWorkers = 2;
 void Reconnector::run(Lock& lock, const std::function<void()>& on_link) {
   Resumption& resumption = *connection_.resumption();
   while (!connection_.failed()) {
-    lock.unlock();
-    std::string cause = resumption.await_break().cause;
-    if (Registrar* registrar = connection_.registrar()) registrar->leave_link();
-    const Positions own = resumption.detach();
-    lock.lock();
+    std::string cause;
+    Positions own;
+    {
+      const Unlocked unlocked(lock);
+      cause = resumption.await_break().cause;
+      if (Registrar* registrar = connection_.registrar()) registrar->leave_link();
+      own = resumption.detach();
+    }
     outage_ = Outage{std::move(cause)};
     reconnect(lock, own);
     if (connection_.failed()) return;

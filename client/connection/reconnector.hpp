@@ -16,11 +16,11 @@ class Reconnector {
   explicit Reconnector(Connection& connection) : connection_(connection) {}
 
   // The body of its thread. `on_link` is called for each new one.
-  void run(Lock& lock, const std::function<void()>& on_link);
+  void run(Lock& lock, const std::function<void()>& on_link) RGPU_LOCKED;
 
   // For another thread: waits for the next, and acts on it.
-  void tick(Lock& lock);
-  void hear_server() { silent_ticks_ = 0; }
+  void tick(Lock& lock) RGPU_LOCKED;
+  void hear_server() RGPU_LOCKED { silent_ticks_ = 0; }
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -35,25 +35,26 @@ class Reconnector {
     int attempts = 0;
   };
 
-  void reconnect(Lock& lock, const Positions& own);
-  bool try_transport(Lock& lock, Transport transport, Positions own);
-  void attempt(Lock& lock, Transport transport, const Errand& errand, const Positions& own);
-  void judge(Lock& lock, const std::string& obstacle, bool has_read_nothing);
-  void tell_start();
-  void watch_attempt(Lock& lock);
-  void end_attempt();
+  void reconnect(Lock& lock, const Positions& own) RGPU_LOCKED;
+  bool try_transport(Lock& lock, Transport transport, Positions own) RGPU_LOCKED;
+  void attempt(Lock& lock, Transport transport, const Errand& errand, const Positions& own)
+      RGPU_LOCKED;
+  void judge(Lock& lock, const std::string& obstacle, bool has_read_nothing) RGPU_LOCKED;
+  void tell_start() RGPU_LOCKED;
+  void watch_attempt(Lock& lock) RGPU_LOCKED;
+  void end_attempt() RGPU_LOCKED;
 
   Connection& connection_;
-  int silent_ticks_ = 0;
-  std::optional<Outage> outage_;
-  std::uint64_t attempts_ = 0;
-  int new_workers_ = 0;
+  int silent_ticks_ RGPU_GUARDED = 0;
+  std::optional<Outage> outage_ RGPU_GUARDED;
+  std::uint64_t attempts_ RGPU_GUARDED = 0;
+  int new_workers_ RGPU_GUARDED = 0;
 
   // The present attempt's, which are shut down when one has ended, or it has taken too long.
-  std::vector<Fd> sockets_;
+  std::vector<Fd> sockets_ RGPU_GUARDED;
   std::condition_variable has_socket_;
-  std::uint64_t doomed_attempt_ = 0;
-  int ticks_left_ = 0;
+  std::uint64_t doomed_attempt_ RGPU_GUARDED = 0;
+  int ticks_left_ RGPU_GUARDED = 0;
 };
 
 }  // namespace rgpu::client

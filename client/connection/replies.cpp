@@ -31,7 +31,7 @@ void Replies::await_reply(Lock& lock, Lane& lane) {
 
 void Replies::await_frame(Lock& lock, std::uint64_t sequence) {
   std::condition_variable wake;
-  read_until(lock, wake, [&] { return last_frame_ >= sequence; });
+  read_until(lock, wake, [&]() RGPU_LOCKED { return last_frame_ >= sequence; });
 }
 
 void Replies::read_frame(Lock& lock) {

@@ -22,24 +22,24 @@ class Replies {
         listener_(std::move(listener)) {}
 
   // Each returns early if the link fails, but never while a download is still being written.
-  void await_reply(Lock& lock, Lane& lane);
-  void await_frame(Lock& lock, std::uint64_t sequence);
+  void await_reply(Lock& lock, Lane& lane) RGPU_LOCKED;
+  void await_frame(Lock& lock, std::uint64_t sequence) RGPU_LOCKED;
 
-  std::uint64_t last_frame() const { return last_frame_; }
+  std::uint64_t last_frame() const RGPU_LOCKED { return last_frame_; }
 
  private:
   template <class Done>
-  void read_until(Lock& lock, std::condition_variable& wake, Done done);
-  void read_frame(Lock& lock);
+  void read_until(Lock& lock, std::condition_variable& wake, Done done) RGPU_LOCKED;
+  void read_frame(Lock& lock) RGPU_LOCKED;
 
   Connection& connection_;
   const Lanes& lanes_;
   HostWork& host_work_;
   Listener listener_;
-  bool reading_ = false;
-  std::vector<std::condition_variable*> followers_;
+  bool reading_ RGPU_GUARDED = false;
+  std::vector<std::condition_variable*> followers_ RGPU_GUARDED;
   Buffer body_;
-  std::uint64_t last_frame_ = 0;
+  std::uint64_t last_frame_ RGPU_GUARDED = 0;
 };
 
 }  // namespace rgpu::client

@@ -41,7 +41,7 @@ void start_thread(Connection& connection, const char* name, Task task) {
 
 void TaskPool::run(Lock&, Task task) {
   if (tasks_.size() >= idle_) {
-    start_thread(connection_, "rgpu-task", [this](Lock& lock) { work(lock); });
+    start_thread(connection_, "rgpu-task", [this](Lock& lock) RGPU_LOCKED { work(lock); });
     ++idle_;
   }
   tasks_.push_back(std::move(task));
@@ -50,7 +50,7 @@ void TaskPool::run(Lock&, Task task) {
 
 void TaskPool::work(Lock& lock) {
   for (;;) {
-    queued_.wait(lock, [this] { return !tasks_.empty(); });
+    queued_.wait(lock, [this]() RGPU_LOCKED { return !tasks_.empty(); });
     const Task task = std::move(tasks_.front());
     tasks_.pop_front();
     --idle_;

@@ -19,15 +19,15 @@ class TaskPool {
  public:
   explicit TaskPool(Connection& connection) : connection_(connection) {}
 
-  void run(Lock& lock, Task task);
+  void run(Lock& lock, Task task) RGPU_LOCKED;
 
  private:
-  void work(Lock& lock);
+  void work(Lock& lock) RGPU_LOCKED;
 
   Connection& connection_;
   std::condition_variable queued_;
-  std::deque<Task> tasks_;
-  std::size_t idle_ = 0;
+  std::deque<Task> tasks_ RGPU_GUARDED;
+  std::size_t idle_ RGPU_GUARDED = 0;
 };
 
 }  // namespace rgpu::client

@@ -26,11 +26,10 @@ void send_all(Call& call, Mirror::Reader reader) {
 
 // A download from before the memory had a mirror lands in the client, which must send it on.
 CUresult finish_sending(Call& call, CUstream stream) {
-  const HostWork& work = call.host_work();
   auto awaits_download = [&](const Mirror& mirror) {
-    return mirror.reader != Mirror::Reader::kShared && work.will_write(mirror.memory);
+    return mirror.reader != Mirror::Reader::kShared && call.host_work().will_write(mirror.memory);
   };
-  if (!work.idle() && call.mirrors().any(awaits_download)) {
+  if (!call.host_work().idle() && call.mirrors().any(awaits_download)) {
     if (const CUresult result = publish_in_order(call, stream)) return result;
   }
   return await_changes(call);
@@ -104,7 +103,8 @@ CUresult stop_sharing_pages(Call& call) {
     const Range* found = nullptr;
     if (!call.mirrors().any([&](const Mirror& mirror) {
           return mirror.device != 0 && mirror.reader == Mirror::Reader::kShared &&
-                 (found = session.ranges.find(mirror.address())) != nullptr && found->mapped != 0;
+                 (found = call.session().ranges.find(mirror.address())) != nullptr &&
+                 found->mapped != 0;
         })) {
       session.has_shared_pages = false;
       break;

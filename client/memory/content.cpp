@@ -25,7 +25,7 @@ struct ServersCache : Part {
 };
 
 // Empty unless that saves a quarter, which LZ4 finds out quickly.
-Bytes pack(Call& call, Bytes piece, Buffer& room) {
+Bytes pack(Call& call, Bytes piece, Buffer& room) RGPU_UNCHECKED {
   const Unlocked unlocked(call.lock());
   room.clear();
   const auto packed = room.extend(piece.size() / 4 * 3);

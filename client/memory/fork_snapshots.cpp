@@ -17,7 +17,7 @@ struct ForkSnapshots {
 ForkSnapshots* fork_snapshots;
 
 template <class Visit>
-void for_each_uncopied_region(Session& session, Visit visit) {
+void for_each_uncopied_region(Session& session, Visit visit) RGPU_LOCKED {
   const Registrar* registrar = session.client.connection().registrar();
   if (registrar == nullptr || registrar->fork_copies_regions()) return;
   session.ranges.for_each([&](const Range& range) {

@@ -11,10 +11,10 @@
 namespace rgpu::client {
 
 // Before a fork, in the parent.
-void take_fork_snapshots(Session& session) noexcept;
+void take_fork_snapshots(Session& session) noexcept RGPU_LOCKED;
 
 // After it, in the child.
-void adopt_fork_snapshots(Session& session) noexcept;
+void adopt_fork_snapshots(Session& session) noexcept RGPU_LOCKED;
 
 // Frees the parent's copies, unless its last fork was a moment ago.
 void drop_old_fork_snapshots();

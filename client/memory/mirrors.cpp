@@ -71,7 +71,7 @@ void Mirrors::keep_unsent(Buffer& body) {
 void Mirrors::compare(const Mirror& mirror, Bytes part, Buffer& body) {
   if (mirror.reader == Mirror::Reader::kShared || !is_there(mirror)) return;
   synced_.compare(reinterpret_cast<std::uint64_t>(part.data()), part, body,
-                  [this](Buffer& full) { keep_unsent(full); });
+                  [this](Buffer& full) RGPU_LOCKED { keep_unsent(full); });
 }
 
 // All comparing is done before the lock is released, after which the memory may be gone. Mapped
@@ -94,7 +94,7 @@ void Mirrors::send(Lock& lock, Mirror::Reader up_to, bool polled) {
   for (const Mirror* mirror : borrowed_) {
     if (mirror->reader <= up_to) compare(*mirror, mirror->memory, body);
   }
-  snapshot.put(body, [this](Buffer& full) { keep_unsent(full); });
+  snapshot.put(body, [this](Buffer& full) RGPU_LOCKED { keep_unsent(full); });
   drain(lock, body);
 }
 
@@ -157,7 +157,7 @@ void Mirrors::receive(Reader body) {
   count(connection_.counters(), &Counters::bytes_copied_by_cpu, body.rest().size());
   const Mirror* seen = nullptr;
   bool writable = false;
-  synced_.receive(body, [&](const Change& change, Bytes difference) {
+  synced_.receive(body, [&](const Change& change, Bytes difference) RGPU_LOCKED {
     const Mirror* mirror = around(change);
     if (std::exchange(seen, mirror) != mirror) writable = mirror != nullptr && is_there(*mirror);
     synced_.apply(change, difference,

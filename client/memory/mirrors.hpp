@@ -40,54 +40,54 @@ class Mirrors {
   explicit Mirrors(Connection& connection) : connection_(connection) {}
 
   // For memory of which the worker has no copy yet. It starts as kShared.
-  std::shared_ptr<Mirror> add(std::span<std::byte> memory);
+  std::shared_ptr<Mirror> add(std::span<std::byte> memory) RGPU_LOCKED;
 
   // Pageable memory that a running graph copies. These may overlap.
-  std::shared_ptr<Mirror> borrow(std::span<std::byte> memory);
-  bool borrows(Bytes memory) const;
+  std::shared_ptr<Mirror> borrow(std::span<std::byte> memory) RGPU_LOCKED;
+  bool borrows(Bytes memory) const RGPU_LOCKED;
 
-  bool empty() const { return own_.empty() && borrowed_.empty(); }
+  bool empty() const RGPU_LOCKED { return own_.empty() && borrowed_.empty(); }
 
   template <class Test>
-  bool any(Test test) const {
+  bool any(Test test) const RGPU_LOCKED {
     return std::any_of(own_.begin(), own_.end(),
                        [&](const auto& entry) { return test(*entry.second); });
   }
 
   // Each returns once all changes found so far, by any thread, have left.
-  void send(Lock& lock, Mirror::Reader up_to) { send(lock, up_to, false); }
-  void send(Lock& lock, const Mirror& mirror, Bytes part);
+  void send(Lock& lock, Mirror::Reader up_to) RGPU_LOCKED { send(lock, up_to, false); }
+  void send(Lock& lock, const Mirror& mirror, Bytes part) RGPU_LOCKED;
 
   // Exchanges the changes of mapped memory, for a thread or a kernel that may be waiting for one.
-  void poll(Lock& lock);
-  std::size_t polled_bytes() const;
+  void poll(Lock& lock) RGPU_LOCKED;
+  std::size_t polled_bytes() const RGPU_LOCKED;
 
   // Streams wait for the word at this address, or write it.
-  void add_flag(Lock& lock, std::uint64_t address);
+  void add_flag(Lock& lock, std::uint64_t address) RGPU_LOCKED;
 
   // The number of Changes frames so far.
-  std::uint64_t frames() const { return frames_; }
+  std::uint64_t frames() const RGPU_LOCKED { return frames_; }
 
-  void receive(Reader body);
+  void receive(Reader body) RGPU_LOCKED;
 
  private:
   friend struct Mirror;
 
-  void remove(Mirror& mirror);
-  const Mirror* around(const Change& change) const;
-  void compare(const Mirror& mirror, Bytes part, Buffer& body);
-  void keep_unsent(Buffer& body);
-  void send(Lock& lock, Mirror::Reader up_to, bool polled);
-  void drain(Lock& lock, Buffer& last);
+  void remove(Mirror& mirror) RGPU_LOCKED;
+  const Mirror* around(const Change& change) const RGPU_LOCKED;
+  void compare(const Mirror& mirror, Bytes part, Buffer& body) RGPU_LOCKED;
+  void keep_unsent(Buffer& body) RGPU_LOCKED;
+  void send(Lock& lock, Mirror::Reader up_to, bool polled) RGPU_LOCKED;
+  void drain(Lock& lock, Buffer& last) RGPU_LOCKED;
 
   Connection& connection_;
-  SyncedCopy synced_;
-  std::map<std::uint64_t, Mirror*> own_;
-  std::list<Mirror*> borrowed_;
-  std::deque<Buffer> unsent_;
-  std::uint64_t frames_ = 0;
-  std::uint64_t sent_ = 0;
-  bool sending_ = false;
+  SyncedCopy synced_ RGPU_GUARDED;
+  std::map<std::uint64_t, Mirror*> own_ RGPU_GUARDED;
+  std::list<Mirror*> borrowed_ RGPU_GUARDED;
+  std::deque<Buffer> unsent_ RGPU_GUARDED;
+  std::uint64_t frames_ RGPU_GUARDED = 0;
+  std::uint64_t sent_ RGPU_GUARDED = 0;
+  bool sending_ RGPU_GUARDED = false;
 };
 
 }  // namespace rgpu::client

@@ -56,12 +56,22 @@ void download_from_host(std::span<std::byte> pinned) {
 }
 
 bool is_encrypted() {
-  const auto& connection = client::calling_thread()->session->client.connection();
-  return connection.lease().encrypts(connection.transport());
+  bool encrypts = false;
+  in_call([&](Call& call) {
+    const auto& connection = call.session().client.connection();
+    encrypts = connection.lease().encrypts(connection.transport());
+    return CUDA_SUCCESS;
+  });
+  return encrypts;
 }
 
 const char* transport_name() {
-  return name_of(client::calling_thread()->session->client.connection().transport());
+  const char* name = nullptr;
+  in_call([&](Call& call) {
+    name = name_of(call.session().client.connection().transport());
+    return CUDA_SUCCESS;
+  });
+  return name;
 }
 
 }  // namespace rgpu::net_perf

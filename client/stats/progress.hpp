@@ -13,7 +13,7 @@ class Progress {
   Progress(std::string_view what, std::size_t total) : what_(what), total_(total) {}
 
   // Gives up the lock while it writes.
-  void reach(Lock& lock, std::size_t done);
+  void reach(Lock& lock, std::size_t done) RGPU_LOCKED;
 
  private:
   using Clock = std::chrono::steady_clock;

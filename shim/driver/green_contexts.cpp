@@ -15,7 +15,7 @@ constexpr std::size_t kPublicBytes =
 
 // A green context's Context, and so what was made in it, lasts until the primary one ends.
 struct Greens : Part {
-  void forget(HandleId primary) override {
+  void forget(HandleId primary) override RGPU_LOCKED {
     auto ended = by_primary.extract(primary);
     if (ended.empty()) return;
     for (const HandleId id : ended.mapped()) {

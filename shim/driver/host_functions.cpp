@@ -15,10 +15,10 @@ HostWork::Function heeding_failures(Call& call, CUstream stream, HostWork::Funct
   return [&session, context = view ? home_of(session.handles, view.context->id) : 0,
           serial = session.client.serial(),
           function = std::move(function)](std::optional<int> status) {
-    Lock lock(session.client.connection().mutex());
-    if (const CUresult late = session.errors.check_before(context, serial); late && status)
-      status = late;
-    lock.unlock();
+    if (status) {
+      const Lock lock(session.client.connection().mutex());
+      if (const CUresult late = session.errors.check_before(context, serial)) status = late;
+    }
     function(status);
   };
 }

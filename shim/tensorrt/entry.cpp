@@ -85,7 +85,7 @@ void on_thunk(std::size_t number, Frame& frame) {
 void on_nudge(Session& session, std::optional<int> nudge) {
   if (nudge == static_cast<int>(Nudge::kPostponed)) session.parts.get<State>().has_notices = true;
   if (nudge != static_cast<int>(Nudge::kForeign)) return;
-  start_thread(session.client.connection(), "rgpu-tensorrt", [](Lock& lock) {
+  start_thread(session.client.connection(), "rgpu-tensorrt", [](Lock& lock) RGPU_LOCKED {
     const Unlocked unlocked(lock);
     try {
       with_exchange(kLibraryOrigin, [](Exchange& exchange) { exchange.serve_foreign(); });

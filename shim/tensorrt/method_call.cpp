@@ -37,7 +37,6 @@ class MethodCall {
   Proxy& subject_;
   const Plan& plan_;
   Frame& frame_;
-  Shortcuts& shortcuts_ = exchange_.call().shortcuts();
   Inference* inference_ = subject_.inference.get();
   ProgramEnd end_{exchange_, subject_, plan_, frame_};
   WeightsCall weights_{exchange_, subject_, plan_, end_};
@@ -48,7 +47,7 @@ class MethodCall {
 void MethodCall::run() {
   const Inference::Tensor* tensor = addressed_tensor();
   const bool gives_any = plan_.method.result == "void const*";
-  if (tensor != nullptr && shortcuts_.allow(Shortcut::kTensorRt) &&
+  if (tensor != nullptr && exchange_.call().shortcuts().allow(Shortcut::kTensorRt) &&
       !inference_->has_participants() && (gives_any || tensor->facts.is_input == 0)) {
     return frame_.set_result(plan_.method.result_place, &tensor->address);
   }
@@ -117,10 +116,10 @@ void MethodCall::answer_or_send(bool has_key) {
   const bool only_asks = plan_.role == Role::kRemembers || plan_.role == Role::kAsks;
   const CallKey key = has_key ? CallKey(subject_.answers, key_.bytes()) : CallKey();
   const Decision decision =
-      shortcuts_.decide({.kind = Shortcut::kTensorRt,
-                         .best = only_asks ? Verdict::kAnswer : Verdict::kDefer,
-                         .must_wait = wait_if(!has_key, Why::kAnswer).must_wait,
-                         .key = key});
+      exchange_.call().shortcuts().decide({.kind = Shortcut::kTensorRt,
+                                           .best = only_asks ? Verdict::kAnswer : Verdict::kDefer,
+                                           .must_wait = wait_if(!has_key, Why::kAnswer).must_wait,
+                                           .key = key});
   const ResultPlace& place = plan_.method.result_place;
   if (!decision.waits()) {
     frame_.set_result(place, decision.answer.data());
@@ -132,7 +131,7 @@ void MethodCall::answer_or_send(bool has_key) {
   if (!wait(decision.waits() ? decision.why : Why::kUnsure)) return;
   Message result(exchange_.state());
   frame_.get_result(place, result.extend(place.size + 1).data());
-  shortcuts_.learn(decision, key, result.bytes().first(place.size));
+  exchange_.call().shortcuts().learn(decision, key, result.bytes().first(place.size));
 }
 
 // This is no shortcut, so nothing turns it off, and it is not dropped with age.

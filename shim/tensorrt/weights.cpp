@@ -5,7 +5,7 @@
 namespace rgpu::shim::tensorrt {
 namespace {
 
-std::size_t digest_of(Call& call, Bytes values) {
+std::size_t digest_of(Call& call, Bytes values) RGPU_UNCHECKED {
   const Unlocked unlocked(call.lock());
   return std::hash<std::string_view>()(as_text(values));
 }

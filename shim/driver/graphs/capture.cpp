@@ -22,7 +22,7 @@ const Timeline* identity_of(const Call& call, CUstream stream) {
 }
 
 // Removes one record of this stream.
-Capture take_capture(Session& session, const Timeline* origin) {
+Capture take_capture(Session& session, const Timeline* origin) RGPU_LOCKED {
   const auto found =
       std::find_if(session.captures.rbegin(), session.captures.rend(),
                    [origin](const Capture& capture) { return capture.origin == origin; });

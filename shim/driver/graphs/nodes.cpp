@@ -162,7 +162,7 @@ CUresult add_node(Call& call, const Placement& placement, CUgraphNodeParams& par
   HandleTable& handles = call.session().handles;
   auto* node = call.session().find<GraphNode>(*placement.node);
   if (node == nullptr) return CUDA_ERROR_INVALID_VALUE;
-  auto own = [&](HandleId graph) {
+  auto own = [&](HandleId graph) RGPU_LOCKED {
     if (Object* object = handles.find(graph, Kind::kGraph)) handles.set_owner(*object, node->id);
   };
   if (parameters.type == CU_GRAPH_NODE_TYPE_MEM_ALLOC) {

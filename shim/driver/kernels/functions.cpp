@@ -116,7 +116,7 @@ CUresult describe_function(Call& call, HandleId given, HandleId context, Functio
   describe(*function, as_text(bytes_at(symbol.data, symbol.size)), facts,
            bytes_at(layout.data, layout.size));
   if (kernel != nullptr) {
-    std::erase_if(kernel->functions, [&](const auto& entry) {
+    std::erase_if(kernel->functions, [&](const auto& entry) RGPU_LOCKED {
       return session.find<Function>(entry.second) == nullptr;
     });
     kernel->functions.emplace_back(context, function->id);

@@ -33,7 +33,7 @@ std::vector<Target> targets_of(Call& call) {
 
 }  // namespace
 
-CUresult read_image(Call& call, const char* path, Buffer& contents) {
+CUresult read_image(Call& call, const char* path, Buffer& contents) RGPU_UNCHECKED {
   const Uncancellable uncancellable;
   const Unlocked unlocked(call.lock());
   const Fd file(open(path, O_RDONLY | O_CLOEXEC));

@@ -8,7 +8,8 @@ namespace rgpu::shim {
 namespace {
 
 std::optional<cuuint64_t> known_value(const Session& session, const Range& range,
-                                      CUpointer_attribute attribute, CUdeviceptr pointer) {
+                                      CUpointer_attribute attribute, CUdeviceptr pointer)
+    RGPU_LOCKED {
   switch (attribute) {
     case CU_POINTER_ATTRIBUTE_CONTEXT:
       return home_of(session.handles, range.context);

@@ -18,7 +18,7 @@ CUresult check(const Call& call, const CUmemAllocationProp* properties) {
 }
 
 // Takes one off one of an allocation's counts, and forgets it when both are 0.
-void count_down(Session& session, HandleId id, unsigned Allocation::*count) {
+void count_down(Session& session, HandleId id, unsigned Allocation::*count) RGPU_LOCKED {
   auto* allocation = session.find<Allocation>(id);
   if (allocation == nullptr || allocation->*count == 0) return;
   --(allocation->*count);

@@ -55,7 +55,7 @@ CUresult get_local_value(void** value, CUcontext context, void* key) {
   });
 }
 
-void destroy_local_values(Call& call) {
+void destroy_local_values(Call& call) RGPU_UNCHECKED {
   const auto ended = std::exchange(call.session().parts.get<LocalValues>().ended, {});
   if (ended.empty()) return;
   const Unlocked unlocked(call.lock());
