@@ -180,7 +180,7 @@ CUresult Command::submit(bool waits) {
   header.waits = waits ? 1 : 0;
   Client& client = call_.session().client;
   Costs* costs = client.connection().costs();
-  if (waits && costs != nullptr && client.connection().lease().is_recent) header.hints |= kIsTimed;
+  if (waits && costs != nullptr) header.hints |= kIsTimed;
   std::memcpy(out_.data(), &header, sizeof header);
 
   const Uncancellable uncancellable;

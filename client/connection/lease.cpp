@@ -1,5 +1,7 @@
 #include "client/connection/lease.hpp"
 
+#include <map>
+
 #include "proto/base/say.hpp"
 #include "proto/base/settings.hpp"
 #include "proto/base/text.hpp"
@@ -10,66 +12,94 @@
 namespace rgpu::client {
 namespace {
 
-using KeyWords = std::array<std::uint64_t, 2>;
+// `AnyLease` is Lease, with or without const.
+template <class AnyLease, class Visit>
+void each_field(AnyLease& lease, Visit visit) {
+  visit("server", lease.server);
+  visit("key", lease.key);
+  visit("driver_version", lease.driver_version);
+  visit("counters", lease.counters);
+  visit("costs", lease.costs);
+  visit("transports", lease.transports);
+  visit("socket", lease.socket);
+  visit("rdma_port", lease.rdma_port);
+  visit("secret", lease.secret);
+  visit("tls_module", lease.tls_module);
+  visit("is_durable", lease.is_durable);
+  visit("is_promise", lease.is_promise);
+  visit("reserves", lease.reserves);
+  visit("grace", lease.grace);
+  visit("exit_watcher", lease.exit_watcher);
+}
 
-// A path may hold any character, so fields are kept apart by their lengths: "3:abc,1:d,".
-std::string pack(std::initializer_list<std::string> fields) {
-  std::string packed;
-  for (const std::string& field : fields) packed += text(field.size(), ":", field, ",");
-  return packed;
+std::string encode(const std::string& value) { return value; }
+std::string encode(int value) { return text(value); }
+std::string encode(std::chrono::seconds value) { return text(value.count()); }
+std::string encode(const Address& value) { return value.str(); }
+std::string encode(const std::vector<Transport>& value) { return names_of(value); }
+std::string encode(const Key& value) { return to_hex(bytes_of(value)); }
+std::string encode(const std::optional<Secret>& value) {
+  return value ? to_hex(bytes_of(*value)) : "";
 }
 
 template <class Number>
-Number take_number(std::string_view& rest) {
+Number number_in(std::string_view digits) {
   Number number = 0;
-  const auto parsed = std::from_chars(rest.begin(), rest.end(), number);
-  if (parsed.ec != std::errc()) throw std::invalid_argument("not a number");
-  rest.remove_prefix(parsed.ptr - rest.begin());
+  const auto parsed = std::from_chars(digits.begin(), digits.end(), number);
+  if (parsed.ec != std::errc() || parsed.ptr != digits.end())
+    throw std::invalid_argument("not a number");
   return number;
 }
 
-std::string take_field(std::string_view& rest) {
-  const auto size = take_number<std::uint32_t>(rest);
-  const std::string_view field = rest.substr(1, size);
-  rest = rest.substr(std::size_t{size} + 2);
-  return std::string(field);
+template <class Array>
+Array array_in(std::string_view digits) {
+  return value_in<Array>(from_hex(digits).value_or(""));
 }
 
-template <class Number>
-Number take_number_field(std::string_view& rest) {
-  const std::string field = take_field(rest);
-  std::string_view digits = field;
-  return take_number<Number>(digits);
+void decode(std::string_view words, std::string& value) { value = words; }
+void decode(std::string_view words, int& value) { value = number_in<int>(words); }
+void decode(std::string_view words, bool& value) { value = number_in<int>(words) != 0; }
+void decode(std::string_view words, std::chrono::seconds& value) {
+  value = std::chrono::seconds(number_in<int>(words));
+}
+void decode(std::string_view words, Address& value) { value = Address::parse(words); }
+void decode(std::string_view words, std::vector<Transport>& value) {
+  value = parse_transports(words);
+}
+void decode(std::string_view words, Key& value) { value = array_in<Key>(words); }
+void decode(std::string_view words, std::optional<Secret>& value) {
+  value = array_in<Secret>(words);
 }
 
-std::optional<Lease> parse(std::string_view rest) {
-  try {
-    Lease lease;
-    lease.server = Address::parse(take_field(rest));
-    lease.key = std::bit_cast<Key>(
-        KeyWords{take_number_field<std::uint64_t>(rest), take_number_field<std::uint64_t>(rest)});
-    lease.driver_version = take_number_field<int>(rest);
-    lease.counters = take_field(rest);
-    lease.transports = parse_transports(take_field(rest));
-    lease.socket = take_field(rest);
-    lease.rdma_port = take_field(rest);
-    const std::string secret = from_hex(take_field(rest)).value_or("");
-    if (secret.size() == sizeof(Secret)) lease.secret = value_in<Secret>(secret);
-    lease.tls_module = take_field(rest);
-    lease.is_durable = take_number_field<int>(rest) != 0;
-    lease.is_promise = take_number_field<int>(rest) != 0;
-    lease.is_recent = take_number_field<int>(rest) != 0;
-    lease.reserves = take_number_field<int>(rest) != 0;
-    lease.grace = std::chrono::seconds(take_number_field<int>(rest));
-    lease.exit_watcher = take_field(rest);
-    lease.costs = take_field(rest);
-    return lease;
-  } catch (const std::logic_error&) {
-    return std::nullopt;
+std::string_view take_before(char separator, std::string_view& rest) {
+  const std::size_t end = rest.find(separator);
+  if (end == rest.npos) throw std::invalid_argument("a field is cut short");
+  return std::exchange(rest, rest.substr(end + 1)).substr(0, end);
+}
+
+std::map<std::string_view, std::string_view> fields_in(std::string_view rest) {
+  std::map<std::string_view, std::string_view> fields;
+  while (!rest.empty()) {
+    const std::string_view name = take_before('=', rest);
+    const auto size = number_in<std::uint32_t>(take_before(':', rest));
+    if (rest.at(size) != ',') throw std::invalid_argument("a field has no end");
+    fields[name] = rest.substr(0, size);
+    rest.remove_prefix(std::size_t{size} + 1);
   }
+  return fields;
 }
 
-std::optional<Lease> redeem(const Lease& promise) {
+// The variable holds a secret, so no message repeats it.
+Lease parse_or_complain(std::string_view words) {
+  if (std::optional<Lease> lease = Lease::parse(words)) return std::move(*lease);
+  const std::string complaint =
+      text(kLeaseVariable, " is damaged, or was set by another build of rgpu. Start the command ",
+           "again with `rgpu run`, and leave that variable as it is");
+  say_once(complaint);
+  throw NoLease(complaint);
+}
+
+Lease redeem(const Lease& promise) {
   Fd socket = unix_socket::connect_to(promise.server.path);
   tcp::send_all(socket, {bytes_of(promise.key)});
   for (const auto stream = std::make_unique<tcp::Stream>(std::move(socket));;) {
@@ -78,7 +108,7 @@ std::optional<Lease> redeem(const Lease& promise) {
     std::string words(std::min<std::size_t>(header[1], kMaxBody), '\0');
     stream->read(std::as_writable_bytes(std::span(words)));
     const auto word = static_cast<PromiseWord>(header[0]);
-    if (word == PromiseWord::kLease) return parse(words);
+    if (word == PromiseWord::kLease) return parse_or_complain(words);
     say(words);
     if (word != PromiseWord::kNews) throw NoLease(words);
   }
@@ -87,17 +117,35 @@ std::optional<Lease> redeem(const Lease& promise) {
 }  // namespace
 
 std::string Lease::str() const {
-  const auto words = std::bit_cast<KeyWords>(key);
-  return pack({server.str(), text(words[0]), text(words[1]), text(driver_version), counters,
-               names_of(transports), socket, rdma_port, secret ? to_hex(bytes_of(*secret)) : "",
-               tls_module, text(is_durable), text(is_promise), text(is_recent), text(reserves),
-               text(grace.count()), exit_watcher, costs});
+  std::string all;
+  each_field(*this, [&](const char* name, const auto& value) {
+    const std::string words = encode(value);
+    if (!words.empty()) all += text(name, "=", words.size(), ":", words, ",");
+  });
+  return all;
+}
+
+std::optional<Lease> Lease::parse(std::string_view words) try {
+  const auto fields = fields_in(words);
+  for (const char* needed : {"server", "key", "transports"}) {
+    if (!fields.contains(needed)) return std::nullopt;
+  }
+  Lease lease;
+  each_field(lease, [&](const char* name, auto& value) {
+    if (const auto found = fields.find(name); found != fields.end()) decode(found->second, value);
+  });
+  return lease;
+} catch (const std::logic_error&) {
+  return std::nullopt;
+} catch (const ProtocolError&) {
+  return std::nullopt;
 }
 
 std::optional<Lease> Lease::from_environment() {
-  const std::optional<Lease> lease = parse(setting(kLeaseVariable));
+  if (setting(kLeaseVariable).empty()) return std::nullopt;
+  const Lease lease = parse_or_complain(setting(kLeaseVariable));
   try {
-    return lease && lease->is_promise ? redeem(*lease) : lease;
+    return lease.is_promise ? redeem(lease) : lease;
   } catch (const LinkError& error) {
     say(text("cannot ask `rgpu run` for a lease: ", error.what(),
              ". It must still run, in this network namespace"));

@@ -37,17 +37,21 @@ struct Lease {
   std::string tls_module;        // its path, if TCP channels are encrypted
   bool is_durable = false;       // the server may restart, and be back in a moment
   bool is_promise = false;       // `server` is the socket of `rgpu run --lazy`
-  bool is_recent = false;  // the server has a queue, and so every call that the shim starts with
-  bool reserves = false;   // it has a share of memory
+  bool reserves = false;         // it has a share of memory
 
   std::chrono::seconds grace{};  // 0 if connections do not last
   std::string exit_watcher;      // a socket, if they do
 
   bool encrypts(Transport link) const { return link == Transport::kTcp && !tls_module.empty(); }
 
+  // Named fields. A path may hold any character, so each value has its length: "socket=2:/s,".
   std::string str() const;
 
-  // Empty outside `rgpu run`. With --lazy it waits for a lease, and throws NoLease if none comes.
+  // Empty if the text is damaged. A field that it lacks has its default, and others are ignored.
+  static std::optional<Lease> parse(std::string_view words);
+
+  // Empty outside `rgpu run`. With --lazy it waits for a lease. Throws NoLease if none comes, or if
+  // the variable is damaged.
   static std::optional<Lease> from_environment();
 };
 

@@ -75,7 +75,7 @@ class Judge {
     bool are_all = true;
   };
 
-  // An older server does not tell its GPUs' architecture, and is taken to fit.
+  // A GPU whose architecture its server does not know is taken to fit.
   template <class Test>
   Gpus gpus_without(Test suits) const {
     Gpus gpus;

@@ -22,14 +22,13 @@ Control Control::from(std::unique_ptr<Line> line, const control::Lease& granted)
     control.lease.secret = value_in<Secret>(granted.secret());
   if (granted.encrypted()) control.lease.tls_module = tls_module_path();
   control.lease.is_durable = granted.is_durable();
-  control.lease.is_recent = !granted.id().empty();
   control.lease.reserves = granted.reserves();
   // A Unix socket does not break.
   if (control.lease.server.path.empty())
     control.lease.grace = std::chrono::seconds(granted.grace_seconds());
   for (const std::string& name : granted.device_names())
     control.device_names.push_back(control::shown(name));
-  control.offer = {granted.has_links(), granted.has_rdma(), granted.links()};
+  control.offer = {granted.has_rdma(), granted.links()};
   return control;
 }
 

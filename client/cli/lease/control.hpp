@@ -7,7 +7,6 @@
 namespace rgpu::cli {
 
 struct LinkOffer {
-  bool exists = false;
   bool has_rdma = false;
   control::Links links;
 };
@@ -16,7 +15,7 @@ struct Control {
   static Control from(std::unique_ptr<Line> line, const control::Lease& granted);
 
   std::unique_ptr<Line> line;
-  std::string id;  // empty from a server without a queue
+  std::string id;
   client::Lease lease;
   LinkOffer offer;
   std::vector<std::string> device_names;

@@ -5,7 +5,6 @@
 #include "proto/base/text.hpp"
 #include "proto/control/link_speed.hpp"
 #include "proto/link/unix_socket.hpp"
-#include "proto/link/verbs/ports/ports.hpp"
 
 namespace rgpu::cli {
 namespace {
@@ -13,14 +12,11 @@ namespace {
 using client::Lease;
 using client::Transport;
 
-constexpr const char* kTooOld = "the server's release has only TCP. Upgrade rgpud";
-
 // The sockets that a server names are tried only if it is on this host. Once one answers, little
 // can fail, so the exchange is left to each process and a command without CUDA starts no worker.
 void find_socket(Lease& lease, const LinkOffer& offer) {
   lease.socket = lease.server.path;
   if (!lease.socket.empty()) return;
-  if (!offer.exists) throw Absent(kTooOld);
   if (offer.links.boot_id().empty() || offer.links.boot_id() != boot_id()) {
     throw Absent("the server is on another host. Use --transport rdma or tcp");
   }
@@ -39,12 +35,8 @@ void find_socket(Lease& lease, const LinkOffer& offer) {
                        "unix:PATH"));
 }
 
-void prove_rdma(const Lease& lease, const LinkOffer& offer) {
+void prove_rdma(const Lease& lease) {
   try {
-    if (!offer.exists) {
-      verbs::find_ports();
-      throw LinkError(kTooOld);
-    }
     client::try_link(lease, Transport::kRdma);
   } catch (const Goodbye& refusal) {
     throw LinkError(text("on the server, ", refusal.what()));
@@ -84,7 +76,7 @@ void choose_link(Control& control, const control::Consent& consent) {
     chosen = client::first_that_works(lease.transports, [&](Transport transport) {
       check_not_barred(transport, control, consent);
       if (transport == Transport::kShm) return find_socket(lease, control.offer);
-      if (transport == Transport::kRdma) return prove_rdma(lease, control.offer);
+      if (transport == Transport::kRdma) return prove_rdma(lease);
       // The control connection is the proof.
       if (!has_tcp) throw Absent("a Unix socket carries no TCP. Give --server HOST:PORT");
     });
@@ -104,9 +96,7 @@ void choose_link(Control& control, const control::Consent& consent) {
   std::erase_if(left, [&](Transport later) {
     if (later == chosen) return false;
     if (!why_barred(later, control.offer.links, consent).empty()) return true;
-    return later == Transport::kTcp   ? !has_tcp
-           : later == Transport::kShm ? !finds_socket()
-                                      : !control.offer.exists;
+    return later == Transport::kTcp ? !has_tcp : later == Transport::kShm && !finds_socket();
   });
 }
 

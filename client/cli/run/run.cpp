@@ -70,9 +70,6 @@ class Run {
       say(text(local_->found_no_gpu() ? "no GPU found; " : "",
                "using a private server on: ", control::joined(control.device_names, ", ")));
     }
-    if (options_.action == Action::kNetPerf && !control.offer.exists) {
-      throw std::runtime_error("the server's release cannot serve net-perf. Upgrade rgpud");
-    }
     control.lease.transports = options_.transports;
     control.lease.rdma_port = options_.rdma_port;
     choose_link(control, options_.consent);
