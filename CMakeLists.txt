@@ -11,6 +11,7 @@ include(cmake/Settings.cmake)
 include(cmake/FastBuild.cmake)
 include(cmake/Tools.cmake)
 include(cmake/Messages.cmake)
+include(cmake/WireDigest.cmake)
 
 # deploy/package installs the client and the server apart, each with what is common.
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME common)

@@ -28,7 +28,8 @@ add_custom_target(rgpu_generate DEPENDS ${generated})
 
 file(GLOB sources CONFIGURE_DEPENDS
   api/*.cpp api/driver/*.cpp base/*.cpp link/*.cpp link/tcp/*.cpp wire/*.cpp wire/mirrors/*.cpp)
-add_library(rgpu_proto STATIC ${sources} ${RGPU_GENERATED}/errors.cpp)
+rgpu_wire_digest(${RGPU_GENERATED}/this_build.cpp)
+add_library(rgpu_proto STATIC ${sources} ${RGPU_GENERATED}/errors.cpp ${RGPU_GENERATED}/this_build.cpp)
 add_dependencies(rgpu_proto rgpu_generate)
 target_include_directories(rgpu_proto PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR})
 target_link_libraries(rgpu_proto PUBLIC cuda_headers Threads::Threads ${CMAKE_DL_LIBS})

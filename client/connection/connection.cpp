@@ -8,6 +8,7 @@
 #include "proto/link/tcp/socket.hpp"
 #include "proto/link/unix_socket.hpp"
 #include "proto/trust/admission.hpp"
+#include "proto/wire/build_id.hpp"
 
 namespace rgpu::client {
 
@@ -39,11 +40,13 @@ void Connection::start_to_last() {
 
 void Connection::note_link(Transport transport, const Key& key) {
   transport_ = transport;
+  const bool has_returned = key == key_ && key != Key{};
   if (std::exchange(key_, key) != key) tell_exit_watcher();
   if (counters_ == nullptr) return;
   counters_->transports |= 1U << static_cast<unsigned>(transport);
   count(counters_, &Counters::bytes_sent,
-        (transport == Transport::kTcp ? 2 : 1) * sizeof(Preamble));
+        (transport == Transport::kTcp ? 2 : 1) *
+            (sizeof(Preamble) + (has_returned ? 0 : sizeof(BuildId))));
 }
 
 // A process in a network namespace of its own cannot reach it.

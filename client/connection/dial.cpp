@@ -12,6 +12,7 @@
 #include "proto/link/verbs/link.hpp"
 #include "proto/trust/admission.hpp"
 #include "proto/trust/tls_stream.hpp"
+#include "proto/wire/build_id.hpp"
 
 namespace rgpu::client {
 namespace {
@@ -27,7 +28,9 @@ class Caller {
       : deadline(Clock::now() + errand.connect_limit),
         lease_(lease),
         errand_(errand),
-        preamble_{.greeting = {.tie = errand.tie},
+        preamble_{.greeting = {.form = errand.tie == Tie::kReturning ? PreambleForm::kAlone
+                                                                     : PreambleForm::kWithBuildId,
+                               .tie = errand.tie},
                   .lease = lease.key,
                   .connection = random_value<std::uint64_t>() << 32 | getpid(),
                   .key = errand.key} {}
@@ -43,7 +46,8 @@ class Caller {
     tcp::limit_unacknowledged_time(socket.get());
     if (errand_.on_socket) errand_.on_socket(socket);
     preamble_.greeting.purpose = purpose;
-    tcp::send_all(socket, {bytes_of(preamble_)});
+    const bool is_alone = preamble_.greeting.form == PreambleForm::kAlone;
+    tcp::send_all(socket, {bytes_of(preamble_), is_alone ? Bytes() : bytes_of(kThisBuild)});
     return {std::move(socket), preamble_};
   }
 
@@ -179,6 +183,10 @@ MonitorEnd dial_monitor(const Lease& lease) {
   return {caller.channel_on(socket), number};
 }
 
+bool is_refusal(std::string_view words, const char* reason) {
+  return words.starts_with(text(kRefusalOfConnection, reason));
+}
+
 Transport first_that_works(const std::vector<Transport>& transports,
                            const std::function<void(Transport)>& attempt) {
   std::string absent;
@@ -189,6 +197,7 @@ Transport first_that_works(const std::vector<Transport>& transports,
       if (!present.empty()) say(text("using ", name_of(transport), ", not ", present));
       return transport;
     } catch (const std::runtime_error& error) {
+      if (is_refusal(error.what(), kOtherWire)) throw;
       std::string& reasons = dynamic_cast<const Absent*>(&error) != nullptr ? absent : present;
       reasons += text(reasons.empty() ? "" : "; nor ", name_of(transport), ": ", error.what());
     }

@@ -45,8 +45,12 @@ struct MonitorEnd {
 
 MonitorEnd dial_monitor(const Lease& lease);
 
+// Whether these are the words of an rgpud that refuses a connection for this reason.
+bool is_refusal(std::string_view words, const char* reason);
+
 // Tries each in turn, and returns the first that does not throw. One line on stderr says why those
-// before it were passed over, leaving out those that are Absent. If none works, throws LinkError.
+// before it were passed over, leaving out those that are Absent. If none works, or the server has
+// another wire, throws LinkError.
 Transport first_that_works(const std::vector<Transport>& transports,
                            const std::function<void(Transport)>& attempt);
 

@@ -9,6 +9,7 @@
 #include "proto/base/say.hpp"
 #include "proto/base/text.hpp"
 #include "proto/link/tcp/socket.hpp"
+#include "proto/wire/build_id.hpp"
 
 namespace rgpu::client {
 namespace {
@@ -113,14 +114,12 @@ void Reconnector::attempt(Lock& lock, Transport transport, const Errand& errand,
 // A first link on TCP is not proved, and may have broken before there was a worker. Nothing that a
 // worker did can then have been seen, so another may do it all.
 void Reconnector::judge(Lock& lock, const std::string& obstacle, bool has_read_nothing) {
-  auto says = [&](const char* words) {
-    return obstacle.starts_with(text(kRefusalOfConnection, words));
-  };
+  auto says = [&](const char* words) { return is_refusal(obstacle, words); };
   outage_->obstacle = obstacle;
   if (says(kNoWorker) && has_read_nothing && connection_.began_on_tcp() &&
       new_workers_++ < kMostNewWorkers) {
     outage_->needs_new_worker = true;
-  } else if (says(kNoWorker) || says(kNoLease)) {
+  } else if (says(kNoWorker) || says(kNoLease) || says(kOtherWire)) {
     connection_.fail(lock, obstacle.substr(std::strlen(kRefusalOfConnection)));
   } else if (obstacle == errno_text(ECONNREFUSED) && !connection_.lease().is_durable) {
     connection_.fail(lock, text(outage_->cause, ", and rgpud is no longer there"));

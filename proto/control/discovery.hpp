@@ -12,6 +12,7 @@ struct Contact {
   std::string name() const;
 
   const Status* status() const;
+  std::string wire_mismatch() const { return response ? control::wire_mismatch(*response) : ""; }
   bool is_ipv6() const { return line && line->address().host.find(':') != std::string::npos; }
 
   Address named;

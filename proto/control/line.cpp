@@ -17,11 +17,7 @@ Trouble trouble_in(const std::exception& error) {
                     : dynamic_cast<const tls::Failure*>(&error) != nullptr   ? Trouble::kNotRgpud
                     : dynamic_cast<const LinkError*>(&error) != nullptr      ? Trouble::kUnreachable
                                                                              : Trouble::kNotRgpud;
-  // How a release without pools refuses what they need.
-  const std::string cause = error.what();
-  const bool is_old = cause.find("no channel of kind") != cause.npos ||
-                      cause.find("is not one that rgpud") != cause.npos;
-  return {kind, is_old ? cause + ". Upgrade rgpud" : cause};
+  return {kind, error.what()};
 }
 
 }  // namespace
@@ -35,6 +31,17 @@ std::string Trouble::sentence(const std::string& server) const {
                 "). Check the address and the port");
   return text("cannot reach a server at ", server, ": ", cause,
               ". Check that rgpud is listening there, or use --local");
+}
+
+BuildId build_of_server(const Response& response) {
+  return BuildId::from(response.server_wire(),
+                       response.has_lease()   ? response.lease().server_release()
+                       : response.has_offer() ? response.offer().server().release()
+                                              : response.status().release());
+}
+
+std::string wire_mismatch(const Response& response) {
+  return wire_mismatch(kThisBuild, build_of_server(response));
 }
 
 void Line::ask(Request request) {

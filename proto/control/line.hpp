@@ -5,6 +5,7 @@
 #include "proto/control/connection.hpp"
 #include "proto/link/address.hpp"
 #include "proto/trust/token.hpp"
+#include "proto/wire/build_id.hpp"
 
 namespace rgpu::control {
 
@@ -17,6 +18,11 @@ struct Trouble {
   Kind kind = kUnreachable;
   std::string cause;
 };
+
+BuildId build_of_server(const Response& response);
+
+// Why this build cannot run programs on the server that has responded. Empty if it can.
+std::string wire_mismatch(const Response& response);
 
 // Callbacks come from the loop, and may destroy the line or ask again.
 class Line {

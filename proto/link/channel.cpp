@@ -105,10 +105,8 @@ void Channel::acknowledge(std::uint64_t sequence) {
 }
 
 void check_frame(const FrameHeader& header) {
-  if (header.version != kWireVersion && header.type != FrameType::kGoodbye) {
-    throw ProtocolError(text("a frame has wire version ", header.version,
-                             ", and this release speaks version ", kWireVersion));
-  }
+  if (header.format != kFrameFormat)
+    throw ProtocolError(text("a frame has the unknown format ", header.format));
   if (header.body_size > kMaxBody || header.bulk_size > kMaxBulk) {
     throw ProtocolError(text("a frame of ", header.body_size, " + ", header.bulk_size,
                              " bytes is over the limit of ", kMaxBody, " + ", kMaxBulk));

@@ -98,7 +98,7 @@ class Channel {
   Traffic* traffic_ = nullptr;
 };
 
-// Throws unless this release can read a frame with this header.
+// Throws unless a frame with this header can be read.
 void check_frame(const FrameHeader& header);
 
 // The peer's words, made safe to print as one line.

@@ -13,7 +13,7 @@ class SetUp {
 
   void send(Bytes body) { channel_->send({FrameType::kSetUp, body}); }
 
-  // Later releases may add bytes at the end. Throws Goodbye if the peer has refused.
+  // Throws Goodbye if the peer has refused.
   Reader receive();
 
   // If the step throws, the peer is told why as well.

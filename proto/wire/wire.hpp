@@ -1,8 +1,11 @@
-// The wire format, version 1: little-endian structs, laid out as pinned here.
+// The wire format: little-endian structs. A connection starts with a Preamble from the client, and
+// then carries frames both ways.
 //
-// A connection starts with a Preamble from the client, and then carries frames both ways. Three
-// things hold in every version, so that any two releases can refuse each other in words: the
-// preamble's first eight bytes, the frame header, and the Goodbye frame.
+// The wire is private: a process is given a worker only if both have the same one (build_id.hpp).
+// But any build must be able to refuse any other in words, to manage its leases, and to pass a
+// returning link to a worker of an earlier rgpud. So these keep their form: the Preamble with its
+// Purpose and Tie; the FrameHeader; the Goodbye, Control, Notice and SetUp frames; and the words
+// that start a refusal.
 #pragma once
 
 #include <array>
@@ -15,7 +18,7 @@ namespace rgpu {
 
 static_assert(std::endian::native == std::endian::little && sizeof(void*) == 8);
 
-inline constexpr std::uint16_t kWireVersion = 1;
+inline constexpr std::uint16_t kFrameFormat = 1;
 inline constexpr std::uint16_t kDefaultPort = 56001;
 inline constexpr int kLinkTimeoutSeconds = 10;
 
@@ -74,9 +77,12 @@ inline constexpr const char* kRefusalOfConnection = "rgpud refused the connectio
 inline constexpr const char* kNoLease = "the lease has ended";
 inline constexpr const char* kNoWorker = "this process's worker has ended";
 
+// What the Preamble is followed by. A connection that asks for a new worker must name its build.
+enum class PreambleForm : std::uint16_t { kAlone = 1, kWithBuildId = 2 };
+
 struct Greeting {
   std::array<char, 4> magic{'R', 'G', 'P', 'U'};
-  std::uint16_t version = kWireVersion;
+  PreambleForm form = PreambleForm::kAlone;
   Purpose purpose{};
   Tie tie{};
 };
@@ -115,7 +121,6 @@ enum class FrameType : std::uint16_t {
   kFinished = 14,  // on the command channel: tickets whose region is no longer in use
   kSetUp = 15,     // while the link is being made
 
-  // Only after calls numbered above 91.
   kNaming = 16,  // on the command channel, before the reply that uses the id: Naming
   kChanges =
       17,  // to the worker on the side channel, to the client on the other: see mirrors/changes.hpp
@@ -136,7 +141,7 @@ enum class FrameType : std::uint16_t {
 };
 
 struct FrameHeader {
-  std::uint16_t version = kWireVersion;
+  std::uint16_t format = kFrameFormat;
   FrameType type{};
   std::uint32_t body_size = 0;
   std::uint32_t bulk_size = 0;  // follows the body, and is read straight into its destination

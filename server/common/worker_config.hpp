@@ -1,5 +1,5 @@
-// What rgpud and a worker tell each other, version 1. A worker outlives the rgpud that started it,
-// so every later release must still understand all but the WorkerConfig.
+// What rgpud and a worker tell each other. A worker outlives the rgpud that started it, also across
+// a change of the wire, so all but the WorkerConfig may only gain fields.
 #pragma once
 
 #include <atomic>
@@ -8,10 +8,10 @@
 #include "proto/base/text.hpp"
 #include "proto/link/channel.hpp"
 #include "proto/trust/secrets.hpp"
+#include "proto/wire/build_id.hpp"
 
 namespace rgpu {
 
-inline constexpr std::uint32_t kConfigVersion = 1;
 inline constexpr std::uint32_t kMaxServedDevices = 64;
 
 // A worker's descriptors, after stdin, stdout and stderr.
@@ -45,7 +45,10 @@ struct WorkerConfig {
     std::uint64_t share = 0;  // 0 if nothing is reserved
   };
 
-  std::uint32_t version = kConfigVersion;
+  // The installed files may have been replaced while rgpud runs, so a worker checks these two.
+  std::uint64_t wire = kThisBuild.wire;
+  std::uint64_t size = sizeof(WorkerConfig);
+
   std::uint32_t user = 0;  // the uid and gid to take, unless 0
   std::array<char, 64> tenant{};
   std::array<char, 64> rendezvous{};  // where to find the next rgpud; empty if there will be none
@@ -64,7 +67,7 @@ struct WorkerConfig {
 // A worker whose connection lasts listens here. When its client returns, rgpud connects, and sends
 // the new sockets' descriptors and then a Return.
 inline std::string resume_socket_of(const Key& mark, int worker) {
-  return text("@rgpu-worker-", kConfigVersion, "-", to_hex(bytes_of(mark)), "-", worker);
+  return text("@rgpu-worker-1-", to_hex(bytes_of(mark)), "-", worker);
 }
 
 struct Return {

@@ -11,7 +11,12 @@ pool::Lease& ProcessAcceptor::lease_of(const Peer& peer) const {
       text(kNoLease, ", as it does when `rgpu run` exits, or when rgpud restarts without --state"));
 }
 
+// A returning link goes to the worker that it had, which may have another wire than this rgpud.
 void ProcessAcceptor::admit(Peer& peer) {
+  if (peer.preamble.greeting.tie != Tie::kReturning) {
+    if (const std::string words = wire_mismatch(peer.build, kThisBuild); !words.empty())
+      throw ProtocolError(words);
+  }
   const pool::Hold& hold = lease_of(peer).holds.at(peer.preamble.lease);
   hold.secret ? challenge(peer, *hold.secret) : let_in({&peer, {}});
 }

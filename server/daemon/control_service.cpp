@@ -6,6 +6,7 @@
 #include "proto/link/resumption.hpp"
 #include "proto/link/tcp/socket.hpp"
 #include "proto/link/unix_socket.hpp"
+#include "proto/wire/build_id.hpp"
 #include "server/common/log.hpp"
 #include "server/pool/status.hpp"
 
@@ -32,9 +33,16 @@ Request parse(Bytes message) {
   return request;
 }
 
+// Of a LeaseRequest or a Join.
+template <class Message>
+std::string wire_mismatch_of(const Message& message) {
+  return wire_mismatch(BuildId::from(message.client_wire(), message.client_release()), kThisBuild);
+}
+
 }  // namespace
 
 void ControlService::reply(Visit& visit, Response& response) {
+  response.set_server_wire(kThisBuild.wire);
   if (visit.is_secure) response.set_revocations_digest(tokens_->revocations().digest);
   visit.peer.connection().send(FrameType::kControl, bytes_in(response.SerializeAsString()));
 }
@@ -108,6 +116,8 @@ void ControlService::answer(Visit& visit, const Request& request) {
     Lease& lease = own_lease(who, request.join().id());
     if (!lease.is_kept())
       throw std::runtime_error("that lease is a running command's. Take one with rgpu request");
+    if (const std::string words = wire_mismatch_of(request.join()); !words.empty())
+      throw std::runtime_error(words);
     pool_.audit.note("lease_joined", {{"lease", lease.id},
                                       {"tenant", who.tenant},
                                       {"token", who.has_token() ? token_name(who.token) : ""},
@@ -152,6 +162,8 @@ void ControlService::answer_lease(Visit& visit, const LeaseRequest& request,
   if (policy.is_private && leases_.granted() != 0) throw ProtocolError("this server is private");
   pool::Request wanted(request, who);
   wanted.match(pool_);
+  if (std::string words = wire_mismatch_of(request); !words.empty())
+    wanted.obstacle = std::move(words);
   const pool::Queue::Prospect prospect =
       wanted.obstacle.empty() ? queue_.consider(wanted) : pool::Queue::Prospect{};
   const LeaseRequest::Manner manner = request.manner();

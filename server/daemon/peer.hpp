@@ -4,6 +4,7 @@
 #include <map>
 
 #include "proto/control/connection.hpp"
+#include "proto/wire/build_id.hpp"
 #include "server/state/audit.hpp"
 
 namespace rgpu::daemon {
@@ -36,6 +37,7 @@ class Peer {
   void close();
 
   Preamble preamble;
+  BuildId build;               // if one has followed the preamble
   control::Callback on_close;  // called once
   std::string link_failure;    // if that is why
 

@@ -22,11 +22,11 @@ constexpr milliseconds kWorkersPatience{2000};
 
 void check_greeting(const Greeting& greeting) {
   if (greeting.magic != Greeting{}.magic) throw ProtocolError("this is not rgpu's protocol");
-  if (greeting.version != kWireVersion) {
-    throw ProtocolError(text("the client speaks wire version ", greeting.version, ", and rgpud ",
-                             RGPU_RELEASE, " only version ", kWireVersion, ". Upgrade the server"));
+  const auto [magic, form, purpose, tie] = greeting;
+  if (form != PreambleForm::kAlone && form != PreambleForm::kWithBuildId) {
+    throw ProtocolError(text("rgpud ", kThisBuild.str(), " knows no preamble of form ", form,
+                             ". Install the same build of rgpu on the client and the server"));
   }
-  const auto [magic, version, purpose, tie] = greeting;
   const bool can_last =
       purpose == Purpose::kCommands || purpose == Purpose::kSide || purpose == Purpose::kVerbs;
   if (purpose < Purpose::kControl || purpose > Purpose::kSecureControl ||
@@ -209,13 +209,22 @@ void Server::greet(Fd socket, bool is_administrator) {
         sizeof(Preamble) - sizeof(Greeting), [this, &peer, is_administrator](Bytes rest) {
           std::memcpy(reinterpret_cast<std::byte*>(&peer.preamble) + sizeof(Greeting), rest.data(),
                       rest.size());
-          const Purpose purpose = peer.preamble.greeting.purpose;
-          if (is_administrator) return control_service_.serve_administrator(peer);
-          purpose == Purpose::kControl || purpose == Purpose::kSecureControl
-              ? control_service_.serve(peer)
-              : process_acceptor_.admit(peer);
+          if (peer.preamble.greeting.form == PreambleForm::kAlone)
+            return route(peer, is_administrator);
+          peer.connection().read(sizeof(BuildId), [this, &peer, is_administrator](Bytes build) {
+            peer.build = Reader(build).get<BuildId>();
+            route(peer, is_administrator);
+          });
         });
   });
+}
+
+void Server::route(Peer& peer, bool is_administrator) {
+  const Purpose purpose = peer.preamble.greeting.purpose;
+  if (is_administrator) return control_service_.serve_administrator(peer);
+  purpose == Purpose::kControl || purpose == Purpose::kSecureControl
+      ? control_service_.serve(peer)
+      : process_acceptor_.admit(peer);
 }
 
 Http::Page Server::page_at(std::string_view path) {

@@ -26,6 +26,7 @@ class Server {
   void run_loop();
   void start_accepting();
   void greet(Fd socket, bool is_administrator);
+  void route(Peer& peer, bool is_administrator);
   Http::Page page_at(std::string_view path);
   void enforce_revocations();
   void settle();

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include <set>
+#include <thread>
 
 #include "proto/base/text.hpp"
 #include "proto/link/tcp/socket.hpp"
@@ -37,6 +38,26 @@ std::vector<gid_t> device_groups() {
   return {groups.begin(), groups.end()};
 }
 
+template <class Value>
+void receive_from_daemon(Value& value, int flags) {
+  if (recv(kDaemonDescriptor, &value, sizeof value, MSG_WAITALL | flags) != sizeof value)
+    throw std::runtime_error("rgpud has stopped");
+}
+
+// The pause lets the client read the reason before it finds its sockets closed.
+[[noreturn]] void refuse_other_build() {
+  const std::string words =
+      text("the server's files were replaced by those of rgpu ", kThisBuild.str(),
+           " while another build of rgpud was running. Restart rgpud");
+  const FrameHeader header{.type = FrameType::kGoodbye,
+                           .body_size = static_cast<std::uint32_t>(words.size())};
+  const std::string frame = string_of(header) + words;
+  for (const int socket : {kLinkDescriptor, kSideDescriptor})
+    send(socket, frame.data(), frame.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
+  std::this_thread::sleep_for(std::chrono::seconds(1));
+  throw std::runtime_error(words);
+}
+
 }  // namespace
 
 // The libraries are loaded first, since the tenant's user may not be able to reach them. A failure
@@ -60,11 +81,10 @@ void give_up_privileges() {
 
 void take_config(const std::string& driver_path) {
   tcp::limit_read_time(kDaemonDescriptor, std::chrono::seconds(kLinkTimeoutSeconds));
-  if (recv(kDaemonDescriptor, &orders, sizeof orders, MSG_WAITALL) != sizeof orders ||
-      orders.version != kConfigVersion) {
-    throw std::runtime_error(
-        "rgpud has stopped, or is of another release than its files. Restart it");
-  }
+  std::array<std::uint64_t, 2> start{};
+  receive_from_daemon(start, MSG_PEEK);
+  if (start != std::array<std::uint64_t, 2>{kThisBuild.wire, sizeof orders}) refuse_other_build();
+  receive_from_daemon(orders, 0);
   tcp::limit_read_time(kDaemonDescriptor, std::chrono::seconds(0));
   if (orders.needs_tls) tls::load(parts_folder() / tls::kModuleFile);
   if (orders.user != 0) become_tenant(driver_path, orders.user);

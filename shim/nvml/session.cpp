@@ -96,8 +96,8 @@ void Session::connect() {
       device_count_ = std::min<std::uint32_t>(reply.get<std::uint32_t>(), handles.size());
       tcp::limit_read_time(end.socket, std::chrono::seconds(kLinkTimeoutSeconds));
     });
-  } catch (const Goodbye& goodbye) {
-    throw std::runtime_error(text(goodbye.what(), ". If that is an older release, upgrade rgpud"));
+  } catch (const Goodbye&) {
+    throw;
   } catch (const LinkError& error) {
     throw std::runtime_error(text("cannot reach the server at ", lease->server.str(), ": ",
                                   error.what(), ". Check that rgpud is still running there"));

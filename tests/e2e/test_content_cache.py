@@ -20,7 +20,7 @@ from support import wire
 from support.tree import Listener, run
 
 MIB = 1 << 20
-OFFER, SEND, KEEP, SEND_PACKED, UNKNOWN = 650, 651, 652, 653, 669
+OFFER, SEND, KEEP, SEND_PACKED = 650, 651, 652, 653
 OUT_OF_MEMORY = 2
 
 
@@ -63,10 +63,10 @@ def travels(load):
 
 
 class Relay:
-    """Stands before a server. It may hide a call from it, and may stall at the first bulk frame."""
+    """Stands before a server. It stalls at the first bulk frame."""
 
-    def __init__(self, server, hidden=None, stall=0):
-        self.port, self.hidden, self.stall = server.port, hidden, stall
+    def __init__(self, server, stall):
+        self.port, self.stall = server.port, stall
         self.listener = socket.create_server(("127.0.0.1", 0))
         self.listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 64 << 10)
         self.address = f"127.0.0.1:{self.listener.getsockname()[1]}"
@@ -89,14 +89,10 @@ class Relay:
 
     def forward(self, client, server):
         with client.makefile("rb") as stream:
-            server.sendall(stream.read(len(wire.preamble(0))))
+            server.sendall(wire.read_preamble(stream.read))
             while header := stream.read(wire.FRAME.size):
-                _, kind, size, bulk, *_ = wire.FRAME.unpack(header)
-                body, at = bytearray(stream.read(size)), 0
-                while kind == wire.COMMANDS_FRAME and at < size:
-                    length, call = struct.unpack_from("<IH", body, at)
-                    struct.pack_into("<H", body, at + 4, UNKNOWN if call == self.hidden else call)
-                    at += length
+                _, _, size, bulk, *_ = wire.FRAME.unpack(header)
+                body = stream.read(size)
                 if bulk:
                     time.sleep(self.stall)
                     self.stall = 0
@@ -243,12 +239,6 @@ def test_a_private_server_caches_in_the_users_folder(tree, tmp_path):
     ]:
         run([tree.rgpu, "run", "--local", *flags, *program], env, cwd=tmp_path, check=True)
         assert len(entries(tmp_path / folder)) == 1
-
-
-def test_an_earlier_server_gets_the_bytes(caching, travels, cache):
-    with contextlib.closing(Relay(caching(), hidden=OFFER)) as earlier:
-        assert travels(earlier, 3000)
-    assert entries(cache) == []
 
 
 def test_a_long_upload_shows_progress_on_a_terminal_only(tree, caching, load):

@@ -91,14 +91,6 @@ def test_the_monitors_wire(server, question, answer):
         monitor.close()
 
 
-def test_released_numbers_and_parameters_never_change():
-    now = {
-        f"{q.number} {q.name} " + " ".join(f"{k}{n or ''}" for k, n in q.parameters)
-        for q in table.queries()
-    }
-    assert now == set((TOP / "tests/generator/nvml_calls.txt").read_text().splitlines())
-
-
 def described(parameter):
     """A parameter of nvml.h, in the table's words."""
     pointee = parameter.type.get_canonical().get_pointee()

@@ -1,4 +1,4 @@
-"""The server against a hand-written client: wire version 1, and what breaks its rules."""
+"""The server against a hand-written client: ordinary calls, and what breaks the rules."""
 
 import contextlib
 import os
@@ -7,8 +7,10 @@ import re
 import struct
 
 import pytest
+from generator import areas, model
 from support import wire, wire_shm
-from support.tree import TOP, eventually, run
+from support.headers import driver_signatures
+from support.tree import eventually, run
 
 INVALID_VALUE, INVALID_IMAGE, INVALID_HANDLE, NOT_SUPPORTED = 1, 200, 400, 801
 
@@ -24,7 +26,7 @@ def bystander(tree, server, launch):
     )
 
 
-def test_version_1_is_served(server):
+def test_a_copy_there_and_back_is_served(server):
     data = os.urandom(20_000)
     with wire.Client(server) as client:
         context = client.open_context()
@@ -45,17 +47,17 @@ CONTROL = wire.preamble(wire.CONTROL)
     ("first_bytes", "reason"),
     [
         (b"GET / HTTP/1.1\r\n\r\n" * 500, "not rgpu's protocol"),
-        (wire.preamble(wire.CONTROL, version=2), "wire version 2, and rgpud"),
-        (wire.preamble(9), "no channel of kind 9"),
-        (wire.preamble(wire.COMMANDS, lease=b"x" * 16), "the lease has ended"),
+        (wire.preamble(wire.CONTROL, form=3), "no preamble of form 3"),
+        (wire.preamble(9, form=wire.ALONE), "no channel of kind 9"),
+        (lambda: wire.preamble(wire.COMMANDS, lease=b"x" * 16), "the lease has ended"),
         (CONTROL + wire.FRAME.pack(1, 1, 1 << 31, 0, 0, 1, 0), "over the limit"),
         (CONTROL + wire.FRAME.pack(1, 1, 3, 0, 0, 1, 0) + b"\xff\xff\xff", "not one that rgpud"),
         (b"RGP", "not complete within 5 s"),
     ],
-    ids=["garbage", "version", "purpose", "lease", "oversized", "protobuf", "stalled"],
+    ids=["garbage", "form", "purpose", "lease", "oversized", "protobuf", "stalled"],
 )
 def test_a_bad_handshake_ends_with_a_reason(server, bystander, first_bytes, reason):
-    channel = wire.Channel(server, first_bytes)
+    channel = wire.Channel(server, first_bytes() if callable(first_bytes) else first_bytes)
     assert reason in channel.goodbye()
     assert channel.stream.read() == b""
     assert reason in server.log()
@@ -73,16 +75,16 @@ def test_a_channel_needs_its_connections_key(server):
         second.close()
 
 
-def frame(body, kind=wire.COMMANDS_FRAME, version=1, sequence=1):
-    return wire.FRAME.pack(version, kind, len(body), 0, 0, sequence, 0) + body
+def frame(body, kind=wire.COMMANDS_FRAME, format=1, sequence=1):
+    return wire.FRAME.pack(format, kind, len(body), 0, 0, sequence, 0) + body
 
 
 @pytest.mark.parametrize(
     ("channel", "sent", "reason"),
     [
-        ("commands", random.Random(1).randbytes(4096), "wire version"),
+        ("commands", random.Random(1).randbytes(4096), "unknown format"),
         ("commands", wire.FRAME.pack(1, 2, 1 << 30, 0, 0, 1, 0), "over the limit"),
-        ("commands", frame(wire.command(4, b"\1"), version=2), "wire version 2"),
+        ("commands", frame(wire.command(4, b"\1"), format=2), "unknown format 2"),
         ("commands", frame(wire.command(4, b"\1"), sequence=5), "out of sequence"),
         ("commands", frame(b"", kind=99), "type 99"),
         ("commands", frame(bytes(32)), "length of 0"),
@@ -126,7 +128,7 @@ def test_what_the_driver_must_not_see_is_an_error(server):
         assert client.call(25, b"", context)[0] == 0
 
 
-def test_a_client_of_the_first_shared_memory_link_is_served(serve, tmp_path):
+def test_a_client_on_shared_memory_is_served(serve, tmp_path):
     def upload(source, ticket=0):
         return client.call(88, device + source + struct.pack("<QiQ", 0, 1, ticket), context)[0]
 
@@ -181,11 +183,19 @@ def random_arguments(draw, kinds, names):
             yield (draw.choice(numbers).to_bytes(8, "little") * 4)[:size]
 
 
+@pytest.fixture(scope="module")
+def calls():
+    """Each as its number, its name, and KIND:TYPE for each argument."""
+    lines = [
+        f"{call.entry.number} {call.entry.name}"
+        + "".join(f" {each.kind}:{each.type.replace(' ', '_')}" for each in call.arguments)
+        for call in model.wire_calls(areas.entries(), driver_signatures())
+    ]
+    return [line.split() for line in lines if not re.search(NOT_AT_RANDOM, line)]
+
+
 @pytest.mark.parametrize("seed", range(3))
-def test_awkward_arguments_crash_no_worker(server, seed):
-    pins = sorted((TOP / "tests/generator/wire_calls").iterdir())
-    lines = [line for pin in pins for line in pin.read_text().splitlines()]
-    calls = [line.split() for line in lines if not re.search(NOT_AT_RANDOM, line)]
+def test_awkward_arguments_crash_no_worker(server, calls, seed):
     draw = random.Random(seed)
     results = []
     for _ in range(40):

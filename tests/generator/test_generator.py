@@ -1,12 +1,8 @@
 """The call table against the vendor's headers, and the generator's refusals."""
 
-from pathlib import Path
-
 import pytest
 from generator import areas, headers, model, table
-from support.tree import TOP, run
-
-COMPILER = Path(run(["cc", "-print-file-name=include"]).stdout.strip())
+from support.headers import driver_signatures
 
 
 @pytest.fixture(scope="module")
@@ -16,31 +12,13 @@ def entries():
 
 @pytest.fixture(scope="module")
 def signatures():
-    cuda = Path(run([TOP / "deploy/find-cuda"], check=True).stdout.strip(), "include")
-    return areas.signatures(cuda, COMPILER)
+    return driver_signatures()
 
 
 def test_the_table_classifies_every_function_of_the_header(entries, signatures):
     assert len(signatures) > 500
     assert model.unclassified(entries, signatures) == []
     assert model.unclassified(entries, {**signatures, "cuNovelty": []}) == ["cuNovelty"]
-
-
-@pytest.mark.parametrize("area", [area.name for area in areas.areas()])
-def test_released_calls_keep_their_numbers_and_layouts(entries, signatures, area):
-    """Clients are baked into images. Add a line to wire_calls/AREA.txt for each new call."""
-    calls = [
-        " ".join(
-            [
-                str(call.entry.number),
-                call.entry.name,
-                *(f"{a.kind}:{a.type.replace(' ', '_')}" for a in call.arguments),
-            ]
-        )
-        for call in model.wire_calls(entries, signatures)
-        if call.entry.area == area
-    ]
-    assert calls == (Path(__file__).parent / f"wire_calls/{area}.txt").read_text().splitlines()
 
 
 HEADER = """

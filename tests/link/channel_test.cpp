@@ -161,7 +161,7 @@ INSTANTIATE_TEST_SUITE_P(Contract, Frames, ::testing::ValuesIn(all_links()), OnE
 TEST(Channel, RejectsBadHeaders) {
   constexpr FrameType kType = FrameType::kCommands;
   for (const FrameHeader& header :
-       {FrameHeader{.version = 2, .type = kType, .sequence = 1},
+       {FrameHeader{.format = 2, .type = kType, .sequence = 1},
         FrameHeader{.type = kType, .body_size = kMaxBody + 1, .sequence = 1},
         FrameHeader{.type = kType, .bulk_size = kMaxBulk + 1, .sequence = 1},
         FrameHeader{.type = kType, .sequence = 2},

@@ -20,7 +20,7 @@ def station(tree, tmp_path):
     """Starts a server with a state folder of its own, by default on one CPU device."""
     started = []
 
-    def start(*flags, state=None, **options):
+    def start(*flags, state=None, tree=tree, **options):
         device = () if {"--device", "--driver"} & set(flags) else ("--device", "cpu")
         state = state or tmp_path / f"state-{len(started)}"
         started.append(Station(tree, state, *device, *flags, **options))

@@ -12,8 +12,6 @@ from support.tree import children, cpu_seconds_in, eventually
 
 pytestmark = pytest.mark.one_thread
 
-LOOK = b"\x32\x00"
-
 
 @pytest.fixture
 def connect():
@@ -47,7 +45,7 @@ def test_a_client_that_asks_and_never_reads_is_dropped(tree, plain, server, tena
     flood = connect(server.port, wire.preamble(wire.CONTROL))
     with pytest.raises(ConnectionError):
         for number in range(1, 10_000_000):
-            flood.sendall(wire.FRAME.pack(1, wire.CONTROL_FRAME, 2, 0, 0, number, 0) + LOOK)
+            flood.sendall(wire.FRAME.pack(1, wire.CONTROL_FRAME, 2, 0, 0, number, 0) + wire.LOOK)
     assert tree != plain or resident_mb(server.process.pid) < 50
     assert tenant(server).take("plain", 1)
 

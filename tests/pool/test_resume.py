@@ -69,7 +69,7 @@ def test_cuts_at_random_bytes(station, cutter, case, finish, secure, cuts):
     assert server.log().count(" started for lease") == 1
 
 
-@pytest.mark.parametrize("passed", [0, 20, 48, 70, 150])
+@pytest.mark.parametrize("passed", [0, 20, 48, 70, 80, 102, 182])
 def test_a_cut_in_the_first_bytes(server, cutter, case, finish, passed):
     relay = cutter(server)
     relay.first_bytes = passed
@@ -202,7 +202,7 @@ def test_only_the_holder_of_the_key_can_resume(server, cutter, case, finish):
     seen = relay.preambles[-1]
     sockets = [socket.create_connection(("127.0.0.1", server.port), timeout=10) for _ in "12"]
     for purpose, end in zip((2, 3), sockets, strict=True):
-        end.sendall(seen[:6] + bytes([purpose, 2]) + seen[8:47] + bytes([seen[47] ^ 1]))
+        end.sendall(seen[:4] + bytes([1, 0, purpose, 2]) + seen[8:47] + bytes([seen[47] ^ 1]))
     for end in sockets:
         with end:
             assert b"this process's worker has ended" in end.recv(1000)

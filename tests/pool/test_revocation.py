@@ -13,7 +13,6 @@ from support.pool import UNAVAILABLE, create_token
 from support.tree import eventually, run
 
 STORED = Path(__file__).parent / "stored"
-SECURE_CONTROL = 7
 
 
 def id_of(token):
@@ -167,7 +166,7 @@ def test_only_what_the_pool_has_signed_counts(pool, rgpu, flaw):
     first, _, victim, good = pool
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-    channel = wire.Channel(first, wire.preamble(SECURE_CONTROL))
+    channel = wire.Channel(first, wire.preamble(wire.SECURE_CONTROL))
     channel.stream.close()
     channel.socket = context.wrap_socket(channel.socket)
     channel.stream = channel.socket.makefile("rb")

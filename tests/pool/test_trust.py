@@ -18,8 +18,6 @@ from support import wire
 from support.pool import UNAVAILABLE, create_token
 from support.tree import eventually, run
 
-SECURE_CONTROL = 7
-
 
 def changed(token, place):
     return token[:place] + ("1" if token[place] == "0" else "0") + token[place:][1:]
@@ -171,7 +169,7 @@ def test_only_tls_1_3_is_spoken(station, version):
     context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     context.maximum_version = version
     with socket.create_connection(("127.0.0.1", server.port)) as plain:
-        plain.sendall(wire.preamble(SECURE_CONTROL))
+        plain.sendall(wire.preamble(wire.SECURE_CONTROL))
         try:
             with context.wrap_socket(plain) as secure:
                 spoken = secure.version()
@@ -254,7 +252,9 @@ def test_what_is_overheard_of_a_lease_does_not_open_it(station, tenant, tap):
     program = tenant(between, "--transport", "tcp", "--insecure-data", token=server.token("a"))
     assert program.take("plain", 1)
     for overheard in between.sent[1:]:
-        replay = wire.Channel(server, overheard[: 48 + wire.FRAME.size + 32])
+        replay = wire.Channel(
+            server, overheard[: len(wire.preamble(wire.SIDE)) + wire.FRAME.size + 32]
+        )
         replay.receive()
         assert "does not have the secret" in replay.goodbye()
         replay.close()
@@ -279,7 +279,7 @@ def test_a_tenant_cannot_see_use_or_release_anothers_lease(station, rgpu):
         (b"\x2a" + named, "has no lease"),
         (b"\x3a\x02\x08\x02", "only the administrator"),
     ):
-        channel = wire.Channel(server, wire.preamble(SECURE_CONTROL))
+        channel = wire.Channel(server, wire.preamble(wire.SECURE_CONTROL))
         channel.stream.close()
         channel.socket = context.wrap_socket(channel.socket)
         channel.stream = channel.socket.makefile("rb")

@@ -7,6 +7,7 @@ import sys
 import threading
 
 VERBS, PREAMBLE, HEADER = 5, 48, 32
+WITH_BUILD_ID, BUILD_ID = 2, 32
 OFFER, FIRST_QUEUE_PAIR = 88, 24
 
 
@@ -31,6 +32,8 @@ def main(port, victim):
         near = listener.accept()[0]
         far = socket.create_connection(("127.0.0.1", int(port)))
         far.sendall(preamble := near.recv(PREAMBLE, socket.MSG_WAITALL))
+        if preamble[4] == WITH_BUILD_ID:
+            far.sendall(near.recv(BUILD_ID, socket.MSG_WAITALL))
         for end, ends in (("client", (near, far)), ("worker", (far, near))):
             meddles = preamble[6] == VERBS and end == victim
             threading.Thread(target=copy, args=[*ends, meddles]).start()

@@ -31,15 +31,16 @@ class Station:
 
     def __init__(self, tree, state, *flags, listen="127.0.0.1:0", prefix=(), env=None):
         self.tree, self.state, self.address = tree, state, listen
-        self._words = [*prefix, tree.rgpud, "--state", state, *flags]
+        self._prefix, self._flags = prefix, ["--state", state, *flags]
         self._env = env
         self._past_logs = ""
         self.start()
 
     def start(self, *flags):
-        self.server = Listener([*self._words, *flags, "--listen", self.address], self._env)
+        words = [*self._prefix, self.tree.rgpud, *self._flags, *flags]
+        self.server = Listener([*words, "--listen", self.address], self._env)
         self.address, self.port = self.server.address, self.server.port
-        if "--metrics" in self._words:
+        if "--metrics" in self._flags:
             self.metrics_address = self.server.process.stdout.readline().split()[-1]
 
     def stop(self, signal):

@@ -1,14 +1,21 @@
-"""Wire version 1, written out again by hand: a client that no later release may stop serving."""
+"""A client of the wire, written out again by hand."""
 
+import functools
 import os
 import socket
 import struct
+
+from support.tree import tree_under_test
 
 CONTROL, COMMANDS, SIDE = 1, 2, 3
 GOODBYE, CONTROL_FRAME, COMMANDS_FRAME, REPLY, DELIVERY, HOST_CALL = range(6)
 NAMING = 16
 PING, PONG, LATE_BYTES, HOST_DONE = 7, 8, 12, 13
 FRAME = struct.Struct("<HHIIIQQ")
+PREAMBLE, BUILD_ID = struct.Struct("<4sHH16sQ16s"), struct.Struct("<Q24s")
+ALONE, WITH_BUILD_ID = 1, 2
+SECURE_CONTROL = 7
+LOOK = b"\x32\x00"  # Request { look {} }
 COMMAND = struct.Struct("<IHHIBBBBIIQ")
 
 
@@ -16,8 +23,29 @@ class Refused(Exception):
     pass
 
 
-def preamble(purpose, lease=bytes(16), connection=0, key=bytes(16), version=1):
-    return struct.pack("<4sHH16sQ16s", b"RGPU", version, purpose, lease, connection, key)
+@functools.cache
+def identity():
+    """The digest of the wire of the tree under test, as its server tells it."""
+    with tree_under_test().serve("--device", "cpu") as server:
+        control = Channel(server, preamble(CONTROL))
+        control.send(CONTROL_FRAME, LOOK)
+        tag, digest = struct.unpack("<BQ", control.receive()[1][-9:])
+        control.close()
+    assert tag == 0x71  # Response.server_wire
+    return digest
+
+
+def preamble(purpose, lease=bytes(16), connection=0, key=bytes(16), form=None):
+    """With what follows it. By default that is this build's id, except on a control connection."""
+    form = form or (ALONE if purpose in (CONTROL, SECURE_CONTROL) else WITH_BUILD_ID)
+    build = BUILD_ID.pack(identity(), b"by hand") if form == WITH_BUILD_ID else b""
+    return PREAMBLE.pack(b"RGPU", form, purpose, lease, connection, key) + build
+
+
+def read_preamble(read):
+    """For relays: a connection's preamble, with what follows it."""
+    start = read(PREAMBLE.size)
+    return start + (read(BUILD_ID.size) if start[4:5] == bytes([WITH_BUILD_ID]) else b"")
 
 
 def command(call, arguments=b"", context=0, waits=1, lane=1):
@@ -61,13 +89,14 @@ class Client:
 
     def __init__(self, server):
         self.control = Channel(server, preamble(CONTROL))
-        self.control.send(CONTROL_FRAME, b"\x0a\x00")  # Request { lease {} }
+        # Request { lease { client_wire } }
+        self.control.send(CONTROL_FRAME, b"\x0a\x09\x39" + struct.pack("<Q", identity()))
         response = self.control.receive()[1]
         start = response.index(b"\x0a\x10", 1) + 2  # Lease.key
         self.lease = response[start : start + 16]
-        identity = (self.lease, 7, os.urandom(16))
-        self.commands = Channel(server, preamble(COMMANDS, *identity))
-        self.side = Channel(server, preamble(SIDE, *identity))
+        process = (self.lease, 7, os.urandom(16))
+        self.commands = Channel(server, preamble(COMMANDS, *process))
+        self.side = Channel(server, preamble(SIDE, *process))
 
     def call(self, number, arguments=b"", context=0, bulk=b""):
         """The result, the outputs, and the bytes delivered on the way."""

@@ -1,4 +1,4 @@
-"""The shared-memory link of wire version 1, written out again by hand, as wire.py is for TCP."""
+"""The shared-memory link, written out again by hand, as wire.py is for TCP."""
 
 import fcntl
 import mmap

@@ -1,4 +1,4 @@
-"""A client written by hand, which pins TensorRT's messages in wire version 1."""
+"""A client written by hand, which sends TensorRT's messages."""
 
 import random
 import re
@@ -80,7 +80,7 @@ def test_a_wrong_object_or_a_path_is_refused(client):
         (client.ask(struct.pack("<BQ", DESCRIBE, runtime)), b"no execution context"),
         (client.method("loadRuntime", runtime, wire.sized(b"/lib/libm.so.6\0")), b"has no libm"),
         (client.ask(struct.pack("<BQQQ", MAKE, 1, runtime, 1 << 50)), b"memory"),
-        (client.ask(struct.pack("<BQ", LONG + 1, 0)), b"too old"),
+        (client.ask(struct.pack("<BQ", LONG + 1, 0)), b"no such question"),
     ):
         assert outcome == REFUSED and reason in words
 

@@ -1,7 +1,6 @@
 #include "client/cli/doctor/pool.hpp"
 
 #include "client/cli/pool/discovery.hpp"
-#include "proto/api/release.hpp"
 #include "proto/base/text.hpp"
 #include "proto/control/cli/status_views.hpp"
 
@@ -62,14 +61,14 @@ void check_token(const std::optional<Token>& token, Findings& findings) {
                               ". Ask the pool's administrator for another"));
 }
 
-void check_versions(const Server& server, Findings& findings) {
-  const control::Status& status = server.status;
-  const std::string words =
-      text("rgpu ", RGPU_RELEASE, " here; ", server.name, " has rgpud ", shown(status.release()),
-           " and a driver for CUDA ", control::cuda_version_text(status.cuda_version()));
-  if (parse_version(status.release()) >= parse_version(RGPU_RELEASE))
-    return findings.ok("versions", words);
-  findings.warn("versions", words + ". Upgrade rgpud, which may not serve the newer calls");
+// `loss` is the verdict on a server that has another wire.
+void check_versions(const Contact& server, Verdict loss, Findings& findings) {
+  if (const std::string words = server.wire_mismatch(); !words.empty())
+    return findings.add(loss, "versions", text(server.name(), ": ", words));
+  findings.ok("versions", text("rgpu ", kThisBuild.str(), " here; ", server.name(), " has rgpud ",
+                               control::build_of_server(server.response.value()).str(),
+                               " and a driver for CUDA ",
+                               control::cuda_version_text(server.status()->cuda_version())));
 }
 
 }  // namespace
@@ -91,15 +90,18 @@ std::vector<Server> check_pool(control::Loop& loop, const Options& options, Find
   look.mutable_look();
   discovery.run(look);
 
+  std::vector<Contact*> answered = discovery.servers();
+  check_servers(answered, findings);
+  std::erase_if(answered, [](const Contact* contact) { return contact->status() == nullptr; });
+  if (!answered.empty()) check_token(token, findings);
+
   std::vector<Server> servers;
-  for (const Contact* contact : discovery.servers()) {
-    if (const control::Status* status = contact->status()) {
-      servers.push_back({contact->line->address(), contact->name(), *status});
-    }
+  for (const Contact* contact : answered) {
+    if (contact->wire_mismatch().empty())
+      servers.push_back({contact->line->address(), contact->name(), *contact->status()});
   }
-  check_servers(discovery.servers(), findings);
-  if (!servers.empty()) check_token(token, findings);
-  for (const Server& server : servers) check_versions(server, findings);
+  for (const Contact* contact : answered)
+    check_versions(*contact, servers.empty() ? Verdict::kFailure : Verdict::kWarning, findings);
   return servers;
 }
 

@@ -13,7 +13,7 @@ struct Server {
   control::Status status;
 };
 
-// Returns those that have answered.
+// Returns those that have answered, and have this build's wire.
 std::vector<Server> check_pool(control::Loop& loop, const Options& options, Findings& findings);
 
 }  // namespace rgpu::cli::doctor

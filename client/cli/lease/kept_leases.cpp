@@ -44,7 +44,7 @@ std::map<std::string, Address> read_notes(const std::string& tenant) {
       if (lines.at(0) == kNoteHeading && lines.at(2) == tenant)
         notes[entry.path().filename()] = Address::parse(lines.at(1));
     } catch (const std::logic_error&) {
-      // It is not a note of this release's.
+      // It is damaged, or not a note of format 1.
     }
   return notes;
 }
@@ -163,7 +163,11 @@ Control join_lease(control::Loop& loop, const Options& options) {
   control::Request join;
   join.mutable_join()->set_id(id);
   *join.mutable_join()->mutable_consent() = options.consent;
+  join.mutable_join()->set_client_release(RGPU_RELEASE);
+  join.mutable_join()->set_client_wire(kThisBuild.wire);
   const control::Response response = line->call(join);
+  if (const std::string words = control::wire_mismatch(response); !words.empty())
+    throw std::runtime_error(text(line->address().str(), ": ", words));
   return Control::from(std::move(line), response.lease());
 }
 

@@ -96,6 +96,7 @@ control::Request Placement::request(LeaseRequest::Manner manner) const {
   control::Request message;
   LeaseRequest& lease = *message.mutable_lease();
   lease.set_client_release(RGPU_RELEASE);
+  lease.set_client_wire(kThisBuild.wire);
   lease.set_manner(manner);
   *lease.mutable_want() = options_.want;
   lease.set_owner(own_name());
@@ -111,9 +112,7 @@ std::string Placement::obstacle_of(const Contact& contact) const {
       return text("it does not pass the filter ", filter.key, filter.comparison, filter.value);
   }
   const control::Response& response = *contact.response;
-  if (response.has_lease() && response.lease().id().empty() && options_.want.ByteSizeLong() != 0) {
-    return "its release has no shares and no filters. Upgrade rgpud";
-  }
+  if (std::string words = control::wire_mismatch(response); !words.empty()) return words;
   if (std::string words = why_no_link(contact, options_); !words.empty()) return words;
   if (response.has_lease() || response.has_place() || response.offer().verdict() != Offer::NEVER)
     return {};
@@ -121,7 +120,6 @@ std::string Placement::obstacle_of(const Contact& contact) const {
                                            : shown(response.offer().reason());
 }
 
-// A server without a queue gives a lease whatever it is asked, and that counts as its offer.
 Placement::Standing Placement::standing_of(const Contact& contact) const {
   if (contact.trouble)
     return contact.trouble->kind == Trouble::kUnreachable && contact.line ? Standing::kAway
@@ -153,7 +151,7 @@ void Placement::advance() {
   if (ready.empty()) return wait();
 
   const auto granted = std::ranges::find_if(
-      ready, [](const Contact* contact) { return !contact->response->lease().id().empty(); });
+      ready, [](const Contact* contact) { return contact->response->has_lease(); });
   Contact& best = granted != ready.end() ? **granted : best_of(ready, options_);
   if (!best.response->has_lease()) {
     trying_ = &best;
@@ -170,6 +168,10 @@ void Placement::wait() {
   if (trying_ != nullptr && standing_of(*trying_) == Standing::kAway) has_waited_ = true;
   trying_ = nullptr;
   const std::vector<Contact*> servers = discovery_.servers();
+  // A server with another wire may have given a lease or a place all the same.
+  for (Contact* contact : with(Standing::kNever)) {
+    if (!contact->wire_mismatch().empty()) contact->line->close();
+  }
   for (Contact* contact : with(Standing::kLater)) {
     has_waited_ = true;
     if (std::ranges::count(servers, contact) != 0) {
@@ -229,8 +231,11 @@ void Placement::fail(const std::string& words) {
 
 std::string Placement::what_the_pool_has() {
   const std::vector<Contact*> servers = discovery_.servers();
-  if (const Contact& only = *servers.front(); servers.size() == 1 && only.trouble)
-    return only.trouble->sentence(only.named.str());
+  if (const Contact& only = *servers.front(); servers.size() == 1) {
+    if (only.trouble) return only.trouble->sentence(only.named.str());
+    if (const std::string words = only.wire_mismatch(); !words.empty())
+      return text(only.named.str(), ": ", words);
+  }
   std::string words = text("no server can give ", describe(options_.want),
                            ". Change the request, or the servers. The pool has:");
   for (const Contact* contact : servers) {

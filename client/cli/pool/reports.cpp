@@ -154,6 +154,8 @@ int report(control::Loop& loop, const Options& options, const std::vector<Addres
   for (Contact* server : all) {
     if (server->status() != nullptr) {
       answered.push_back(server);
+      if (const std::string words = server->wire_mismatch(); !words.empty())
+        say(text("warning: ", server->name(), " cannot run your programs, because ", words));
     } else if (options.action != Action::kHealth && server->trouble) {
       say(server->trouble->sentence(server->name()));
     }

@@ -177,7 +177,7 @@ Interface::Interface(std::string_view table, std::string_view notes)
   }
 }
 
-// A class that this release lacks, and a word that a later rgpu knows, are passed over.
+// A class that this release lacks is passed over.
 void Interface::read_class_note(std::string_view line) {
   const std::string_view word = take_until(line, ' ');
   while (!line.empty()) {

@@ -1,4 +1,4 @@
-// The wire format of the shared-memory link, which is part of wire version 1.
+// The wire format of the shared-memory link.
 //
 // After its preamble the client sends one byte with five descriptors: a file that is sealed against
 // shrinking, and a socket for each ring. The worker answers with an empty SetUp frame, or says

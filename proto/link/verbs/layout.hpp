@@ -1,4 +1,4 @@
-// The wire format of the verbs link, which is part of wire version 1.
+// The wire format of the verbs link.
 //
 // After its preamble the client sends an Offer in a SetUp frame, and the worker answers with its
 // own, or says Goodbye. Three RC queue pairs are then connected: one for each channel, and one for

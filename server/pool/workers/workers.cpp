@@ -58,9 +58,7 @@ void hang_up(Worker& worker) {
 }  // namespace
 
 std::string Workers::rendezvous() const {
-  return pool_.folder != nullptr
-             ? text("@rgpud-workers-", kConfigVersion, "-", hex(pool_.folder->place()))
-             : "";
+  return pool_.folder != nullptr ? text("@rgpud-workers-1-", hex(pool_.folder->place())) : "";
 }
 
 void Workers::check_limit(const Lease& lease) const {

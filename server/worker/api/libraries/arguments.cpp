@@ -33,7 +33,7 @@ bool allows(const Parameter& parameter, Tag tag) {
 [[noreturn]] void differ(const Function& function, std::size_t at) {
   throw Refusal(Failure::kRefused,
                 text(function.name, " is not served: the program's rgpu and the server's differ ",
-                     "about its argument ", at + 1, ". Upgrade the older one"));
+                     "about its argument ", at + 1, ". Install the same build of rgpu on both"));
 }
 
 }  // namespace

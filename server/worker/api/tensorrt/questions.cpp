@@ -127,7 +127,7 @@ void serve_blob(Request& request, TensorRtObjects& objects, Ask ask, Reader in, 
   } else if (ask == Ask::kDrop) {
     objects.take_blob(name);
   } else {
-    throw Refusal("the server's rgpu is too old for this call. Upgrade it");
+    throw Refusal("the server knows no such question about TensorRT");
   }
 }
 
