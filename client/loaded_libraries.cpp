@@ -8,6 +8,7 @@
 
 #include "proto/api/libraries/bridge.h"
 #include "proto/api/release.hpp"
+#include "proto/base/number.hpp"
 
 namespace rgpu::client {
 namespace {

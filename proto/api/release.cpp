@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <memory>
 
+#include "proto/base/number.hpp"
 #include "proto/base/text.hpp"
 
 namespace rgpu {
@@ -43,14 +44,6 @@ std::vector<std::string> distributions_around(std::string_view real) {
 }
 
 }  // namespace
-
-std::optional<int> take_number(std::string_view& words) {
-  int number = 0;
-  const auto parsed = std::from_chars(words.begin(), words.end(), number);
-  if (parsed.ec != std::errc() || words.starts_with('-')) return std::nullopt;
-  words.remove_prefix(parsed.ptr - words.begin());
-  return number;
-}
 
 std::optional<Version> parse_version(std::string_view words) {
   Version version{};

@@ -11,9 +11,6 @@ namespace rgpu {
 
 using Version = std::array<int, 3>;
 
-// Removes the number from the start of `words`.
-std::optional<int> take_number(std::string_view& words);
-
 // From "10.8.0", whatever follows it.
 std::optional<Version> parse_version(std::string_view words);
 

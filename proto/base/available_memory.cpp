@@ -1,8 +1,8 @@
 #include "proto/base/available_memory.hpp"
 
-#include <charconv>
 #include <optional>
 
+#include "proto/base/number.hpp"
 #include "proto/base/system_file.hpp"
 #include "proto/base/text.hpp"
 
@@ -13,10 +13,7 @@ namespace {
 std::optional<std::size_t> figure_in(std::string_view lines, std::string_view label) {
   for (const std::string_view line : split(lines, '\n')) {
     if (!line.starts_with(label)) continue;
-    const std::size_t start = std::min(line.find_first_not_of(' ', label.size()), line.size());
-    std::size_t value = 0;
-    if (std::from_chars(line.data() + start, line.data() + line.size(), value).ec == std::errc())
-      return value;
+    if (const auto value = leading_number(trimmed(line.substr(label.size())))) return value;
   }
   return std::nullopt;
 }

@@ -1,7 +1,8 @@
 #include "proto/base/redaction.hpp"
 
 #include <algorithm>
-#include <charconv>
+
+#include "proto/base/number.hpp"
 
 namespace rgpu {
 namespace {
@@ -11,8 +12,7 @@ bool is_laid_out_as_token(std::string_view digits) {
   constexpr std::size_t kWithoutTenant = 184;
   constexpr std::size_t kSizeAt = 48;
   if (digits.size() <= kWithoutTenant || digits.substr(kSizeAt + 2, 6) != "000000") return false;
-  std::size_t size = 0;
-  std::from_chars(&digits[kSizeAt], &digits[kSizeAt + 2], size, 16);
+  const std::size_t size = leading_number(digits.substr(kSizeAt, 2), 16).value_or(0);
   return digits.size() == kWithoutTenant + 2 * size;
 }
 

@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <stdexcept>
 
+#include "proto/base/number.hpp"
 #include "proto/base/text.hpp"
 
 namespace rgpu {
@@ -17,13 +18,12 @@ inline std::string_view setting(const char* name) {
 inline std::uint64_t number_setting(const char* name, std::uint64_t most, std::uint64_t otherwise) {
   const std::string_view digits = setting(name);
   if (digits.empty()) return otherwise;
-  std::uint64_t number = 0;
-  const auto parsed = std::from_chars(digits.begin(), digits.end(), number);
-  if (parsed.ec != std::errc() || parsed.ptr != digits.end() || number > most) {
+  const auto number = whole_number(digits);
+  if (!number || *number > most) {
     throw std::invalid_argument(
         text(name, " is '", digits, "'. Set it to a number from 0 to ", most, ", or unset it"));
   }
-  return number;
+  return *number;
 }
 
 }  // namespace rgpu

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "proto/base/number.hpp"
 #include "proto/base/text.hpp"
 #include "proto/control/cli/words.hpp"
 

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <filesystem>
 
+#include "proto/base/number.hpp"
 #include "proto/base/system_file.hpp"
 #include "proto/base/text.hpp"
 #include "proto/control/cli/words.hpp"

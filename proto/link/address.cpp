@@ -1,8 +1,8 @@
 #include "proto/link/address.hpp"
 
-#include <charconv>
 #include <stdexcept>
 
+#include "proto/base/number.hpp"
 #include "proto/base/text.hpp"
 #include "proto/wire/wire.hpp"
 
@@ -27,11 +27,9 @@ Address Address::parse(std::string_view words) {
   Address address{std::string(words.substr(skip, host_end - skip)), kDefaultPort};
   if (address.host.empty()) throw mistake("it has no host");
   if (const std::string_view rest = words.substr(host_end + skip); !rest.empty()) {
-    const char* end = rest.data() + rest.size();
-    const auto parsed = std::from_chars(rest.data() + 1, end, address.port);
-    if (rest.front() != ':' || parsed.ec != std::errc() || parsed.ptr != end) {
-      throw mistake("its port is not a number from 0 to 65535");
-    }
+    const auto port = whole_number<std::uint16_t>(rest.substr(1));
+    if (rest.front() != ':' || !port) throw mistake("its port is not a number from 0 to 65535");
+    address.port = *port;
   }
   return address;
 }

@@ -1,6 +1,6 @@
 #include "proto/trust/secrets.hpp"
 
-#include <charconv>
+#include "proto/base/number.hpp"
 
 namespace rgpu {
 namespace {
@@ -49,10 +49,9 @@ std::optional<std::string> from_hex(std::string_view digits) {
   if (digits.size() % 2 != 0) return std::nullopt;
   std::string bytes;
   for (; !digits.empty(); digits.remove_prefix(2)) {
-    std::uint8_t value = 0;
-    const char* end = digits.data() + 2;
-    if (std::from_chars(digits.data(), end, value, 16).ptr != end) return std::nullopt;
-    bytes += static_cast<char>(value);
+    const auto value = whole_number<std::uint8_t>(digits.substr(0, 2), 16);
+    if (!value) return std::nullopt;
+    bytes += static_cast<char>(*value);
   }
   return bytes;
 }

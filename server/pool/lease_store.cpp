@@ -1,5 +1,6 @@
 #include "server/pool/lease_store.hpp"
 
+#include "proto/base/number.hpp"
 #include "proto/control/cli/words.hpp"
 #include "proto/control/small_file.hpp"
 #include "server/common/log.hpp"
@@ -137,7 +138,7 @@ std::uint64_t start_time_of(pid_t process) try {
   const std::string line = control::read_small_file(text("/proc/", process, "/stat"));
   const auto fields = split(std::string_view(line).substr(line.rfind(')')), ' ');
   if (fields.at(kState) == "Z" && fields.at(kThreads) == "1") return 0;
-  return control::whole_number(fields.at(kStartTime)).value_or(0);
+  return whole_number(fields.at(kStartTime)).value_or(0);
 } catch (const std::logic_error&) {
   return 0;
 }

@@ -1,5 +1,6 @@
 #include "server/pool/leases.hpp"
 
+#include "proto/base/number.hpp"
 #include "proto/base/random.hpp"
 #include "proto/control/cli/words.hpp"
 #include "server/common/log.hpp"
@@ -156,7 +157,7 @@ Lease* Leases::with_id(const std::string& id) const {
 }
 
 Lease& Leases::called(const std::string& name) const {
-  const auto numbered = pool_.leases.find(control::whole_number(name).value_or(0));
+  const auto numbered = pool_.leases.find(whole_number(name).value_or(0));
   if (Lease* lease = with_id(numbered != pool_.leases.end() ? numbered->second.id : name))
     return *lease;
   throw std::invalid_argument(text("there is no lease '", name, "'. See rgpud lease list"));

@@ -4,6 +4,7 @@
 
 #include "proto/base/fd.hpp"
 #include "proto/base/mapping.hpp"
+#include "proto/base/number.hpp"
 #include "proto/base/text.hpp"
 
 namespace rgpu::libraries {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "proto/base/number.hpp"
 #include "proto/base/system_file.hpp"
 #include "proto/base/text.hpp"
 #include "server/common/places.hpp"

@@ -6,6 +6,7 @@
 #include "proto/api/release.hpp"
 #include "proto/api/tensorrt/bridge.h"
 #include "proto/api/tensorrt/marshal.hpp"
+#include "proto/base/number.hpp"
 #include "proto/base/say.hpp"
 #include "proto/base/text.hpp"
 #include "shim/tensorrt/method_call.hpp"

@@ -20,13 +20,8 @@ constexpr const char* kReleaseVariable = "RGPU_TENSORRT_RELEASE";
 
 // From "MAJOR.MINOR.PATCH", whatever follows.
 Found release_at(std::string_view words) {
-  std::array<std::int32_t, 3> numbers{};
-  for (std::int32_t& number : numbers) {
-    const auto [end, error] = std::from_chars(words.begin(), words.end(), number);
-    if (error != std::errc() || number < 0) return std::nullopt;
-    words.remove_prefix(end - words.begin() + (end != words.end() && *end == '.' ? 1 : 0));
-  }
-  return trt::Release{numbers[0], numbers[1], numbers[2]};
+  const auto version = parse_version(words);
+  return version ? Found({(*version)[0], (*version)[1], (*version)[2]}) : std::nullopt;
 }
 
 Found release_after(std::string_view words, std::string_view mark) {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "proto/base/number.hpp"
 #include "proto/base/settings.hpp"
 #include "proto/control/cli/status_views.hpp"
 

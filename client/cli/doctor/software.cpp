@@ -6,6 +6,7 @@
 #include "client/cli/doctor/binaries.hpp"
 #include "client/cli/doctor/inventory.hpp"
 #include "client/embedded_runtime.hpp"
+#include "proto/base/number.hpp"
 #include "proto/base/text.hpp"
 #include "proto/control/cli/status_views.hpp"
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "proto/base/number.hpp"
 #include "proto/base/text.hpp"
 
 namespace rgpu::trt {
@@ -16,12 +17,9 @@ void require(bool condition, const char* otherwise) {
 }  // namespace
 
 std::size_t number_in(std::string_view word, std::size_t limit) {
-  std::size_t value = 0;
-  const auto [end, error] = std::from_chars(word.begin(), word.end(), value);
-  if (error != std::errc() || end != word.end() || value > limit) {
-    throw BadTable(text("\"", word, "\" is no number up to ", limit));
-  }
-  return value;
+  const auto value = whole_number(word);
+  if (!value || *value > limit) throw BadTable(text("\"", word, "\" is no number up to ", limit));
+  return *value;
 }
 
 std::string Method::title() const {

@@ -5,6 +5,7 @@
 #include <ctime>
 #include <stdexcept>
 
+#include "proto/base/number.hpp"
 #include "proto/base/redaction.hpp"
 #include "proto/base/text.hpp"
 
@@ -28,13 +29,6 @@ std::string joined(const std::vector<std::string>& parts, std::string_view separ
   std::string all;
   for (const std::string& part : parts) all += text(&part == parts.data() ? "" : separator, part);
   return all;
-}
-
-std::optional<std::uint64_t> whole_number(std::string_view digits) {
-  std::uint64_t number = 0;
-  const auto parsed = std::from_chars(digits.begin(), digits.end(), number);
-  if (parsed.ec != std::errc() || parsed.ptr != digits.end()) return std::nullopt;
-  return number;
 }
 
 std::optional<bool> truth_in(std::string_view word) {

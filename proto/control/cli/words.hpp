@@ -18,7 +18,6 @@ inline constexpr std::uint64_t kMaxMib = std::uint64_t{1} << 32;
 std::string lower_case(std::string_view words);
 std::string joined(const std::vector<std::string>& parts, std::string_view separator);
 
-std::optional<std::uint64_t> whole_number(std::string_view digits);
 std::optional<bool> truth_in(std::string_view word);
 
 // These two throw std::invalid_argument, which names the flag.

@@ -10,6 +10,7 @@
 #include <mutex>
 
 #include "proto/base/mapping.hpp"
+#include "proto/base/number.hpp"
 #include "proto/base/quiet_thread.hpp"
 #include "proto/base/system_file.hpp"
 #include "proto/base/text.hpp"
@@ -23,9 +24,8 @@ bool is_in_private_anonymous_mapping(std::uint64_t start, std::uint64_t end) {
   for (const std::string_view line : split(mappings, '\n')) {
     const std::vector<std::string_view> fields = split(line, ' ');
     if (fields.size() < 5) continue;
-    char* dash = nullptr;
-    const std::uint64_t first = std::strtoull(line.data(), &dash, 16);
-    const std::uint64_t last = std::strtoull(dash + 1, nullptr, 16);
+    const std::uint64_t first = leading_number(line, 16).value_or(0);
+    const std::uint64_t last = leading_number(line.substr(line.find('-') + 1), 16).value_or(0);
     if (first <= start && end <= last) return fields[1].ends_with('p') && fields[4] == "0";
   }
   return false;

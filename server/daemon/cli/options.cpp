@@ -1,5 +1,6 @@
 #include "server/daemon/cli/options.hpp"
 
+#include "proto/base/number.hpp"
 #include "proto/control/cli/described.hpp"
 #include "server/daemon/cli/config_file.hpp"
 #include "server/daemon/cli/place_flags.hpp"
@@ -14,10 +15,9 @@ constexpr int kMaxCpuDevices = 16;
 
 int count_cpu_devices(const std::string& device) {
   if (device == "cpu") return 1;
-  int count = 0;
-  const char* end = device.data() + device.size();
-  if (!device.starts_with("cpu:") || std::from_chars(device.data() + 4, end, count).ptr != end ||
-      count < 1 || count > kMaxCpuDevices) {
+  const int count =
+      device.starts_with("cpu:") ? whole_number<int>(device.substr(4)).value_or(0) : 0;
+  if (count < 1 || count > kMaxCpuDevices) {
     throw std::invalid_argument(text("--device takes cpu or cpu:COUNT, with 1 to ", kMaxCpuDevices,
                                      " devices, not '", device,
                                      "'. Leave it out to serve the GPUs"));
@@ -35,8 +35,8 @@ Address tcp_address(const char* flag, const std::string& words) {
 pool::UserRange parse_users(const std::string& words) {
   constexpr std::uint64_t kLast = UINT32_MAX - 1;
   const auto ends = split(words, '-');
-  const auto first = control::whole_number(ends.front()).value_or(0);
-  const auto last = control::whole_number(ends.back()).value_or(0);
+  const auto first = whole_number(ends.front()).value_or(0);
+  const auto last = whole_number(ends.back()).value_or(0);
   if (ends.size() == 2 && first != 0 && first <= last && last <= kLast) {
     return {static_cast<std::uint32_t>(first), static_cast<std::uint32_t>(last)};
   }

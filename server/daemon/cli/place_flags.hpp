@@ -4,9 +4,9 @@
 #include <unistd.h>
 
 #include <CLI/CLI.hpp>
-#include <charconv>
 #include <filesystem>
 
+#include "proto/base/number.hpp"
 #include "proto/base/text.hpp"
 #include "server/common/places.hpp"
 #include "server/store/store.hpp"
@@ -43,14 +43,9 @@ class PlaceFlags {
       }
       folders += text(folders.empty() ? "" : ":", folder);
     }
-    if (!cache_size_.empty()) {
-      std::uint64_t mib = 0;
-      const char* end = cache_size_.data() + cache_size_.size();
-      const auto parsed = std::from_chars(cache_size_.data(), end, mib);
-      if (parsed.ec != std::errc() || parsed.ptr != end || mib > kMaxCacheMib) {
-        throw std::invalid_argument(text("--cache-size takes a number of MiB, not '", cache_size_,
-                                         "'. Give 0 to turn the cache off"));
-      }
+    if (!cache_size_.empty() && whole_number(cache_size_).value_or(UINT64_MAX) > kMaxCacheMib) {
+      throw std::invalid_argument(text("--cache-size takes a number of MiB, not '", cache_size_,
+                                       "'. Give 0 to turn the cache off"));
     }
     set(kLibraryPathVariable, folders);
     set(kStoreVariable, store_);

@@ -9,6 +9,7 @@
 
 #include <set>
 
+#include "proto/base/number.hpp"
 #include "proto/base/say.hpp"
 #include "proto/base/settings.hpp"
 #include "proto/control/cli/words.hpp"
@@ -48,8 +49,7 @@ std::map<std::uint64_t, fs::path> gpu_files() {
   for (const auto& entry : fs::directory_iterator("/dev", ignored)) {
     const std::string name = entry.path().filename();
     if (!name.starts_with(kPrefix)) continue;
-    if (const auto minor = control::whole_number(name.substr(kPrefix.size())))
-      files[*minor] = entry.path();
+    if (const auto minor = whole_number(name.substr(kPrefix.size()))) files[*minor] = entry.path();
   }
   return files;
 }

@@ -7,6 +7,7 @@
 
 #include <map>
 
+#include "proto/base/number.hpp"
 #include "proto/base/process.hpp"
 #include "proto/base/random.hpp"
 #include "proto/base/settings.hpp"
@@ -128,7 +129,7 @@ PrivateFolders::PrivateFolders(std::uint64_t place) {
     flock(root.lock.get(), LOCK_SH | LOCK_NB);
     std::error_code ignored;
     for (const auto& entry : fs::directory_iterator(root.path, ignored)) {
-      if (const auto user = control::whole_number(entry.path().filename().string()))
+      if (const auto user = whole_number(entry.path().filename().string()))
         users_.insert(static_cast<std::uint32_t>(*user));
     }
   }

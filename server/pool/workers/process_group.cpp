@@ -10,6 +10,7 @@
 #include <csignal>
 #include <filesystem>
 
+#include "proto/base/number.hpp"
 #include "proto/base/system_file.hpp"
 #include "proto/base/text.hpp"
 #include "proto/control/cli/words.hpp"
@@ -98,7 +99,7 @@ void end_abandoned_group(pid_t worker, std::uint64_t mark) {
   std::error_code ignored;
   for (const auto& entry : std::filesystem::directory_iterator("/proc", ignored)) {
     const auto process =
-        static_cast<pid_t>(control::whole_number(entry.path().filename().string()).value_or(0));
+        static_cast<pid_t>(whole_number(entry.path().filename().string()).value_or(0));
     if (process == 0 || getpgid(process) != worker || !has_mark(process, mark)) continue;
     kill(-worker, SIGKILL);
     return;

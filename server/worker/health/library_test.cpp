@@ -6,6 +6,7 @@
 #include <cstdio>
 
 #include "proto/base/install_tree.hpp"
+#include "proto/base/number.hpp"
 #include "server/common/log.hpp"
 #include "server/worker/api/libraries/dependencies.hpp"
 #include "server/worker/api/libraries/loader.hpp"
@@ -102,7 +103,7 @@ int start_library(const std::string& driver_path, std::string_view user, std::st
   alarm(kLibraryTestSeconds);
   try {
     log::start("worker", "off");
-    if (user != "0") become_tenant(driver_path, std::stoul(std::string(user)));
+    if (user != "0") become_tenant(driver_path, leading_number<std::uint32_t>(user).value());
     const LibraryFinding finding =
         start_release(Driver(driver_path), rgpu::libraries::family_named(family), release);
     dprintf(report, "%s", finding.words.c_str());

@@ -8,6 +8,7 @@
 
 #include "proto/base/fd.hpp"
 #include "proto/base/mapping.hpp"
+#include "proto/base/number.hpp"
 #include "proto/base/process.hpp"
 #include "proto/wire/handle_kind.hpp"
 #include "proto/wire/low_addresses.hpp"
@@ -197,7 +198,7 @@ int self_test(const std::string& driver_path, const std::string& user) {
   return report([&] {
     map_away_from_launchers();
     if (user != "0") {
-      become_tenant(driver_path, std::stoul(user));
+      become_tenant(driver_path, leading_number<std::uint32_t>(user).value());
       give_up_privileges();
     }
     const Driver driver(driver_path);

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include "proto/base/number.hpp"
 #include "proto/base/own_tree.hpp"
 #include "proto/base/text.hpp"
 
@@ -9,13 +10,11 @@ namespace rgpu::smi {
 namespace {
 
 Device device_called(const std::string& id) {
-  unsigned index = 0;
-  const auto parsed = std::from_chars(id.data(), id.data() + id.size(), index);
-  const bool is_index = parsed.ec == std::errc() && parsed.ptr == id.data() + id.size();
+  const auto index = whole_number<unsigned>(id);
   const char* by_text =
       id.find(':') != id.npos ? "nvmlDeviceGetHandleByPciBusId_v2" : "nvmlDeviceGetHandleByUUID";
-  const auto device = is_index ? value_of<Device>("nvmlDeviceGetHandleByIndex_v2", index)
-                               : value_of<Device>(by_text, id.c_str());
+  const auto device = index ? value_of<Device>("nvmlDeviceGetHandleByIndex_v2", *index)
+                            : value_of<Device>(by_text, id.c_str());
   if (device) return *device;
   throw Failure(Failure::kNotFound, text("the lease has no GPU '", id, "'. See nvidia-smi -L"));
 }

@@ -3,13 +3,13 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <charconv>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
 
 #include "proto/api/driver/image.hpp"
 #include "proto/base/fd.hpp"
+#include "proto/base/number.hpp"
 #include "proto/base/say.hpp"
 #include "proto/base/settings.hpp"
 #include "proto/base/text.hpp"
@@ -31,9 +31,8 @@ int device_count_from_environment() {
   const char* setting = std::getenv("RGPU_CPU_DEVICES");
   if (setting == nullptr || *setting == '\0') return 1;
   const std::string_view digits = setting;
-  int count = 0;
-  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), count);
-  if (error != std::errc() || end != digits.end() || count < 0 || count > kMaxDevices) {
+  const int count = whole_number<int>(digits).value_or(-1);
+  if (count < 0 || count > kMaxDevices) {
     say(text("RGPU_CPU_DEVICES is '", digits, "'; set it to a number from 0 to ", kMaxDevices));
     throw Failure{CUDA_ERROR_INVALID_VALUE};
   }
@@ -70,9 +69,10 @@ std::string uuid_text(int board) { return uuid_prefix() + uuid_digits(uuid_of(bo
 // An index, or the start of one device's UUID. Anything else gives -1.
 int board_named(const std::string& name, int installed) {
   if (!name.starts_with(uuid_prefix())) {
-    char* end = nullptr;
-    const long index = std::strtol(name.c_str(), &end, 10);
-    return end != name.c_str() && index >= 0 && index < installed ? static_cast<int>(index) : -1;
+    const std::string_view digits = trimmed(name);
+    const int index =
+        leading_number<int>(digits.substr(digits.starts_with('+') ? 1 : 0)).value_or(-1);
+    return index < installed ? index : -1;
   }
   int found = -1;
   for (int board = 0; board < installed; ++board) {

@@ -6,7 +6,6 @@
 #include <zstd.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cstring>
 #include <memory>
 #include <string_view>
@@ -14,6 +13,7 @@
 #include <vector>
 
 #include "proto/api/driver/image.hpp"
+#include "proto/base/number.hpp"
 #include "proto/base/text.hpp"
 
 namespace rgpu::cpu {
@@ -172,8 +172,7 @@ std::vector<std::string> extract_from_archive(std::span<const std::byte> archive
   std::vector<std::string> units;
   for (std::size_t next = SARMAG; next < bytes.size();) {
     const auto header = read<ar_hdr>(bytes, next);
-    std::size_t size = 0;
-    std::from_chars(std::begin(header.ar_size), std::end(header.ar_size), size);
+    const std::size_t size = leading_number({header.ar_size, sizeof header.ar_size}).value_or(0);
     const Bytes member = part(bytes, next + sizeof header, size);
     if (member.starts_with(ELFMAG)) add_from_object(member, units);
     next += sizeof header + size + size % 2;

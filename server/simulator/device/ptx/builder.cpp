@@ -1,9 +1,9 @@
 #include "server/simulator/device/ptx/builder.hpp"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 
+#include "proto/base/number.hpp"
 #include "proto/base/text.hpp"
 #include "server/simulator/device/ptx/block.hpp"
 
@@ -48,11 +48,9 @@ Decoder decoder_for(std::string_view mnemonic, const std::vector<std::string_vie
 const Scope::Numbered* numbered_in(const Scope& scope, std::string_view name) {
   const std::size_t digits = name.find_last_not_of("0123456789") + 1;
   const auto found = scope.numbered_registers.find(name.substr(0, digits));
-  std::uint64_t number = 0;
   const bool is_declared =
       found != scope.numbered_registers.end() &&
-      std::from_chars(name.begin() + digits, name.end(), number).ec == std::errc() &&
-      number < found->second.count;
+      whole_number(name.substr(digits)).value_or(UINT64_MAX) < found->second.count;
   return is_declared ? &found->second : nullptr;
 }
 

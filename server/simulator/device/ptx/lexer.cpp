@@ -1,8 +1,8 @@
 #include "server/simulator/device/ptx/lexer.hpp"
 
 #include <algorithm>
-#include <charconv>
 
+#include "proto/base/number.hpp"
 #include "proto/base/text.hpp"
 #include "server/simulator/device/ptx/program.hpp"
 
@@ -54,11 +54,10 @@ std::uint64_t Lexer::integer() {
     base = letter == 'x' ? 16 : letter == 'b' ? 2 : 8;
     digits.remove_prefix(base == 8 ? 1 : 2);
   }
-  std::uint64_t value = 0;
-  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), value, base);
-  if (error != std::errc() || end != digits.end()) expected("an integer");
+  const auto value = whole_number(digits, base);
+  if (!value) expected("an integer");
   advance();
-  return value;
+  return *value;
 }
 
 void Lexer::skip_line() {

@@ -1,8 +1,8 @@
 // The structure of a module: its directives, variables, functions and their braces.
 #include <algorithm>
-#include <charconv>
 #include <cstring>
 
+#include "proto/base/number.hpp"
 #include "proto/base/text.hpp"
 #include "server/simulator/device/ptx/builder.hpp"
 #include "server/simulator/device/ptx/system_calls.hpp"
@@ -54,7 +54,8 @@ class Parser {
     } else if (lexer_.accept(".target")) {
       do {
         const std::string_view name = lexer_.name();
-        if (name.starts_with("sm_")) std::from_chars(name.begin() + 3, name.end(), program_.target);
+        if (name.starts_with("sm_"))
+          program_.target = leading_number<int>(name.substr(3)).value_or(program_.target);
       } while (lexer_.accept(","));
     } else if (lexer_.accept(".address_size")) {
       if (lexer_.integer() != 64) lexer_.fail("addresses must have 64 bits");
@@ -71,9 +72,9 @@ class Parser {
   void start_unit() {
     if (!lexer_.at_number()) lexer_.expected("a version");
     const std::string_view word = lexer_.take();
-    std::pair version{0, 0};
-    const char* dot = std::from_chars(word.begin(), word.end(), version.first).ptr;
-    if (dot != word.end()) std::from_chars(dot + 1, word.end(), version.second);
+    std::string_view rest = word;
+    std::pair version{take_number(rest).value_or(0), 0};
+    if (!rest.empty()) version.second = leading_number<int>(rest.substr(1)).value_or(0);
     if (const auto newest = release().newest_ptx; version > newest) {
       throw NewerVersion{std::string(word), text(newest.first, ".", newest.second)};
     }

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <bit>
-#include <charconv>
 
+#include "proto/base/number.hpp"
 #include "server/simulator/device/ptx/program.hpp"
 
 namespace rgpu::cpu::ptx {
@@ -18,21 +18,20 @@ Argument parse_number(Lexer& lexer) {
   if (!lexer.at_number()) lexer.expected("an operand");
   const std::string_view token = lexer.peek();
   const int letter = token.size() > 2 && token[0] == '0' ? token[1] | 0x20 : 0;
-  std::from_chars_result parsed{};
+  std::optional<std::uint64_t> bits;
   if (letter == 'f' || letter == 'd') {
     number.kind = letter == 'f' ? Argument::kFloat : Argument::kDouble;
-    parsed = std::from_chars(token.begin() + 2, token.end(), number.value, 16);
+    bits = whole_number(token.substr(2), 16);
   } else if (letter != 'x' && token.find_first_of(".eE") != std::string_view::npos) {
-    double value = 0;
-    parsed = std::from_chars(token.begin(), token.end(), value);
     number.kind = Argument::kDouble;
-    number.value = std::bit_cast<std::uint64_t>(value);
+    if (const auto value = whole_number<double>(token)) bits = std::bit_cast<std::uint64_t>(*value);
   } else {
     number.kind = Argument::kInteger;
     number.value = negative ? -lexer.integer() : lexer.integer();
     return number;
   }
-  if (parsed.ec != std::errc() || parsed.ptr != token.end()) lexer.expected("a number");
+  if (!bits) lexer.expected("a number");
+  number.value = *bits;
   lexer.take();
   if (negative) number.value ^= std::uint64_t{1} << (number.kind == Argument::kFloat ? 31 : 63);
   return number;

@@ -1,9 +1,9 @@
 // The client's settings for the driver, which reads them from the environment at cuInit.
 
-#include <charconv>
 #include <cstdlib>
 
 #include "generated/mirrors/worker_calls.hpp"
+#include "proto/base/number.hpp"
 #include "proto/wire/variables.hpp"
 #include "server/worker/memory/address_window.hpp"
 #include "server/worker/variables.hpp"
@@ -19,11 +19,11 @@ std::string choose_among(std::string_view wanted, std::string_view own) {
   const auto offered = split(own, ',');
   std::string chosen;
   for (const std::string_view entry : split(wanted, ',')) {
-    std::size_t index = 0;
-    if (std::from_chars(entry.data(), entry.data() + entry.size(), index).ec != std::errc()) {
-      while (index < offered.size() && (entry.empty() || !offered[index].starts_with(entry)))
-        ++index;
-    }
+    const auto number = leading_number(entry);
+    std::size_t index = number.value_or(0);
+    while (!number && index < offered.size() &&
+           (entry.empty() || !offered[index].starts_with(entry)))
+      ++index;
     if (index >= offered.size()) break;
     chosen += text(chosen.empty() ? "" : ",", offered[index]);
   }

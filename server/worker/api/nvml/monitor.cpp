@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "generated/nvml_queries.hpp"
+#include "proto/base/number.hpp"
 #include "proto/trust/tls_stream.hpp"
 #include "server/common/log.hpp"
 #include "server/worker/api/nvml/library.hpp"
@@ -26,7 +27,7 @@ std::optional<std::uint32_t> client_of(std::uint32_t worker, const std::string& 
   std::vector<std::string> words;
   for (std::string word; std::getline(command, word, '\0');) words.push_back(word);
   if (words.size() < 2 || words[words.size() - 2] != lease) return std::nullopt;
-  return static_cast<std::uint32_t>(std::strtoul(words.back().c_str(), nullptr, 10));
+  return leading_number<std::uint32_t>(words.back()).value_or(0);
 }
 
 // With a share, the device's memory is that share.
