@@ -8,6 +8,7 @@
 
 #include "proto/api/libraries/bridge.h"
 #include "proto/api/release.hpp"
+#include "proto/base/elf.hpp"
 #include "proto/base/number.hpp"
 
 namespace rgpu::client {
@@ -43,7 +44,8 @@ std::string programs_file(std::string_view start) {
     if (!file.name().starts_with(start)) continue;
     const char* path = file.path.c_str();
     if (file.path.find("/rgpu/libraries/lib") != std::string::npos) {
-      const auto entry = file.base + reinterpret_cast<const Elf64_Ehdr*>(file.base)->e_entry;
+      const Elf elf({reinterpret_cast<const char*>(file.base), sizeof(Elf64_Ehdr)});
+      const auto entry = file.base + elf.header().e_entry;
       path = reinterpret_cast<const rgpuLibraryFile*>(entry)->replaced;
     }
     std::array<char, PATH_MAX> real{};

@@ -8,7 +8,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <string_view>
 #include <utility>
+
+#include "proto/base/fd.hpp"
 
 namespace rgpu {
 
@@ -45,13 +48,16 @@ class Mapping {
   static Mapping shared(int file, std::uint64_t offset, std::size_t size, std::uint64_t place = 0) {
     return {size, MAP_SHARED, file, offset, place};
   }
-  // This one is not writable.
-  static Mapping to_read(int file, std::size_t size) {
-    return {size, MAP_PRIVATE, file, 0, 0, PROT_READ};
+  // All of a file. This one is not writable.
+  static Mapping of_file(const char* path) {
+    const Fd file(open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+    const off_t size = file ? lseek(file.get(), 0, SEEK_END) : 0;
+    return size > 0 ? Mapping(size, MAP_PRIVATE, file.get(), 0, 0, PROT_READ) : Mapping();
   }
 
   explicit operator bool() const { return !bytes_.empty(); }
   std::span<std::byte> bytes() const { return bytes_; }
+  std::string_view text() const { return {reinterpret_cast<const char*>(data()), size()}; }
   std::byte* data() const { return bytes_.data(); }
   std::size_t size() const { return bytes_.size(); }
 

@@ -2,7 +2,6 @@
 
 #include <cstring>
 
-#include "proto/base/fd.hpp"
 #include "proto/base/mapping.hpp"
 #include "proto/base/number.hpp"
 #include "proto/base/text.hpp"
@@ -68,13 +67,10 @@ int cuda_of_file(const LibraryName& library, const fs::path& real) {
 
 std::set<std::string> strings_in(const fs::path& file, std::string_view start) {
   constexpr std::size_t kLongest = 64;
-  std::error_code error;
-  const std::size_t size = fs::file_size(file, error);
-  const Fd opened(error ? -1 : open(file.c_str(), O_RDONLY | O_CLOEXEC));
-  const Mapping mapped = Mapping::to_read(opened.get(), size);
+  const Mapping mapped = Mapping::of_file(file.c_str());
   if (!mapped) return {};
   std::set<std::string> found;
-  std::string_view rest(reinterpret_cast<const char*>(mapped.data()), size);
+  std::string_view rest = mapped.text();
   while (const void* at = memmem(rest.data(), rest.size(), start.data(), start.size())) {
     rest.remove_prefix(static_cast<const char*>(at) - rest.data() + start.size());
     const std::size_t end = rest.substr(0, kLongest).find('\0');

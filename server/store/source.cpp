@@ -1,12 +1,12 @@
 #include "server/store/source.hpp"
 
-#include <elf.h>
-
 #include <algorithm>
 #include <deque>
 #include <map>
 
+#include "proto/base/elf.hpp"
 #include "proto/base/fd.hpp"
+#include "proto/base/mapping.hpp"
 #include "proto/base/text.hpp"
 
 namespace rgpu::libraries {
@@ -47,11 +47,8 @@ fs::path resolve_inside(const fs::path& root, const fs::path& relative) {
 // Images for cross-compiling hold both.
 bool is_for_another_cpu(const fs::path& path) {
   auto machine_of = [](const char* file) {
-    Elf64_Ehdr header{};
-    const Fd opened(::open(file, O_RDONLY | O_CLOEXEC));
-    const bool is_elf = opened && read(opened.get(), &header, sizeof header) == sizeof header &&
-                        std::memcmp(header.e_ident, ELFMAG, SELFMAG) == 0;
-    return is_elf ? header.e_machine : EM_NONE;
+    const Mapping mapped = Mapping::of_file(file);
+    return Elf(mapped.text()).header().e_machine;
   };
   const int machine = machine_of(path.c_str());
   return machine != EM_NONE && machine != machine_of("/proc/self/exe");

@@ -5,6 +5,7 @@
 
 #include <climits>
 
+#include "proto/base/elf.hpp"
 #include "proto/base/text.hpp"
 #include "shim/tensorrt/files.hpp"
 #include "shim/tensorrt/method_call.hpp"
@@ -73,7 +74,7 @@ void send_library(Exchange& exchange, const std::string& name, LibraryUse use,
   const File file(path);
   const std::string_view contents = as_text(file.bytes());
   if (offered.state == LibraryState::kMissing) {
-    if (!contents.starts_with(ELFMAG)) {
+    if (!has_elf_magic(contents)) {
       throw Refusal(text("the program has no library ", name, " to send, and ", offered.words));
     }
     offered = offer_library(exchange, name, use, exchange.stage_blob(file.bytes()));

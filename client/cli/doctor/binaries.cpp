@@ -1,7 +1,5 @@
 #include "client/cli/doctor/binaries.hpp"
 
-#include <elf.h>
-
 #include <algorithm>
 #include <cstring>
 #include <filesystem>
@@ -9,21 +7,13 @@
 #include "client/cli/capture.hpp"
 #include "client/embedded_runtime.hpp"
 #include "proto/api/driver/image.hpp"
-#include "proto/base/fd.hpp"
+#include "proto/base/elf.hpp"
 #include "proto/base/text.hpp"
 #include "proto/control/cli/words.hpp"
 #include "proto/trust/secrets.hpp"
 
 namespace rgpu::cli::doctor {
 namespace {
-
-// Zeros where the file has ended.
-template <class Header>
-Header header_at(std::string_view bytes, std::uint64_t offset) {
-  Header header{};
-  if (offset < bytes.size()) bytes.copy(reinterpret_cast<char*>(&header), sizeof header, offset);
-  return header;
-}
 
 std::size_t find_fast(std::string_view bytes, std::string_view part, std::size_t from) {
   const void* found = memmem(bytes.data() + from, bytes.size() - from, part.data(), part.size());
@@ -38,30 +28,22 @@ bool Kernels::run_on(unsigned architecture) const {
   return std::ranges::any_of(machine_code, fits) || (!ptx.empty() && *ptx.begin() <= architecture);
 }
 
-Binary::Binary(std::string path) : path_(std::move(path)) {
-  const Fd file(open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  const off_t size = file ? lseek(file.get(), 0, SEEK_END) : 0;
-  if (size > 0) content_ = Mapping::to_read(file.get(), size);
-}
+Binary::Binary(std::string path)
+    : path_(std::move(path)), content_(Mapping::of_file(path_.c_str())) {}
 
-bool Binary::is_elf() const { return bytes().starts_with(ELFMAG); }
+bool Binary::is_elf() const { return has_elf_magic(bytes()); }
 
 bool Binary::is_for_this_cpu() const {
-  const auto header = header_at<Elf64_Ehdr>(bytes(), 0);
-  return header.e_ident[EI_CLASS] == ELFCLASS64 && header.e_machine == EM_X86_64;
+  const Elf elf(bytes());
+  return elf.is_64_bit() && elf.header().e_machine == EM_X86_64;
 }
 
 std::string Binary::interpreter() const {
   const std::string_view all = bytes();
   if (all.starts_with("#!")) return text(trimmed(split(all.substr(2, 256), '\n').front()));
-  const auto header = header_at<Elf64_Ehdr>(all, 0);
-  for (unsigned index = 0; is_elf() && index < header.e_phnum; ++index) {
-    const auto segment = header_at<Elf64_Phdr>(all, header.e_phoff + index * sizeof(Elf64_Phdr));
-    if (segment.p_type == PT_INTERP && segment.p_offset < all.size()) {
-      return text(split(all.substr(segment.p_offset, 256), '\0').front());
-    }
-  }
-  return {};
+  const auto segment = Elf(all).segment(PT_INTERP);
+  if (!segment || segment->p_offset >= all.size()) return {};
+  return text(split(all.substr(segment->p_offset, 256), '\0').front());
 }
 
 bool Binary::checks_driver() const {

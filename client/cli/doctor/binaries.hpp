@@ -38,9 +38,7 @@ class Binary {
   std::vector<std::string> libraries() const;
 
  private:
-  std::string_view bytes() const {
-    return {reinterpret_cast<const char*>(content_.data()), content_.size()};
-  }
+  std::string_view bytes() const { return content_.text(); }
 
   std::string path_;
   Mapping content_;

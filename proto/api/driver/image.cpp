@@ -1,9 +1,9 @@
 #include "proto/api/driver/image.hpp"
 
-#include <elf.h>
-
 #include <algorithm>
 #include <cstring>
+
+#include "proto/base/elf.hpp"
 
 namespace rgpu {
 namespace {
@@ -15,9 +15,9 @@ struct FatbinWrapper {
 };
 
 template <class T>
-T load(const void* base, std::size_t offset = 0) {
+T load(const void* base) {
   T value;
-  std::memcpy(&value, static_cast<const std::byte*>(base) + offset, sizeof value);
+  std::memcpy(&value, base, sizeof value);
   return value;
 }
 
@@ -38,26 +38,21 @@ class Extent {
   std::size_t end_ = 0;
 };
 
-bool cover_elf(const void* image, Extent& extent) {
-  if (!extent.cover(0, sizeof(Elf64_Ehdr))) return false;
-  const auto elf = load<Elf64_Ehdr>(image);
-  if (elf.e_ident[EI_CLASS] != ELFCLASS64 || elf.e_shentsize != sizeof(Elf64_Shdr) ||
-      !extent.cover(elf.e_phoff, std::uint64_t{elf.e_phnum} * elf.e_phentsize) ||
-      !extent.cover(elf.e_shoff, sizeof(Elf64_Shdr))) {
+bool cover_elf(const Elf& elf, Extent& extent) {
+  const Elf64_Ehdr& header = elf.header();
+  const auto sections = elf.section_count();
+  if (!sections || !elf.is_64_bit() || header.e_shentsize != sizeof(Elf64_Shdr) ||
+      !extent.cover(0, sizeof header) ||
+      !extent.cover(header.e_phoff, std::uint64_t{header.e_phnum} * header.e_phentsize) ||
+      !extent.cover(header.e_shoff, std::max<std::uint64_t>(*sections, 1) * sizeof(Elf64_Shdr))) {
     return false;
   }
-  // A count that does not fit the header is in the first section's size.
-  const std::uint64_t sections =
-      elf.e_shnum != 0 ? elf.e_shnum : load<Elf64_Shdr>(image, elf.e_shoff).sh_size;
-  if (sections > kMaxImageBytes || !extent.cover(elf.e_shoff, sections * sizeof(Elf64_Shdr))) {
-    return false;
-  }
-  for (std::uint64_t i = 1; i < sections; ++i) {
-    const auto section = load<Elf64_Shdr>(image, elf.e_shoff + i * sizeof(Elf64_Shdr));
+  for (std::uint64_t i = 1; i < *sections; ++i) {
+    const Elf64_Shdr section = *elf.section(i);
     if (section.sh_type == SHT_NOBITS) continue;
     // Some processor-specific sections (shared and global variables) have a size but no bytes.
     // The others lie before the section table, which is already covered.
-    if (section.sh_type >= SHT_LOPROC && section.sh_offset <= elf.e_shoff) continue;
+    if (section.sh_type >= SHT_LOPROC && section.sh_offset <= header.e_shoff) continue;
     if (!extent.cover(section.sh_offset, section.sh_size)) return false;
   }
   return true;
@@ -88,7 +83,8 @@ std::optional<std::span<const std::byte>> image_bytes(const void* image, std::si
     if (image == nullptr || (kind = image_kind(image)) != ImageKind::kFatbin) return std::nullopt;
   }
   Extent extent(limit);
-  const bool fits = kind == ImageKind::kElf ? cover_elf(image, extent)
+  const bool fits = kind == ImageKind::kElf
+                        ? cover_elf(Elf({static_cast<const char*>(image), limit}), extent)
                     : kind == ImageKind::kFatbin
                         ? cover_fatbin(image, extent)
                         : extent.cover(strnlen(static_cast<const char*>(image), limit), 1);

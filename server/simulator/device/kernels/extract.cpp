@@ -1,7 +1,6 @@
 #include "server/simulator/device/kernels/extract.hpp"
 
 #include <ar.h>
-#include <elf.h>
 #include <lz4.h>
 #include <zstd.h>
 
@@ -13,6 +12,7 @@
 #include <vector>
 
 #include "proto/api/driver/image.hpp"
+#include "proto/base/elf.hpp"
 #include "proto/base/number.hpp"
 #include "proto/base/text.hpp"
 
@@ -57,20 +57,17 @@ T read(Bytes whole, std::uint64_t offset) {
 }
 
 std::vector<Bytes> sections_starting(Bytes file, std::string_view prefix) {
-  check(file.starts_with(ELFMAG), "it is not an ELF file");
-  const auto elf = read<Elf64_Ehdr>(file, 0);
-  auto section = [&](std::uint64_t index) {
-    return read<Elf64_Shdr>(file, elf.e_shoff + index * sizeof(Elf64_Shdr));
-  };
-  const std::uint64_t count = elf.e_shnum != 0 ? elf.e_shnum : section(0).sh_size;
-  const auto strings = section(elf.e_shstrndx != SHN_XINDEX ? elf.e_shstrndx : section(0).sh_link);
-  const Bytes names = part(file, strings.sh_offset, strings.sh_size);
+  check(has_elf_magic(file), "it is not an ELF file");
+  const Elf elf(file);
+  const auto count = elf.section_count();
+  const auto names = elf.section_names();
+  check(count && names, "a part lies outside it");
   std::vector<Bytes> found;
   std::size_t total = 0;
-  for (std::uint64_t index = 1; index < count; ++index) {
-    const auto header = section(index);
-    check(header.sh_name <= names.size(), "a section has no name");
-    if (!names.substr(header.sh_name).starts_with(prefix)) continue;
+  for (std::uint64_t index = 1; index < *count; ++index) {
+    const Elf64_Shdr header = *elf.section(index);
+    check(header.sh_name <= names->size(), "a section has no name");
+    if (!names->substr(header.sh_name).starts_with(prefix)) continue;
     total += found.emplace_back(part(file, header.sh_offset, header.sh_size)).size();
     check(total <= file.size(), "sections overlap");
   }
@@ -174,7 +171,7 @@ std::vector<std::string> extract_from_archive(std::span<const std::byte> archive
     const auto header = read<ar_hdr>(bytes, next);
     const std::size_t size = leading_number({header.ar_size, sizeof header.ar_size}).value_or(0);
     const Bytes member = part(bytes, next + sizeof header, size);
-    if (member.starts_with(ELFMAG)) add_from_object(member, units);
+    if (has_elf_magic(member)) add_from_object(member, units);
     next += sizeof header + size + size % 2;
   }
   return units;

@@ -1,9 +1,10 @@
 #include "server/worker/api/libraries/dependencies.hpp"
 
 #include <dlfcn.h>
-#include <elf.h>
 
+#include "proto/base/elf.hpp"
 #include "proto/base/fd.hpp"
+#include "proto/base/mapping.hpp"
 #include "proto/base/settings.hpp"
 #include "server/common/worker_config.hpp"
 #include "server/store/store.hpp"
@@ -75,19 +76,10 @@ std::vector<fs::path> resources_in(const LibraryRelease& release) {
 }
 
 bool needs_executable_stack(const fs::path& library) {
-  const Fd file(open(library.c_str(), O_RDONLY | O_CLOEXEC));
-  Elf64_Ehdr header{};
-  if (read(file.get(), &header, sizeof header) != sizeof header ||
-      std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0) {
-    return false;
-  }
-  for (std::size_t i = 0; i < header.e_phnum; ++i) {
-    Elf64_Phdr segment{};
-    const auto offset = static_cast<off_t>(header.e_phoff + i * sizeof segment);
-    if (pread(file.get(), &segment, sizeof segment, offset) != sizeof segment) break;
-    if (segment.p_type == PT_GNU_STACK) return (segment.p_flags & PF_X) != 0;
-  }
-  return true;
+  const Mapping file = Mapping::of_file(library.c_str());
+  const Elf elf(file.text());
+  const auto stack = elf.segment(PT_GNU_STACK);
+  return elf && (!stack || (stack->p_flags & PF_X) != 0);
 }
 
 }  // namespace
