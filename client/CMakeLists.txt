@@ -9,7 +9,7 @@ target_link_libraries(rgpu_client PUBLIC rgpu_links rgpu_trust ${RGPU_LZ4})
 
 rgpu_sources(sources net_perf)
 add_executable(rgpu-net-perf ${sources})
-target_link_libraries(rgpu-net-perf PRIVATE rgpu_shim_parts rgpu_common_exports)
+target_link_libraries(rgpu-net-perf PRIVATE rgpu_shim_parts rgpu_common_exports nlohmann_json::nlohmann_json)
 rgpu_program(rgpu-net-perf ${RGPU_LIB_DIR})
 
 rgpu_sources(sources cli)

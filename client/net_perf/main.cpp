@@ -2,8 +2,9 @@
 // is linked into it. It exits with 1 if a block went wrong, and with 125 if a call failed.
 
 #include <algorithm>
-#include <cinttypes>
+#include <cmath>
 #include <cstdio>
+#include <nlohmann/json.hpp>
 #include <optional>
 
 #include "client/connection/lease.hpp"
@@ -34,40 +35,31 @@ std::string open_device() {
   return name.data();
 }
 
-std::string json_string(std::string_view words) {
-  std::string out = "\"";
-  for (const char letter : words) {
-    std::array<char, 8> escaped{letter};
-    if (letter == '"' || letter == '\\' || static_cast<unsigned char>(letter) < ' ') {
-      std::snprintf(escaped.data(), escaped.size(), "\\u%04x", letter);
-    }
-    out += escaped.data();
-  }
-  return out + '"';
-}
-
 void print_json(const Report& report) {
-  std::printf(R"({"server": %s, "transport": "%s", "device": %s, )",
-              json_string(report.server).c_str(), transport_name(),
-              json_string(report.device).c_str());
-  std::printf(R"("encrypted": %s, )", is_encrypted() ? "true" : "false");
-  std::printf(R"("latency_us": %.2f, "latency_p99_us": %.2f, "bandwidth": [)",
-              report.latency.median_us, report.latency.p99_us);
-  const char* separator = "";
+  using Json = nlohmann::ordered_json;
+  auto rounded = [](double value, double steps) { return std::round(value * steps) / steps; };
+  Json json{{"server", report.server},
+            {"transport", transport_name()},
+            {"device", report.device},
+            {"encrypted", is_encrypted()},
+            {"latency_us", rounded(report.latency.median_us, 100)},
+            {"latency_p99_us", rounded(report.latency.p99_us, 100)},
+            {"bandwidth", Json::array()}};
   for (const Rates& rates : report.table) {
     for (std::size_t route = 0; route < kRoutes.size(); ++route) {
-      std::printf(R"(%s{"memory": "%s", "direction": "%s", "bytes": %zu, "mb_per_s": %.3f})",
-                  std::exchange(separator, ", "), kRoutes[route].memory, kRoutes[route].direction,
-                  rates.bytes, rates.megabytes_per_second[route]);
+      json["bandwidth"].push_back({{"memory", kRoutes[route].memory},
+                                   {"direction", kRoutes[route].direction},
+                                   {"bytes", rates.bytes},
+                                   {"mb_per_s", rounded(rates.megabytes_per_second[route], 1000)}});
     }
   }
-  std::fputs("]", stdout);
   if (const auto& found = report.findings) {
-    std::printf(R"(, "verify": {"blocks": %)" PRIu64 R"(, "lost": %)" PRIu64
-                R"(, "reordered": %)" PRIu64 R"(, "damaged": %)" PRIu64 "}",
-                found->blocks, found->lost, found->reordered, found->damaged);
+    json["verify"] = {{"blocks", found->blocks},
+                      {"lost", found->lost},
+                      {"reordered", found->reordered},
+                      {"damaged", found->damaged}};
   }
-  std::puts("}");
+  std::puts(json.dump(-1, ' ', false, Json::error_handler_t::replace).c_str());
 }
 
 void print_table(const Report& report) {

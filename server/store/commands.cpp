@@ -4,9 +4,11 @@
 #include <csignal>
 #include <cstdio>
 #include <map>
+#include <nlohmann/json.hpp>
 #include <set>
 
 #include "proto/base/text.hpp"
+#include "proto/control/cli/status_views.hpp"
 #include "server/common/places.hpp"
 #include "server/store/releases.hpp"
 #include "server/store/store.hpp"
@@ -55,18 +57,6 @@ std::string for_cuda(const Build& build) {
                ? "Name such a wheel (for TensorRT its libs wheel, not its bindings), or a folder "
                  "with the libraries"
                : "For headers or bindings, use `rgpud libraries add-table`"));
-}
-
-std::string json_string(const std::string& words) {
-  std::string json = "\"";
-  for (const char letter : words) {
-    if (static_cast<unsigned char>(letter) < ' ') {
-      json += text("\\u00", letter < 16 ? "0" : "", hex(letter).substr(2));
-    } else {
-      json += text(letter == '"' || letter == '\\' ? "\\" : "", std::string(1, letter));
-    }
-  }
-  return json + '"';
 }
 
 using Row = std::array<std::string, 4>;
@@ -130,7 +120,8 @@ void add(const fs::path& path) {
 
 void list(bool as_json) {
   std::vector<Row> rows{{"FAMILY", "RELEASE", "TABLE", "FOLDER"}};
-  std::string json;
+  using control::Json;
+  Json releases = Json::array();
   for (const Family& family : kFamilies) {
     for (const LibraryRelease& release : find_releases(family.name)) {
       const Version version = release.version();
@@ -138,16 +129,16 @@ void list(bool as_json) {
       const char* has_table = table.empty() ? "no" : "yes";
       rows.push_back({std::string(family.name), version_text(version),
                       family.has_tables ? has_table : "-", release.folder});
-      json += text(json.empty() ? "" : ", ", R"({"family": ")", family.name, R"(", "release": ")",
-                   version_text(version), R"(", "folder": )", json_string(release.folder.string()),
-                   R"(, "table": )", table.empty() ? "null" : json_string(table.string()),
-                   R"(, "cuda": )", release.cuda != 0 ? text(release.cuda) : "null", "}");
+      releases.push_back({{"family", family.name},
+                          {"release", version_text(version)},
+                          {"folder", release.folder.string()},
+                          {"table", table.empty() ? Json() : Json(table.string())},
+                          {"cuda", release.cuda != 0 ? Json(release.cuda) : Json()}});
     }
   }
   if (as_json) {
-    std::puts(text(R"({"store": )", json_string(store_folder().string()), R"(, "releases": [)",
-                   json, "]}")
-                  .c_str());
+    const Json report{{"store", store_folder().string()}, {"releases", releases}};
+    std::fputs(control::json_text(report).c_str(), stdout);
   } else if (rows.size() == 1) {
     std::puts("No libraries. Add some with `rgpud libraries add PATH`, or give --library-path.");
   } else {

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <cstring>
 #include <map>
+#include <nlohmann/json.hpp>
 
 #include "proto/base/say.hpp"
 #include "proto/base/text.hpp"
+#include "proto/control/cli/status_views.hpp"
 #include "proto/control/cli/words.hpp"
 
 namespace rgpu::cli {
@@ -22,11 +24,14 @@ std::string call_of(const Costs::Row& row) {
   return name;
 }
 
-std::string thousandths(std::uint64_t count) {
+std::string milliseconds(std::uint64_t nanoseconds) {
+  const std::uint64_t count = nanoseconds / 1000;
   return text(count / 1000, ".", text(1000 + count % 1000).substr(1));
 }
 
-std::string milliseconds(std::uint64_t nanoseconds) { return thousandths(nanoseconds / 1000); }
+double in_microseconds(std::uint64_t nanoseconds) {
+  return static_cast<double>(nanoseconds) / 1000;
+}
 
 struct Sum {
   void add(const Costs::Row& row) {
@@ -80,7 +85,8 @@ void CostReports::print_profile() const {
            " ms for the server", lines));
 }
 
-// The Trace Event Format, whose times are in microseconds.
+// The Trace Event Format, whose times are in microseconds. There may be a million events, so they
+// are written as they are made, from one object.
 void CostReports::write_trace(ReportFile& file) const {
   constexpr std::size_t kPiece = 1 << 20;
   const std::uint64_t added = costs_->events_added;
@@ -88,17 +94,21 @@ void CostReports::write_trace(ReportFile& file) const {
   const std::uint64_t zero = began_.time_since_epoch() / std::chrono::nanoseconds(1);
   std::string json = R"({"displayTimeUnit": "ns", "traceEvents": [)";
   const char* separator = "\n";
+  control::Json entry{{"ph", "X"}};
   for (const Costs::Event& event : std::span(costs_->events).first(kept)) {
     const std::uint32_t index = event.row - 1;
     if (index >= costs_->rows.size()) continue;
     const Costs::Row& row = costs_->rows[index];
-    json += text(std::exchange(separator, ",\n"), R"({"ph": "X", "cat": ")",
-                 row.why < Why::kSending ? "round trip" : "link", R"(", "name": ")", call_of(row),
-                 R"(", "pid": )", event.process, R"(, "tid": )", event.thread, R"(, "ts": )",
-                 thousandths(event.start_ns - std::min(zero, event.start_ns)), R"(, "dur": )",
-                 thousandths(event.link_ns + event.server_ns), R"(, "args": {"why": ")",
-                 words_for(row.why), R"(", "link_us": )", thousandths(event.link_ns),
-                 R"(, "server_us": )", thousandths(event.server_ns), "}}");
+    entry["cat"] = row.why < Why::kSending ? "round trip" : "link";
+    entry["name"] = call_of(row);
+    entry["pid"] = event.process;
+    entry["tid"] = event.thread;
+    entry["ts"] = in_microseconds(event.start_ns - std::min(zero, event.start_ns));
+    entry["dur"] = in_microseconds(event.link_ns + event.server_ns);
+    entry["args"]["why"] = words_for(row.why);
+    entry["args"]["link_us"] = in_microseconds(event.link_ns);
+    entry["args"]["server_us"] = in_microseconds(event.server_ns);
+    json += std::exchange(separator, ",\n") + entry.dump();
     if (json.size() < kPiece) continue;
     file.write(json);
     json.clear();
