@@ -7,9 +7,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from clang.cindex import CursorKind, Diagnostic, Index
-
-from . import areas, table
+from . import areas, libclang, table
 from .libraries.table import tables
 from .nvml import table as nvml_table
 from .runtime import table as runtime_table
@@ -55,16 +53,14 @@ class Declarations:
 
 def declarations(header: str, include: list[Path]) -> Declarations:
     path = include[0] / header
-    unit = Index.create().parse(str(path), ["-xc", *(f"-I{folder}" for folder in include)])
+    top = libclang.parse(path, include, "-xc", error=table.TableError)
     release = re.search(r"#define +CUDA(?:RT)?_VERSION +(\d+)", path.read_text())
-    if not release or any(found.severity >= Diagnostic.Error for found in unit.diagnostics):
+    if not release:
         raise table.TableError(f"cannot read {path}")
     names = {
         cursor.spelling
-        for cursor in unit.cursor.get_children()
-        if cursor.kind == CursorKind.FUNCTION_DECL
-        and cursor.location.file.name == str(path)
-        and not cursor.is_definition()
+        for cursor in libclang.functions(top)
+        if cursor.location.file.name == str(path) and not cursor.is_definition()
     }
     number = int(release[1])
     return Declarations(header, f"{number // 1000}.{number % 1000 // 10}", names)

@@ -5,8 +5,9 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-from clang.cindex import CursorKind, Diagnostic, Index, Type, TypeKind
+from clang.cindex import Type, TypeKind
 
+from . import libclang
 from .table import TableError
 
 
@@ -37,15 +38,11 @@ def _parameter(name: str, declared: Type) -> Parameter:
 def signatures(headers: list[Path], include: list[Path]) -> dict[str, list[Parameter]]:
     """The functions that the headers declare, or those that they include, with a CUresult."""
     source = "".join(f'#include "{header}"\n' for header in headers)
-    flags = [f"-I{folder}" for folder in include]
-    unit = Index.create().parse("all.cpp", flags, [("all.cpp", source)])
-    for diagnostic in unit.diagnostics:
-        if diagnostic.severity >= Diagnostic.Error:
-            raise TableError(f"cannot read the headers: {diagnostic}")
+    top = libclang.parse("all.cpp", include, error=TableError, sources={"all.cpp": source})
     return {
         cursor.spelling: [_parameter(p.spelling, p.type) for p in cursor.get_arguments()]
-        for cursor in unit.cursor.walk_preorder()
-        if cursor.kind == CursorKind.FUNCTION_DECL and cursor.result_type.spelling == "CUresult"
+        for cursor in libclang.functions(top)
+        if cursor.result_type.spelling == "CUresult"
     }
 
 

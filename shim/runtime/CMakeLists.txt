@@ -30,7 +30,7 @@ foreach(major 12 13)
     COMMAND ${RGPU_PYTHON} -B -m generator.runtime --major ${major} --out ${out}
             --include ${include_${major}} ${compiler_include}
     WORKING_DIRECTORY ${proto}
-    DEPENDS ${inputs} ${tables}
+    DEPENDS ${inputs} ${proto}/generator/libclang.py ${tables}
     COMMENT "Generating the exports of libcudart.so.${major}"
     VERBATIM)
   add_custom_target(rgpu_generate_runtime_${major} DEPENDS ${out}/exports.cpp)

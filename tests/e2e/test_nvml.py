@@ -9,7 +9,8 @@ import sysconfig
 from pathlib import Path
 
 import pytest
-from clang.cindex import CursorKind, Index, TypeKind
+from clang.cindex import TypeKind
+from generator import libclang
 from generator.nvml import table
 from support import wire
 from support.libraries import compile_to
@@ -115,10 +116,9 @@ def described(parameter):
 
 def test_the_table_agrees_with_nvidias_header():
     compiler = run(["cc", "-print-file-name=include"]).stdout.strip()
-    unit = Index.create().parse(HEADER, ["-xc", f"-I{compiler}", "-DNVML_NO_UNVERSIONED_FUNC_DEFS"])
-    declared = {
-        c.spelling: c for c in unit.cursor.get_children() if c.kind == CursorKind.FUNCTION_DECL
-    }
+    flags = "-xc", "-DNVML_NO_UNVERSIONED_FUNC_DEFS"
+    top = libclang.parse(HEADER, [compiler], *flags, error=AssertionError)
+    declared = {function.spelling: function for function in libclang.functions(top)}
     assert len(declared) > 400 and set(declared) <= set(table.entries())
     for query in table.queries():
         # The old forms of PciInfo give 36 of its 68 bytes.

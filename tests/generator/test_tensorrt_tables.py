@@ -5,8 +5,9 @@ import sys
 from dataclasses import dataclass, field
 
 import pytest
-from support.tree import TOP, run
+from support.tree import TOP, run, tree_under_test
 
+INSTALLED = tree_under_test().root / "lib/rgpu/tensorrt"
 TABLES = sorted((TOP / "proto/api/tensorrt/tables").glob("*.txt"))
 
 # Invented, in TensorRT's manner: a wrapper reaches its methods through a part.
@@ -139,7 +140,7 @@ class Table:
 def write_table(folder, *flags, **headers):
     for name, text in headers.items():
         (folder / f"{name}.h").write_text(text)
-    script = TOP / "proto/api/tensorrt/write_table.py"
+    script = INSTALLED / "write_table.py"
     return run([sys.executable, "-B", script, folder, folder / "tables", *flags])
 
 

@@ -30,7 +30,7 @@ add_custom_command(
   COMMAND ${RGPU_PYTHON} -B -m generator.libraries --headers ${RGPU_LIBRARY_HEADERS}
           --include ${RGPU_CUDA_INCLUDE} ${compiler_include} --out ${out}
   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/proto
-  DEPENDS ${inputs} ${tables} ${RGPU_LIBRARY_HEADERS}/requirements.txt
+  DEPENDS ${inputs} ../../generator/libclang.py ${tables} ${RGPU_LIBRARY_HEADERS}/requirements.txt
   COMMENT "Describing cuBLAS, cuDNN and the other libraries"
   VERBATIM)
 add_custom_target(rgpu_generate_libraries DEPENDS ${generated})

@@ -1,6 +1,7 @@
 """Writes the table of one TensorRT release from its headers. table.hpp describes the format.
 
-It needs nothing but libclang's Python package: no compiler, and no CUDA toolkit.
+It needs nothing but libclang's Python package: no compiler, and no CUDA toolkit. Run the copy in
+lib/rgpu/tensorrt of a build or an installation, which has generator/libclang.py beside it.
 """
 
 from __future__ import annotations
@@ -14,16 +15,8 @@ from pathlib import Path
 # Nothing is written into the installation.
 sys.dont_write_bytecode = True
 try:
-    from clang.cindex import (
-        AccessSpecifier,
-        Cursor,
-        CursorKind,
-        Diagnostic,
-        Index,
-        TranslationUnit,
-        Type,
-        TypeKind,
-    )
+    from clang.cindex import AccessSpecifier, Cursor, CursorKind, TranslationUnit, Type, TypeKind
+    from generator.libclang import children, declarations, enumerators, parse
     from table_file import save
 except ImportError:
     sys.exit(f"{sys.executable} lacks libclang, which reads the headers. Run: pip install libclang")
@@ -79,10 +72,6 @@ class HeaderError(Exception):
     pass
 
 
-def children(cursor: Cursor, *kinds: CursorKind) -> list[Cursor]:
-    return [child for child in cursor.get_children() if child.kind in kinds]
-
-
 def scopes(cursor: Cursor) -> list[str]:
     if cursor.kind == CursorKind.TRANSLATION_UNIT:
         return []
@@ -116,12 +105,11 @@ def is_deletable(record: Cursor) -> bool:
     return any(map(is_deletable, bases_of(record)))
 
 
-def definitions(scope: Cursor) -> Iterator[Cursor]:
-    for child in scope.get_children():
-        if child.kind == CursorKind.NAMESPACE and scopes(child)[0] in NAMESPACES:
-            yield from definitions(child)
-        elif child.kind in (*RECORDS, CursorKind.ENUM_DECL) and child.is_definition():
-            yield child
+def definitions(top: Cursor) -> Iterator[Cursor]:
+    for namespace in children(top, CursorKind.NAMESPACE):
+        for item in declarations(namespace) if namespace.spelling in NAMESPACES else ():
+            if item.kind in (*RECORDS, CursorKind.ENUM_DECL) and item.is_definition():
+                yield item
 
 
 def scalars(kind: Type, offset: int = 0) -> Iterator[tuple[int, Type]]:
@@ -139,8 +127,8 @@ def scalars(kind: Type, offset: int = 0) -> Iterator[tuple[int, Type]]:
 
 
 class Table:
-    def __init__(self, unit: TranslationUnit) -> None:
-        found = [item for item in definitions(unit.cursor) if len(scopes(item)) > 1]
+    def __init__(self, top: Cursor) -> None:
+        found = list(definitions(top))
         records = [item for item in found if item.kind in RECORDS and len(bases_of(item)) < 2]
         self.classes = [record for record in records if is_interface(record)]
         self.named = {record.get_usr() for record in self.classes}
@@ -150,10 +138,10 @@ class Table:
                 self.structs.append(record)
                 self.named.add(record.get_usr())
         self.layer_kinds = {
-            constant.spelling[1:].replace("_", "").lower(): constant.enum_value
+            name[1:].replace("_", "").lower(): value
             for item in found
             if item.spelling == "LayerType"
-            for constant in children(item, CursorKind.ENUM_CONSTANT_DECL)
+            for name, value in enumerators(item).items()
         }
 
     def can_cross(self, record: Cursor) -> bool:
@@ -239,20 +227,18 @@ class Table:
         return [*map(self.describe_struct, structs), *classes]
 
 
-def parse(include: Path, parser_header: Path | None) -> TranslationUnit:
+def read_headers(include: Path, parser_header: Path | None) -> Cursor:
     parts = ("MAJOR", "MINOR", "PATCH")
     source = '#include <cstdint>\n#include "NvInfer.h"\n'
     source += "enum Release { " + ", ".join(f"k{part} = NV_TENSORRT_{part}" for part in parts)
     source += " };\n" + (f'#include "{parser_header.resolve()}"\n' if parser_header else "")
-    files = [("/prelude/all.h", PRELUDE), ("/prelude/main.cpp", source)]
-    files += [(f"/prelude/{name}", '#include "/prelude/all.h"\n') for name in PRELUDE_NAMES]
-    flags = ["-std=c++17", "--target=x86_64-linux-gnu", "-nostdinc", "-I/prelude", f"-I{include}"]
+    sources = {"/prelude/all.h": PRELUDE, "/prelude/main.cpp": source}
+    sources.update((f"/prelude/{name}", '#include "/prelude/all.h"\n') for name in PRELUDE_NAMES)
+    flags = "-std=c++17", "--target=x86_64-linux-gnu", "-nostdinc", "-I/prelude"
     options = TranslationUnit.PARSE_SKIP_FUNCTION_BODIES
-    unit = Index.create().parse("/prelude/main.cpp", flags, files, options)
-    for problem in unit.diagnostics:
-        if problem.severity >= Diagnostic.Error:
-            raise HeaderError(f"the headers in {include} cannot be read: {problem}")
-    return unit
+    return parse(
+        "/prelude/main.cpp", [include], *flags, error=HeaderError, sources=sources, options=options
+    )
 
 
 def write(include: Path, out: Path, parser_header: Path | None) -> Path:
@@ -260,16 +246,14 @@ def write(include: Path, out: Path, parser_header: Path | None) -> Path:
         raise HeaderError(f"{include} has no NvInferImpl.h. Name the folder of TensorRT's headers")
     if parser_header is None and (include / PARSER_HEADER).is_file():
         parser_header = include / PARSER_HEADER
-    unit = parse(include, parser_header)
-    numbers = children(
-        children(unit.cursor, CursorKind.ENUM_DECL)[0], CursorKind.ENUM_CONSTANT_DECL
-    )
-    release = ".".join(str(number.enum_value) for number in numbers)
-    if numbers[0].enum_value < 10:
+    top = read_headers(include, parser_header)
+    numbers = list(enumerators(children(top, CursorKind.ENUM_DECL)[0]).values())
+    release = ".".join(map(str, numbers))
+    if numbers[0] < 10:
         raise HeaderError(f"these are the headers of TensorRT {release}; rgpu serves 10 and later")
     if parser_header is None:
         print(f"{include} has no {PARSER_HEADER}, so ONNX will not be served", file=sys.stderr)
-    return save(out, release, FORMAT, Table(unit).lines())
+    return save(out, release, FORMAT, Table(top).lines())
 
 
 def main() -> None:

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from pathlib import Path
 
-from clang.cindex import Cursor, CursorKind, Diagnostic, Index, TranslationUnit, Type, TypeKind
+from clang.cindex import CursorKind, TranslationUnit, Type, TypeKind
 
+from .. import libclang
 from ..headers import is_plain
 from ..table import TableError
 
@@ -73,19 +74,24 @@ def _value(declared: Type, contexts: list[str]) -> Value:
     return Value(Shape.HANDLE if name in contexts else Shape.NUMBER, size, c_type, name)
 
 
-def _visit(cursor: Cursor, prefix: str, contexts: list[str], found: Declarations) -> None:
-    for child in cursor.get_children():
-        if child.kind in (CursorKind.LINKAGE_SPEC, CursorKind.UNEXPOSED_DECL):
-            _visit(child, prefix, contexts, found)
-        elif child.kind == CursorKind.MACRO_DEFINITION and child.spelling.startswith("CUDNN_DIM"):
+def read(header: str, include: list[Path], prefix: str, contexts: list[str]) -> Declarations:
+    top = libclang.parse(
+        "all.cpp",
+        include,
+        "-Wno-deprecated-declarations",
+        error=TableError,
+        sources={"all.cpp": f"#include <{header}>\n"},
+        options=TranslationUnit.PARSE_DETAILED_PROCESSING_RECORD if "cudnn" in header else 0,
+    )
+    found = Declarations()
+    for child in libclang.declarations(top):
+        if child.kind == CursorKind.MACRO_DEFINITION and child.spelling.startswith("CUDNN_DIM"):
             found.constants[child.spelling] = int(list(child.get_tokens())[1].spelling)
         elif child.kind == CursorKind.TYPEDEF_DECL:
             declaration = child.underlying_typedef_type.get_canonical().get_declaration()
             if declaration.kind == CursorKind.ENUM_DECL:
-                values = {one.spelling: one.enum_value for one in declaration.get_children()
-                          if one.kind == CursorKind.ENUM_CONSTANT_DECL}  # fmt: skip
-                found.enums[child.spelling] = values
-                found.constants |= values
+                found.enums[child.spelling] = libclang.enumerators(declaration)
+                found.constants |= found.enums[child.spelling]
         elif (
             child.kind == CursorKind.FUNCTION_DECL
             and child.spelling.startswith(prefix)
@@ -97,18 +103,4 @@ def _visit(cursor: Cursor, prefix: str, contexts: list[str], found: Declarations
                 [(one.spelling, _value(one.type, contexts)) for one in child.get_arguments()],
                 Path(child.location.file.name).name,
             )
-
-
-def read(header: str, include: list[Path], prefix: str, contexts: list[str]) -> Declarations:
-    unit = Index.create().parse(
-        "all.cpp",
-        ["-Wno-deprecated-declarations", *(f"-I{folder}" for folder in include)],
-        [("all.cpp", f"#include <{header}>\n")],
-        TranslationUnit.PARSE_DETAILED_PROCESSING_RECORD if "cudnn" in header else 0,
-    )
-    for diagnostic in unit.diagnostics:
-        if diagnostic.severity >= Diagnostic.Error:
-            raise TableError(f"cannot read {header}: {diagnostic}")
-    found = Declarations()
-    _visit(unit.cursor, prefix, contexts, found)
     return found

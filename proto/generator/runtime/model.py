@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from clang.cindex import CursorKind, Diagnostic, Index, Type, TypeKind
+from clang.cindex import Type, TypeKind
 
+from .. import libclang
 from ..table import TableError
 from .table import Entry
 
@@ -26,16 +27,11 @@ class Export:
 
 def signatures(header: Path, include: list[Path]) -> dict[str, Signature]:
     """The functions of both APIs."""
-    unit = Index.create().parse(str(header), ["-xc++", *(f"-I{folder}" for folder in include)])
-    for diagnostic in unit.diagnostics:
-        if diagnostic.severity >= Diagnostic.Error:
-            raise TableError(f"cannot read the headers: {diagnostic}")
-    blocks = [c for c in unit.cursor.get_children() if c.kind == CursorKind.LINKAGE_SPEC]
+    top = libclang.parse(header, include, "-xc++", error=TableError)
     return {
         cursor.spelling: {p.spelling: p.type for p in cursor.get_arguments()}
-        for block in blocks
-        for cursor in block.get_children()
-        if cursor.kind == CursorKind.FUNCTION_DECL
+        for cursor in libclang.functions(top)
+        if cursor.mangled_name == cursor.spelling
     }
 
 
