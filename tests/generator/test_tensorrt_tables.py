@@ -1,14 +1,14 @@
-"""write_table.py against what the compiler lays out, its refusals, and the committed tables."""
+"""write_table.py against what the compiler lays out, its refusals, and the shipped tables."""
 
 import re
 import sys
 from dataclasses import dataclass, field
 
 import pytest
-from support.tree import TOP, run, tree_under_test
+from support.tree import run, tree_under_test
 
 INSTALLED = tree_under_test().root / "lib/rgpu/tensorrt"
-TABLES = sorted((TOP / "proto/api/tensorrt/tables").glob("*.txt"))
+TABLES = sorted((INSTALLED / "tables").glob("*.txt"))
 
 # Invented, in TensorRT's manner: a wrapper reaches its methods through a part.
 PARTS = """
@@ -267,7 +267,7 @@ def test_both_major_releases_have_tables():
 
 
 @pytest.mark.parametrize("path", TABLES, ids=lambda path: path.stem)
-def test_a_committed_table_is_whole(path):
+def test_a_shipped_table_is_whole(path):
     table = Table(path)
     assert table.release == f"release {path.stem}"
     assert {"IRuntime", "IBuilder", "IParser", "IParserRefitter"} <= set(table.classes)

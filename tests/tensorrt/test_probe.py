@@ -8,9 +8,9 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from support.tree import TOP, run
+from support.tree import TOP, run, tree_under_test
 
-TABLES = TOP / "proto/api/tensorrt/tables"
+TABLES = tree_under_test().root / "lib/rgpu/tensorrt/tables"
 FULL = pytest.mark.full
 
 pytestmark = pytest.mark.plain_only
