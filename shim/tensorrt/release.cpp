@@ -87,9 +87,9 @@ trt::Release detect_release(const trt::Product& product, int major, int compiled
 }
 
 int detect_cuda(const trt::Product& product) {
-  const std::string bindings = programs_file(text(product.bindings, ".so"));
+  const std::string bindings = client::programs_file(text(product.bindings, ".so"));
   const int cuda = cuda_of_package_folder(bindings.substr(0, bindings.rfind('/')));
-  return cuda != 0 ? cuda : programs_cuda();
+  return cuda != 0 ? cuda : client::programs_cuda();
 }
 
 }  // namespace rgpu::shim::tensorrt
