@@ -1,13 +1,14 @@
-"""write_table.py against what the compiler lays out, its refusals, and the committed tables."""
+"""write_table.py against what the compiler lays out, its refusals, and the shipped tables."""
 
 import re
 import sys
 from dataclasses import dataclass, field
 
 import pytest
-from support.tree import TOP, run
+from support.tree import run, tree_under_test
 
-TABLES = sorted((TOP / "proto/api/tensorrt/tables").glob("*.txt"))
+INSTALLED = tree_under_test().root / "lib/rgpu/tensorrt"
+TABLES = sorted((INSTALLED / "tables").glob("*.txt"))
 
 # Invented, in TensorRT's manner: a wrapper reaches its methods through a part.
 PARTS = """
@@ -139,7 +140,7 @@ class Table:
 def write_table(folder, *flags, **headers):
     for name, text in headers.items():
         (folder / f"{name}.h").write_text(text)
-    script = TOP / "proto/api/tensorrt/write_table.py"
+    script = INSTALLED / "write_table.py"
     return run([sys.executable, "-B", script, folder, folder / "tables", *flags])
 
 
@@ -266,7 +267,7 @@ def test_both_major_releases_have_tables():
 
 
 @pytest.mark.parametrize("path", TABLES, ids=lambda path: path.stem)
-def test_a_committed_table_is_whole(path):
+def test_a_shipped_table_is_whole(path):
     table = Table(path)
     assert table.release == f"release {path.stem}"
     assert {"IRuntime", "IBuilder", "IParser", "IParserRefitter"} <= set(table.classes)
