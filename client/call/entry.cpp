@@ -8,6 +8,7 @@
 #include "proto/api/driver/errors.hpp"
 #include "proto/base/say.hpp"
 #include "proto/base/text.hpp"
+#include "proto/wire/build_id.hpp"
 #include "proto/wire/variables.hpp"
 
 namespace rgpu::client {
@@ -147,8 +148,9 @@ CUresult open_session(const std::optional<Lease>& lease) {
   try {
     last_session = new Session(*lease, last_generation());
   } catch (const LinkError& error) {
+    const bool has_remedy = is_refusal(error.what(), kOtherWire);
     say(text("cannot reach the server at ", lease->server.str(), ": ", error.what(),
-             ". Check that rgpud is still running there"));
+             has_remedy ? "" : ". Check that rgpud is still running there"));
     return kLinkLost;
   }
   inherited = false;

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "proto/base/number.hpp"
 #include "proto/base/say.hpp"
 #include "proto/base/settings.hpp"
 #include "proto/base/text.hpp"
@@ -44,11 +45,9 @@ std::string encode(const std::optional<Secret>& value) {
 
 template <class Number>
 Number number_in(std::string_view digits) {
-  Number number = 0;
-  const auto parsed = std::from_chars(digits.begin(), digits.end(), number);
-  if (parsed.ec != std::errc() || parsed.ptr != digits.end())
-    throw std::invalid_argument("not a number");
-  return number;
+  const std::optional<Number> number = whole_number<Number>(digits);
+  if (!number) throw std::invalid_argument("not a number");
+  return *number;
 }
 
 template <class Array>

@@ -53,4 +53,10 @@ CUresult DeviceBytes::download_span(Call& call, rgpuRegionSpan span, CUstream st
                                       terms(synchronize));
 }
 
+CUresult DeviceBytes::copy_span_rows(Call& call, const StridedCopy& copy, rgpuRegionSpan span,
+                                     CUstream stream, bool synchronize, rgpuTicket ticket) const {
+  return remote::rgpuCopySpanRows(call, copy, span, stream, synchronize, ticket,
+                                  terms(synchronize));
+}
+
 }  // namespace rgpu::client

@@ -1,5 +1,5 @@
-// The device's side of a copy whose bytes cross the link. Each method is the wire call of that
-// name, in its linear form or in the one for rows.
+// The device's side of a copy whose bytes cross the link. Every wire call that moves such bytes is
+// made here: each method is the one of that name, in its linear form or in the one for rows.
 #pragma once
 
 #include "client/call/call.hpp"
@@ -22,12 +22,6 @@ class DeviceBytes {
   // Null if the bytes are linear.
   const rgpuRows* rows() const { return rows_; }
 
-  // `synchronize`: the copy is done when the call returns.
-  Terms terms(bool synchronize) const {
-    return synchronize ? Terms{Why::kDevice}
-                       : wait_if(rows_ != nullptr && !is_accepted_, Why::kUnsure);
-  }
-
   CUresult upload(Call& call, CUstream stream, bool synchronize, Bytes bytes, bool is_stable) const;
   CUresult upload_late(Call& call, std::size_t size, CUstream stream, rgpuTicket ticket) const;
   CUresult download(Call& call, std::size_t size, CUstream stream, bool synchronize,
@@ -37,7 +31,17 @@ class DeviceBytes {
   CUresult download_span(Call& call, rgpuRegionSpan span, CUstream stream, bool synchronize,
                          rgpuTicket ticket) const;
 
+  // Rows with gaps at the host's end too, on shared memory.
+  CUresult copy_span_rows(Call& call, const StridedCopy& copy, rgpuRegionSpan span, CUstream stream,
+                          bool synchronize, rgpuTicket ticket) const;
+
  private:
+  // `synchronize`: the copy is done when the call returns.
+  Terms terms(bool synchronize) const {
+    return synchronize ? Terms{Why::kDevice}
+                       : wait_if(rows_ != nullptr && !is_accepted_, Why::kUnsure);
+  }
+
   rgpuRows next_rows() const;
 
   const rgpuRows* rows_ = nullptr;

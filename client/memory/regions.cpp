@@ -2,7 +2,6 @@
 
 #include "client/call/entry.hpp"
 #include "client/memory/fork_snapshots.hpp"
-#include "generated/arrays/shim_calls.hpp"
 #include "generated/shim_calls.hpp"
 
 namespace rgpu::client {
@@ -115,8 +114,8 @@ CUresult RegionView::copy_rows(const StridedCopy& copy, const DeviceBytes& devic
   const Ticket ticket =
       synchronize ? 0
                   : call_.host_work().expect_span(region_, memory_, call_.context_id(), download);
-  if (const CUresult result = remote::rgpuCopySpanRows(call_, copy, span_at(0), stream, synchronize,
-                                                       ticket, device.terms(synchronize))) {
+  if (const CUresult result =
+          device.copy_span_rows(call_, copy, span_at(0), stream, synchronize, ticket)) {
     call_.host_work().cancel(call_.lock(), ticket);
     return result;
   }
