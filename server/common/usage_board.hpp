@@ -8,9 +8,10 @@
 #include <cstdint>
 
 #include "proto/base/mapping.hpp"
-#include "server/simulator/device/limits.hpp"
 
 namespace rgpu::cpu {
+
+inline constexpr int kMostBoards = 16;
 
 // The path of an empty file, which rgpud sets for its workers.
 inline constexpr const char* kUsageVariable = "RGPU_CPU_USAGE";
@@ -39,7 +40,7 @@ struct DeviceUsage {
 // given up however that process ends.
 struct alignas(kPageBytes) ProcessUsage {
   std::atomic<std::uint32_t> pid;
-  std::array<DeviceUsage, kMaxDevices> boards;
+  std::array<DeviceUsage, kMostBoards> boards;
 };
 
 }  // namespace rgpu::cpu

@@ -1,8 +1,7 @@
 // Events. One that was recorded before work which is known to be done is done too, and says so
 // without a round trip.
 
-#include "shim/driver/events.hpp"
-
+#include "client/call/events.hpp"
 #include "client/memory/coherence.hpp"
 #include "generated/shim_calls.hpp"
 
@@ -50,14 +49,6 @@ CUresult learn_progress(Call& call, CUevent handle, CUresult (*ask)(Call&, CUeve
 }
 
 }  // namespace
-
-void lose_track(Call& call, CUevent event) {
-  if (auto* found = call.session().find<Event>(event)) found->is_untracked = true;
-}
-
-Ticket hold_before(Call& call, const Event& event) {
-  return event.is_untracked ? call.host_work().last_ticket() : event.after_hold;
-}
 
 CUresult by_hand::cuEventRecord(Call& call, CUevent hEvent, CUstream hStream) {
   return record(call, hEvent, hStream,

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "client/call/events.hpp"
 #include "client/call/objects/memory.hpp"
 #include "generated/memory/shim_calls.hpp"
 #include "generated/shim_calls.hpp"
-#include "shim/driver/events.hpp"
 
 namespace rgpu::shim {
 namespace {

@@ -1,8 +1,8 @@
 // Streams.
 
+#include "client/call/events.hpp"
 #include "client/memory/coherence.hpp"
 #include "generated/shim_calls.hpp"
-#include "shim/driver/events.hpp"
 
 namespace rgpu::shim {
 namespace {

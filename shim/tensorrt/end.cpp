@@ -1,9 +1,9 @@
 #include "shim/tensorrt/end.hpp"
 
+#include "client/call/events.hpp"
 #include "client/memory/coherence.hpp"
 #include "proto/base/mapping.hpp"
 #include "proto/base/text.hpp"
-#include "shim/driver/events.hpp"
 #include "shim/tensorrt/files.hpp"
 #include "shim/tensorrt/plugins.hpp"
 

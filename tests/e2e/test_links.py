@@ -74,6 +74,12 @@ def test_a_wrong_setting_stops_the_start(server, attempt, name, value):
     assert result.returncode == 125 and f"{name} is '{value}'. Set it to" in result.stderr
 
 
+def test_an_unknown_kind_of_shortcut_is_refused_with_the_list(server, attempt):
+    result, _ = attempt(server.address, env={"RGPU_NO_SHORTCUT": "copy,lunch"})
+    assert result.returncode == 125 and "RGPU_NO_SHORTCUT has 'lunch'" in result.stderr
+    assert "launch, copy, library, tensorrt, free, query, other" in result.stderr
+
+
 @pytest.mark.parametrize("name", ["RGPU_RDMA_MODE", "RGPU_GPUDIRECT"])
 def test_a_wrong_setting_stops_the_server(tree, name):
     result = run([tree.rgpud, "--device", "cpu"], {name: "no"})

@@ -98,6 +98,13 @@ def test_a_steady_step_waits_only_where_the_program_does(spied, mode, name, call
     assert (trips, (many.value - few.value) / 10) == expected
 
 
+@pytest.mark.parametrize(("kinds", "trips"), [("library", 6), ("launch,copy,tensorrt,free", 1)])
+def test_the_libraries_shortcuts_have_a_switch_of_their_own(spied, kinds, trips):
+    env = {"RGPU_NO_SHORTCUT": kinds}
+    few, many = (spied(take_steps, "blas_step", count, env=env) for count in (3, 13))
+    assert many.stats["round_trips"] - few.stats["round_trips"] == 10 * trips
+
+
 def fail_after_success():
     spy = Spy()
     handle = spy.make("cublasHandle_t")

@@ -6,6 +6,9 @@ import pytest
 
 from support.tree import TOP
 
+# It is made when a GPU's answers are first kept.
+NOT_YET = {"tests/gpu/reference"}
+
 PAGES = sorted([*TOP.glob("*.md"), *TOP.glob("docs/*.md")])
 
 
@@ -28,4 +31,4 @@ def test_links_and_paths_lead_somewhere(page):
         if not target.exists() or (anchor and anchor not in anchors(target)):
             broken.append(link)
     paths = re.findall(r"`((?:client|cmake|deploy|proto|server|shim|tests)/[a-z0-9_./-]*)`", text)
-    assert broken + [path for path in paths if not (TOP / path).exists()] == []
+    assert broken + [path for path in set(paths) - NOT_YET if not (TOP / path).exists()] == []

@@ -30,7 +30,7 @@ MAY_INCLUDE = {
     "server/simulator": ["server/common"],
 }
 
-# Each has a usual term, which the glossary in docs/architecture.md gives.
+# Metaphors for things that have a usual term, such as registered region or replay buffer.
 PRIVATE_WORDS = re.compile(
     r"\b(loan(s|ed)?|lend(s|er|ing)?|lent|mover|carrier|lifeline|pledge[sd]?|twins?|briefing"
     r"|doubt(s|ed)?|vouch(es|ed)?|mender|door|desk|wish(es)?|bidding|roll call|sentry|witness"
@@ -63,9 +63,9 @@ def test_a_part_includes_only_those_below_it(part):
     includes = [
         (name, header)
         for name in files()
-        if part_of(name) == part
+        if part_of(name) == part and name.endswith((".c", ".h", ".cpp", ".hpp"))
         for header in re.findall(r'#include "(.+/.+)"', (TOP / name).read_text())
-        if not header.startswith("generated/") and not name.endswith(".j2")
+        if not header.startswith("generated/")
     ]
     assert includes
     assert [(name, header) for name, header in includes if part_of(header) not in allowed] == []

@@ -24,7 +24,7 @@ def is_wanted(item, full, sanitizer):
     path = str(item.path.relative_to(TOP / "tests"))
     # A sanitized program takes many seconds to start on an emulated CPU.
     too_slow = "pvrdma" in item.name or (marked("guest") and not marked("sanitized_too"))
-    needless = path.startswith("generator/") or marked("plain_only")
+    needless = path.startswith(("generator/", "source/")) or marked("plain_only")
     if too_slow or needless or (sanitizer == "thread" and marked("one_thread")):
         return False
     return full or path.startswith(DATA_PATH)

@@ -13,9 +13,9 @@ MB = 1_000_000
 
 @pytest.fixture
 def figures(play, plain, trt_server, remote_env, tmp_path):
-    def measure(scenario, server=trt_server):
+    def measure(scenario, server=trt_server, env=None):
         words = plain.through(server, "--transport", "tcp", "--stats", tmp_path / "stats")
-        play(words, remote_env, scenario).passed(scenario)
+        play(words, remote_env | (env or {}), scenario).passed(scenario)
         return json.loads((tmp_path / "stats").read_text())
 
     return measure
@@ -33,6 +33,16 @@ def figures(play, plain, trt_server, remote_env, tmp_path):
 def test_a_steady_step(figures, scenario, each):
     few, many = (figures(scenario.format(count))["round_trips"] for count in (9, 39))
     assert many - few == 30 * each
+
+
+@pytest.mark.parametrize("scenario", ["steps:{}:4", "questions:{}"])
+def test_tensorrts_shortcuts_have_a_switch_of_their_own(figures, scenario):
+    def trips(kinds):
+        env = {"RGPU_NO_SHORTCUT": kinds}
+        few, many = (figures(scenario.format(count), env=env)["round_trips"] for count in (9, 19))
+        return (many - few) / 10
+
+    assert trips("library,launch") == trips("") <= trips("tensorrt") - 1
 
 
 def test_a_step_of_the_example(plain, trt_server, bindings, transport, tmp_path):

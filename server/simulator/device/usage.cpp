@@ -7,9 +7,12 @@
 #include "proto/base/mapping.hpp"
 #include "server/common/usage_board.hpp"
 #include "server/simulator/device/devices.hpp"
+#include "server/simulator/device/limits.hpp"
 
 namespace rgpu::cpu {
 namespace {
+
+static_assert(kMaxDevices == kMostBoards);
 
 constexpr off_t kRecordBytes = sizeof(ProcessUsage);
 

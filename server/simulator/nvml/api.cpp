@@ -9,6 +9,7 @@
 #include "proto/api/nvml/nvml_api.hpp"
 #include "proto/base/text.hpp"
 #include "proto/base/uuid.hpp"
+#include "server/simulator/device/limits.hpp"
 #include "server/simulator/device/quirks.hpp"
 #include "server/simulator/device/release.hpp"
 #include "server/simulator/nvml/board.hpp"

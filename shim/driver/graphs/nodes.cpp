@@ -1,10 +1,10 @@
 #include "shim/driver/graphs/nodes.hpp"
 
+#include "client/call/events.hpp"
 #include "client/call/objects/graphs.hpp"
 #include "client/memory/coherence.hpp"
 #include "client/memory/device_memory.hpp"
 #include "generated/graphs/shim_calls.hpp"
-#include "shim/driver/events.hpp"
 #include "shim/driver/kernels/functions.hpp"
 #include "shim/driver/kernels/word_operations.hpp"
 

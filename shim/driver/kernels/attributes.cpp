@@ -1,8 +1,8 @@
 #include "shim/driver/kernels/attributes.hpp"
 
+#include "client/call/events.hpp"
 #include "generated/kernels/shim_calls.hpp"
 #include "proto/api/driver/launch_attributes.hpp"
-#include "shim/driver/events.hpp"
 
 namespace rgpu::shim {
 

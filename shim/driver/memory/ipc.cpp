@@ -1,10 +1,10 @@
 // Memory and events of other processes. Their handles are the driver's own bytes, so they work
 // between any processes that use one server.
 
+#include "client/call/events.hpp"
 #include "client/memory/device_memory.hpp"
 #include "generated/memory/shim_calls.hpp"
 #include "generated/shim_calls.hpp"
-#include "shim/driver/events.hpp"
 
 namespace rgpu::shim {
 namespace {

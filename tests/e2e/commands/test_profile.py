@@ -39,6 +39,11 @@ def test_each_round_trip_has_its_call_and_reason(profile, tmp_path):
     assert [row[0] for row in rows.values()] == sorted((r[0] for r in rows.values()), reverse=True)
 
 
+def test_the_switch_for_one_kind_is_named(profile):
+    _, rows = profile("inference", "3", env={"RGPU_NO_SHORTCUT": "launch"})
+    assert rows["cuLaunchKernel", "RGPU_NO_SHORTCUT names its kind"][2] == 60
+
+
 def test_the_switch_that_makes_all_calls_wait_is_named(profile):
     _, rows = profile("inference", "3", env={"RGPU_SYNC": "1"})
     assert rows["cuLaunchKernel", "RGPU_SYNC is set, or CUDA_LAUNCH_BLOCKING"][2] == 60
