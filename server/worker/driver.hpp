@@ -10,6 +10,9 @@ namespace rgpu::worker {
 
 // Has every function of cuda.h. One that the library lacks returns CUDA_ERROR_NOT_SUPPORTED.
 struct Driver {
+  // With no function yet.
+  Driver() = default;
+
   // Throws std::runtime_error if the library cannot be loaded.
   explicit Driver(const std::string& path);
 

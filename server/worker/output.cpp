@@ -27,7 +27,8 @@ bool make_file_of(int descriptor) {
 
 void Output::capture() {
   const std::lock_guard lock(mutex_);
-  if (captured_ || !make_file_of(STDOUT_FILENO) || !make_file_of(STDERR_FILENO)) return;
+  if (captured_ || !link_.has_process()) return;
+  if (!make_file_of(STDOUT_FILENO) || !make_file_of(STDERR_FILENO)) return;
   captured_ = true;
   capturing = this;
 #ifdef __SANITIZE_ADDRESS__

@@ -15,7 +15,8 @@ class Output {
  public:
   explicit Output(Link& link) : link_(link) {}
 
-  // Until this is called, the output goes to the server's stderr. Once in a process.
+  // Until this is called, the output goes to the server's stderr. It does nothing unless the
+  // link has the process to itself.
   void capture();
 
   void send(Audience audience);

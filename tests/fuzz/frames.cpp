@@ -7,7 +7,7 @@
 #include "proto/link/unix_socket.hpp"
 #include "server/common/log.hpp"
 #include "server/worker/dispatch/inbox.hpp"
-#include "server/worker/share/share.hpp"
+#include "tests/support/own_share.hpp"
 
 namespace {
 
@@ -53,11 +53,7 @@ CUresult any_function() { return successes_left-- > 0 ? CUDA_SUCCESS : CUDA_ERRO
 Driver prepare() {
   log::start("worker", "off");
   setenv("RGPU_CACHE_SIZE", "0", 1);
-  const Fd page = Fd::out_of_the_way(memfd_create("tally", 0));
-  if (ftruncate(page.get(), sizeof(Tally)) != 0) std::abort();
-  dup2(page.get(), kTallyDescriptor);
-  open_share();
-  for (Tally::Count& spare : tally().spare) spare = 64 << 20;
+  open_own_share(64 << 20);
   Driver driver(installed(kCpuDevicePart));
   // NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is a member's name
 #define RGPU_REPLACE(name) driver.name = std::bit_cast<decltype(driver.name)>(&any_function);

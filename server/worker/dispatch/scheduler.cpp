@@ -12,17 +12,25 @@ void Scheduler::run() {
   constexpr std::chrono::milliseconds kWhenActive{5};
   constexpr std::chrono::milliseconds kWhenIdle{100};
   Lock lock(mutex_);
-  for (std::uint64_t seen = 0;;) {
+  for (std::uint64_t seen = 0; !stopped_;) {
     if (reader_ == nullptr) read(lock, nullptr);
     const bool active =
         std::exchange(seen, last_started_) != last_started_ || on_the_spot_ != nullptr;
     const bool relieved = standby_.wait_for(lock, active ? kWhenActive : kWhenIdle,
-                                            [this] { return reader_ == nullptr; });
+                                            [this] { return reader_ == nullptr || stopped_; });
     if (!relieved && on_the_spot_ != nullptr && on_the_spot_->serial == seen &&
         on_the_spot_->header.waits == 0) {
       relieve_reader();
     }
   }
+}
+
+void Scheduler::stop() {
+  const Lock lock(mutex_);
+  stopped_ = true;
+  standby_.notify_one();
+  progress_.notify_all();
+  for (const auto& [id, lane] : lanes_) lane->wake.notify_one();
 }
 
 void Scheduler::overtake(std::uint64_t serial) {
@@ -49,7 +57,8 @@ Scheduler::Lane& Scheduler::lane_for(std::uint32_t id) {
 void Scheduler::run_lane(Lane& lane) {
   Lock lock(mutex_);
   while (!lane.state.closed) {
-    lane.wake.wait(lock, [&] { return reader_ == &lane || !lane.backlog.empty(); });
+    lane.wake.wait(lock, [&] { return reader_ == &lane || !lane.backlog.empty() || stopped_; });
+    if (stopped_) return;
     if (reader_ == &lane) {
       read(lock, &lane);
     } else {
@@ -99,7 +108,9 @@ void Scheduler::run_from_backlog(Lock& lock, Lane& lane) {
   Queued next = std::move(lane.backlog.front());
   lane.backlog.pop_front();
   for (const Blocker& blocker : next.blockers) {
-    progress_.wait(lock, [&] { return blocker.lane->footprint.has_finished(blocker.serial); });
+    progress_.wait(
+        lock, [&] { return stopped_ || blocker.lane->footprint.has_finished(blocker.serial); });
+    if (stopped_) return;
   }
   lane.backlog_bytes -= next.command.size();
   lock.unlock();

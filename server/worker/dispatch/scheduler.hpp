@@ -21,8 +21,11 @@ class Scheduler {
  public:
   explicit Scheduler(Worker& worker) : worker_(worker), inbox_(worker) {}
 
-  // Makes the calling thread the standby.
-  [[noreturn]] void run();
+  // Makes the calling thread the standby, until stop() or the link's end.
+  void run();
+
+  // Ends the lanes, without the commands that they have yet to run.
+  void stop();
 
   // The client says that commands follow the waiting command with this serial.
   void overtake(std::uint64_t serial);
@@ -76,6 +79,7 @@ class Scheduler {
   const Command* on_the_spot_ = nullptr;  // what the reader is running
   std::uint64_t last_started_ = 0;
   std::uint64_t overtake_up_to_ = 0;
+  bool stopped_ = false;
   std::condition_variable standby_;
   std::condition_variable progress_;
 };

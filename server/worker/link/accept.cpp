@@ -30,10 +30,11 @@ Accepted on_verbs(verbs::WorkerEnd end) {
 
 }  // namespace
 
-Accepted accept_link(std::string_view transport, const std::string& rdma_port) {
-  Fd socket = Fd::out_of_the_way(kLinkDescriptor);
+Accepted accept_link(std::string_view transport, std::vector<Fd> sockets,
+                     const std::string& rdma_port) {
+  Fd socket = std::move(sockets.at(0));
   if (transport == "tcp") {
-    return on_tcp(std::move(socket), Fd::out_of_the_way(kSideDescriptor), config().is_encrypted,
+    return on_tcp(std::move(socket), std::move(sockets.at(1)), config().is_encrypted,
                   config().tls_keys);
   }
   if (transport != "shm")

@@ -1,4 +1,4 @@
-// Makes the worker's end of a link from the descriptors that rgpud has handed over.
+// Makes the worker's end of a link from the sockets that rgpud has handed over.
 #pragma once
 
 #include <string>
@@ -16,8 +16,10 @@ struct Accepted {
   std::unique_ptr<verbs::RdmaEngine> engine{};
 };
 
-// `transport` is tcp, shm or rdma. Throws if the link cannot be made.
-Accepted accept_link(std::string_view transport, const std::string& rdma_port);
+// `transport` is tcp, shm or rdma. TCP has two sockets, the commands' first, and the others one.
+// Their preambles have been read. Throws if the link cannot be made.
+Accepted accept_link(std::string_view transport, std::vector<Fd> sockets,
+                     const std::string& rdma_port);
 
 // The same for a client that returns. `card` is that of the first link's regions, if it had any.
 Accepted accept_again(const Return& how, std::vector<Fd> sockets, const std::string& rdma_port,

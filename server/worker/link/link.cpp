@@ -65,9 +65,15 @@ void Link::send_side(const Frame& frame) {
   side_->send(frame);
 }
 
+void Link::shut_down() {
+  commands_->shut_down();
+  side_->shut_down();
+}
+
 // No exit handler runs: the driver's would wait for kernels that nobody wants any more. rgpud is
 // told first, since freeing memory takes a while and another worker may be about to ask for it.
 void Link::leave() {
+  if (!has_process_) return shut_down();
   shutdown(kDaemonDescriptor, SHUT_WR);
   _exit(0);
 }
@@ -75,7 +81,7 @@ void Link::leave() {
 // Both channels are told, because the client reports whichever it sees end first.
 void Link::refuse(const char* reason) {
   log::warn("ending the connection: ", reason);
-  alarm(2);
+  if (has_process_) alarm(2);
   const std::string words = std::string("its worker ended the connection: ") + reason;
   const Frame goodbye{FrameType::kGoodbye, bytes_at(words.data(), words.size())};
   try {
@@ -83,9 +89,10 @@ void Link::refuse(const char* reason) {
     const std::lock_guard one_sender(commands_sender_);
     commands_->send(goodbye);
   } catch (const LinkError&) {
-    leave();
+    return leave();
   }
-  _exit(1);
+  if (has_process_) _exit(1);
+  shut_down();
 }
 
 }  // namespace rgpu::worker

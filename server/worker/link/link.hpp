@@ -4,8 +4,8 @@
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <thread>
 
+#include "proto/base/thread_group.hpp"
 #include "proto/link/resumption.hpp"
 #include "server/worker/dispatch/stopwatch.hpp"
 
@@ -20,6 +20,11 @@ enum class Audience {
 class Link {
  public:
   Link(Channels channels, bool lasts);
+
+  // The process is there for this link alone: it exits when the link ends, and what it prints is
+  // the client's. Must come before any thread is started.
+  void take_process() { has_process_ = true; }
+  bool has_process() const { return has_process_; }
 
   // Null unless the connection lasts.
   Resumption* resumption() { return resumption_ ? &*resumption_ : nullptr; }
@@ -39,7 +44,7 @@ class Link {
   // What is added here reaches the client's --stats with the next frame.
   CopyCount& copies() { return copies_; }
 
-  // Runs the body, and ends the process if it throws. Wraps all that a thread of ours does.
+  // Runs the body, and ends the link if it throws. Wraps all that a thread of ours does.
   template <class Body>
   void guard(const Body& body) noexcept {
     try {
@@ -53,17 +58,17 @@ class Link {
 
   template <class Body>
   void start_thread(const char* name, const Body& body) {
-    std::thread([this, name, body] {
-      pthread_setname_np(pthread_self(), name);
-      guard(body);
-    }).detach();
+    threads_.start(name, [this, body] { guard(body); });
   }
+
+  void await_threads() { threads_.wait(); }
 
  private:
   void send_locked(const Frame& frame, Audience audience, StableBuffer stable = {});
   void send_finished(Audience audience);
-  [[noreturn]] void leave();
-  [[noreturn]] void refuse(const char* reason);
+  void leave();
+  void refuse(const char* reason);
+  void shut_down();
 
   std::unique_ptr<Channel> commands_;
   std::unique_ptr<Channel> side_;
@@ -74,6 +79,8 @@ class Link {
   std::size_t queued_ = 0;
   Buffer finished_;
   CopyCount copies_ = 0;
+  ThreadGroup threads_;
+  bool has_process_ = false;
 };
 
 }  // namespace rgpu::worker

@@ -103,18 +103,24 @@ void Downloads::run_courier() {
   constexpr std::chrono::microseconds kLongest{10'000};
   auto pause = kLongest;
   std::uint64_t seen = 0;
-  for (std::unique_lock lock(mutex_);;) {
+  for (std::unique_lock lock(mutex_); !stopped_;) {
     if (std::exchange(seen, added_) == added_ && pending_.empty()) {
       parked_ = true;
-      wake_.wait(lock, [this] { return !parked_; });
+      wake_.wait(lock, [this] { return !parked_ || stopped_; });
     }
-    wake_.wait_for(lock, pause, [this] { return hurried_; });
+    wake_.wait_for(lock, pause, [this] { return hurried_ || stopped_; });
     pause = std::exchange(hurried_, false) ? kShortest : std::min(pause * 5 / 4, kLongest);
     lock.unlock();
     deliver_finished(Audience::kNobody);
     lock.lock();
     if (pending_.empty()) pause = kLongest;
   }
+}
+
+void Downloads::stop_courier() {
+  const std::lock_guard lock(mutex_);
+  stopped_ = true;
+  wake_.notify_one();
 }
 
 }  // namespace rgpu::worker

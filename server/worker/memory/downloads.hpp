@@ -36,7 +36,8 @@ class Downloads {
   void forget(HandleId context);
 
   // The body of the thread that delivers while no call waits.
-  [[noreturn]] void run_courier();
+  void run_courier();
+  void stop_courier();
 
  private:
   enum class Way { kFrame, kWrite, kMark };
@@ -65,6 +66,7 @@ class Downloads {
   std::uint64_t added_ = 0;
   bool hurried_ = false;
   bool parked_ = false;
+  bool stopped_ = false;
   std::condition_variable wake_;
 };
 

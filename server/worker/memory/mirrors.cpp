@@ -213,9 +213,16 @@ void Mirrors::note_poll() {
   polled_.notify_one();
 }
 
-void Mirrors::await_poll() {
+bool Mirrors::await_poll() {
   std::unique_lock lock(mutex_);
-  polled_.wait(lock, [this] { return std::exchange(is_polled_, false); });
+  polled_.wait(lock, [this] { return std::exchange(is_polled_, false) || polls_stopped_; });
+  return !polls_stopped_;
+}
+
+void Mirrors::stop_polls() {
+  const std::lock_guard lock(mutex_);
+  polls_stopped_ = true;
+  polled_.notify_one();
 }
 
 }  // namespace rgpu::worker

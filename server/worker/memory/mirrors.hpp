@@ -68,7 +68,8 @@ class Mirrors {
   void send_changes(Audience audience, bool polled, const std::function<void()>& ahead);
 
   void note_poll();
-  void await_poll();
+  bool await_poll();  // false after stop_polls()
+  void stop_polls();
 
  private:
   // These need mutex_.
@@ -82,6 +83,7 @@ class Mirrors {
   mutable std::mutex mutex_;
   std::condition_variable polled_;
   bool is_polled_ = false;
+  bool polls_stopped_ = false;
   std::condition_variable applied_;
   std::uint64_t frames_ = 0;
   Buffer held_;  // changes to entries that are ending

@@ -98,9 +98,8 @@ std::uint64_t take_spare(Account account, std::uint64_t wanted) {
 
 }  // namespace
 
-void open_share() {
-  page = reinterpret_cast<Tally*>(
-      Mapping::shared(kTallyDescriptor, 0, sizeof(Tally)).release().data());
+void open_share(int tally_file) {
+  page = reinterpret_cast<Tally*>(Mapping::shared(tally_file, 0, sizeof(Tally)).release().data());
   if (page == nullptr) throw std::runtime_error("cannot map the tally: " + errno_text(errno));
   line = new Line;
   if (Line::is_durable()) std::thread([] { line->outlive_daemons(); }).detach();

@@ -6,7 +6,7 @@
 namespace rgpu::worker {
 
 // After take_config(). If this worker outlives rgpud, a thread then waits to find the next one.
-void open_share();
+void open_share(int tally_file);
 
 Tally& tally();
 
