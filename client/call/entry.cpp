@@ -192,6 +192,18 @@ CUresult initialize() {
   });
 }
 
+void close_session() {
+  const std::lock_guard one_opener(opening);
+  current_session = nullptr;
+  open_failure = CUDA_SUCCESS;
+  if (last_session == nullptr || inherited) return;
+  last_session->client.disconnect();
+  last_session->addresses.release();
+  pthread_setspecific(thread_key, nullptr);
+  delete std::exchange(this_thread, nullptr);
+  delete std::exchange(last_session, nullptr);
+}
+
 CUresult find_driver_version(int& version) {
   std::optional<Lease> lease;
   if (driver_version == 0) {

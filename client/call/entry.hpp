@@ -23,6 +23,9 @@ class Uncancellable {
 // Opens this process's session, unless it has one. A failure to open it is kept.
 CUresult initialize();
 
+// Undoes initialize(), which may then open another. Other threads that called CUDA must have ended.
+void close_session();
+
 // Needs no session. Without a server there is no driver, and the version is 0.
 CUresult find_driver_version(int& version);
 

@@ -22,6 +22,7 @@ Ticket Holds::add(const StreamView& stream, Cause cause, const void* call) {
 
   if ((is_parked_ || !has_thread_) && needs_polling()) {
     if (!has_thread_) {
+      client_.connection().wake_on_failure(wake_);
       start_thread(client_.connection(), "rgpu-poll",
                    [this](Lock& lock) { poll_while_held(lock); });
     }
@@ -82,7 +83,8 @@ void Holds::poll_while_held(Lock& lock) {
   constexpr std::chrono::milliseconds kPauseForEachMib{3};
   for (;;) {
     is_parked_ = !needs_polling();
-    wake_.wait(lock, [this] { return !is_parked_; });
+    wake_.wait(lock, [this] { return !is_parked_ || client_.connection().failed(); });
+    if (is_parked_) return;
     const Ticket before = oldest(Cause::kWrite);
     const auto pause =
         kPauseForEachMib * std::max<std::size_t>(client_.mirrors().polled_bytes() >> 20, 1);

@@ -14,6 +14,13 @@ void Client::start_threads() {
                [this](Lock& lock) { reconnector_.run(lock, [this] { start_serving_regions(); }); });
 }
 
+void Client::disconnect() {
+  Lock lock(connection_.mutex());
+  connection_.close(lock);
+  lock.unlock();
+  connection_.threads().wait();
+}
+
 void Client::start_serving_regions() {
   Registrar* registrar = connection_.registrar();
   if (registrar == nullptr || !registrar->needs_thread() || !registrar->has_link()) return;

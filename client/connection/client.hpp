@@ -1,5 +1,5 @@
-// A process's end of its connection, with the threads that keep it going. It is never destroyed:
-// programs call CUDA from exit handlers, and the worker ends when the sockets close.
+// A process's end of its connection, with the threads that keep it going. It is not destroyed at
+// exit: programs call CUDA from exit handlers, and the worker ends when the sockets close.
 #pragma once
 
 #include "client/connection/command_stream.hpp"
@@ -18,6 +18,9 @@ class Client {
       : connection_(lease), replies_(connection_, lanes_, host_work_, std::move(listener)) {}
 
   void start_threads();
+
+  // Ends the connection, and waits for those threads. Commands that have not left are dropped.
+  void disconnect();
 
   // Once the worker has answered, and rgpud therefore knows of it.
   void note_open(Lock& lock);

@@ -2,8 +2,6 @@
 
 #include <sys/prctl.h>
 
-#include <thread>
-
 #include "proto/base/settings.hpp"
 
 namespace rgpu::client {
@@ -151,15 +149,13 @@ void CommandStream::flush_when_due(Lock& lock) {
     } else if (!batch_.empty() && now >= due_) {
       flush(lock);
     } else if (!batch_.empty() || std::exchange(seen, serial_) != serial_) {
-      const auto pause = batch_.empty() ? delay_ : due_ - now;
-      const Unlocked unlocked(lock);
-      std::this_thread::sleep_for(pause);
+      timer_.wait_until(lock, batch_.empty() ? now + delay_ : due_);
     } else {
       timer_parked_ = true;
       timer_.wait_until(lock,
                         std::min(now + std::chrono::hours(1),
                                  frees_.empty() ? Clock::time_point::max() : frees_due_),
-                        [this] { return !timer_parked_; });
+                        [this] { return !timer_parked_ || connection_.failed(); });
     }
   }
 }

@@ -36,7 +36,9 @@ class CommandStream {
   // 100 µs, or RGPU_FLUSH_US. Throws std::invalid_argument.
   static std::chrono::microseconds flush_delay();
 
-  explicit CommandStream(Connection& connection) : connection_(connection) {}
+  explicit CommandStream(Connection& connection) : connection_(connection) {
+    connection.wake_on_failure(timer_);
+  }
 
   // Appends the lane's command. Bulk has left when this returns. A waiting command has left too,
   // and marks its lane as waiting.
@@ -54,7 +56,7 @@ class CommandStream {
   // The lane's waiting call has its reply.
   void answered(const Lane& lane);
 
-  // The body of the thread that sends batches which are due.
+  // The body of the thread that sends batches which are due, until the connection has ended.
   void flush_when_due(Lock& lock);
 
  private:

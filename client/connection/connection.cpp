@@ -59,14 +59,19 @@ void Connection::check_mapped(Bytes memory) const {
   if (!is_plain_socket_ && !memory.empty() && !is_mapped(memory)) throw BadMemory();
 }
 
-void Connection::fail(Lock&, std::string_view cause) {
-  if (std::exchange(failed_, true)) return;
+void Connection::fail(Lock& lock, std::string_view cause) {
+  if (failed_) return;
   say(text("lost the server at ", lease_.server.str(), ": ", cause,
            ". Every launch, copy and wait now fails; see the server's log, and run again"));
+  close(lock);
+}
+
+void Connection::close(Lock&) {
+  if (std::exchange(failed_, true)) return;
   link_.commands->shut_down();
   link_.side->shut_down();
   exit_watcher_ = Fd();
-  changed_.notify_all();
+  for (std::condition_variable* sleeper : sleepers_) sleeper->notify_all();
 }
 
 template <class Io>

@@ -11,6 +11,7 @@
 #include "client/stats/costs.hpp"
 #include "client/stats/counters.hpp"
 #include "proto/base/fd.hpp"
+#include "proto/base/thread_group.hpp"
 #include "proto/link/resumption.hpp"
 
 namespace rgpu::client {
@@ -55,11 +56,19 @@ class Connection {
   // Null if the link has no regions.
   Registrar* registrar() const { return link_.registrar.get(); }
 
+  ThreadGroup& threads() { return threads_; }
+
   // Notified on failure, and on the rarer changes that threads wait for.
   std::condition_variable& changed() { return changed_; }
 
+  // For a thread that sleeps on something else: that is notified on failure too.
+  void wake_on_failure(std::condition_variable& sleeper) { sleepers_.push_back(&sleeper); }
+
   // The first failure is said on stderr and ends the link; all later I/O fails at once.
   void fail(Lock& lock, std::string_view cause);
+
+  // The same without a word.
+  void close(Lock& lock);
   bool failed() const { return failed_; }
 
   // Each does its I/O without the lock, and returns false if the link has failed. The command
@@ -85,6 +94,7 @@ class Connection {
 
   std::mutex mutex_;
   std::condition_variable changed_;
+  std::vector<std::condition_variable*> sleepers_{&changed_};
   std::mutex side_sender_;  // taken without mutex_
   const Lease lease_;
   ClientEnd link_;
@@ -99,6 +109,7 @@ class Connection {
   Fd exit_watcher_;
   std::uint64_t last_stable_ = 0;
   bool failed_ = false;
+  ThreadGroup threads_;
 };
 
 }  // namespace rgpu::client

@@ -144,7 +144,7 @@ void Reconnector::end_attempt() {
 // refusal would come on both.
 void Reconnector::watch_attempt(Lock& lock) {
   const Clock::time_point end = Clock::now() + 1000ms / kTicksPerSecond;
-  for (Clock::time_point now; (now = Clock::now()) < end;) {
+  for (Clock::time_point now; (now = Clock::now()) < end && !connection_.failed();) {
     has_socket_.wait_until(lock, sockets_.empty() ? end : std::min(end, now + 10ms));
     const bool has_ended = std::ranges::any_of(sockets_, [](const Fd& socket) {
       pollfd watched{socket.get(), POLLRDHUP, 0};

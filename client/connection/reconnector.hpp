@@ -13,7 +13,9 @@ namespace rgpu::client {
 // held against the server.
 class Reconnector {
  public:
-  explicit Reconnector(Connection& connection) : connection_(connection) {}
+  explicit Reconnector(Connection& connection) : connection_(connection) {
+    connection.wake_on_failure(has_socket_);
+  }
 
   // The body of its thread. `on_link` is called for each new one.
   void run(Lock& lock, const std::function<void()>& on_link);

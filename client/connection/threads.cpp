@@ -3,7 +3,6 @@
 #include <pthread.h>
 
 #include <csignal>
-#include <thread>
 
 namespace rgpu::client {
 namespace {
@@ -28,15 +27,14 @@ class SignalsBlocked {
 
 void start_thread(Connection& connection, const char* name, Task task) {
   const SignalsBlocked blocked;
-  std::thread([&connection, name, task = std::move(task)] {
-    pthread_setname_np(pthread_self(), name);
+  connection.threads().start(name, [&connection, task = std::move(task)] {
     Lock lock(connection.mutex());
     try {
       task(lock);
     } catch (const std::exception& error) {
       connection.fail(lock, error.what());
     }
-  }).detach();
+  });
 }
 
 void TaskPool::run(Lock&, Task task) {
@@ -50,13 +48,15 @@ void TaskPool::run(Lock&, Task task) {
 
 void TaskPool::work(Lock& lock) {
   for (;;) {
-    queued_.wait(lock, [this] { return !tasks_.empty(); });
+    queued_.wait(lock, [this] { return !tasks_.empty() || connection_.failed(); });
+    if (tasks_.empty()) break;
     const Task task = std::move(tasks_.front());
     tasks_.pop_front();
     --idle_;
     task(lock);
     ++idle_;
   }
+  --idle_;
 }
 
 }  // namespace rgpu::client

@@ -17,7 +17,9 @@ void start_thread(Connection& connection, const char* name, Task task);
 // Runs each task at once, on a new thread if all are busy, so no task can hold up another.
 class TaskPool {
  public:
-  explicit TaskPool(Connection& connection) : connection_(connection) {}
+  explicit TaskPool(Connection& connection) : connection_(connection) {
+    connection.wake_on_failure(queued_);
+  }
 
   void run(Lock& lock, Task task);
 
