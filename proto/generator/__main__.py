@@ -7,7 +7,7 @@ from pathlib import Path
 
 import jinja2
 
-from . import areas, before_init, headers, model, table
+from . import areas, before_init, headers, mock, model, table
 
 HERE = Path(__file__).parent
 
@@ -26,6 +26,7 @@ def generate(cuda: Path, compiler: Path, out: Path) -> None:
         "before_init": before_init.rules(),
         "calls": model.wire_calls(entries, signatures),
         "exports": model.exports(entries, signatures),
+        "mocks": mock.functions(entries, signatures),
         "variants": model.variants(entries, headers.versions(cuda)),
         "errors": table.parse_errors((areas.DRIVER / "errors.txt").read_text()),
     }
