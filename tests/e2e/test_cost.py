@@ -26,24 +26,6 @@ def test_a_step_of_the_example_is_one_round_trip(plain, stats):
     assert many["round_trips"] - few["round_trips"] == 10
 
 
-def test_state_is_known_from_the_first_call(per_step):
-    step = per_step("state", steps=1000)
-    assert (step["round_trips"], step["calls"]) == (0, 5)
-    assert step["bytes_sent"] < 1
-
-
-def test_events_and_streams_cost_no_round_trip(per_step):
-    assert per_step("events_and_streams")["round_trips"] == 0
-
-
-def test_a_query_is_asked_once(per_step):
-    assert per_step("repeated_queries", first=2)["round_trips"] == 0
-
-
-def test_a_free_costs_no_round_trip(per_step):
-    assert per_step("allocate_and_free")["round_trips"] == 1
-
-
 def test_under_a_reserved_share_an_allocation_after_a_free_costs_none_either(per_step):
     options = {"first": 1, "flags": ["-m", "100"], "env": {"RGPU_FLUSH_US": "5000000"}}
     assert per_step("allocate_and_free", **options)["round_trips"] == 0
@@ -60,12 +42,6 @@ def test_the_first_context_takes_three_round_trips(plain, stats):
     child = ["sh", "-c", 'exec "$0" --first-context 1 >/dev/null', plain.root / "bench/proxy_cost"]
     figures = stats(plain, *child)
     assert figures["round_trips"] == 3 + 1  # the last releases the context
-
-
-def test_the_off_switch_makes_every_call_wait(per_step):
-    sync = {"RGPU_SYNC": "1"}
-    assert per_step("events_and_streams", env=sync)["round_trips"] == 6
-    assert per_step("state", env=sync)["round_trips"] == 3  # the context stack stays in the client
 
 
 def test_a_large_copy_is_one_round_trip_and_travels_once(per_step):

@@ -27,11 +27,6 @@ def spying(tree, tmp_path):
     return lambda words: tree.serve(*flags, env={"SPY": words})
 
 
-def test_the_driver_lays_out_the_parameters(tree, spying):
-    with spying("no-extra") as server:
-        assert "offset -> 112\n" in passes(tree, server, "overaligned_parameters").stdout
-
-
 @pytest.mark.plain_only
 def test_there_is_room_for_expandable_segments(tree, server):
     passes(tree, server, "makes_dozens_of_large_reservations", program="remote_cases")

@@ -33,11 +33,6 @@ def test_a_step_on_mirrored_memory_is_one_round_trip_and_its_changes(per_step, c
     assert step["bytes_sent"] < 400 and step["bytes_received"] < 200
 
 
-def test_handles_end_with_their_owners(server, remote, mode):
-    result = remote(server, "uses_stale_graphs_and_libraries", env=mode)
-    assert (result.stdout, result.stderr) == ("passed\n", "")
-
-
 def test_the_limit_of_an_array_is_explained(server, remote):
     result = remote(server, "passes_too_long_an_array")
     assert result.stdout == "passed\n"

@@ -1,24 +1,16 @@
-"""A call that returned success and then failed is never lost, nor taken for another's failure."""
+"""Late errors that need mapped memory or a share. The others are in tests/wire."""
 
-import pytest
 from support.tree import run, without_device_lines
 
 ONE_BATCH = {"RGPU_FLUSH_US": "10000000"}
 
 
-@pytest.mark.parametrize(
-    "case",
-    [
-        "sticks_on_every_thread_until_a_reset",
-        "outlasts_a_call_that_the_program_did_not_make",
-        "belongs_to_its_context",
-        "stops_later_host_functions",
-        "ends_a_wait_for_what_the_call_was_to_do",
-    ],
-)
-def test_a_late_error(tree, failing_server, transport, case):
-    command = [tree.program("remote_cases"), f"a_late_error_{case}"]
-    result = run([*tree.through(failing_server, *transport), *command], ONE_BATCH)
+def test_a_late_error_outlasts_a_call_that_the_program_did_not_make(
+    tree, failing_server, transport
+):
+    case = "a_late_error_outlasts_a_call_that_the_program_did_not_make"
+    command = [*tree.through(failing_server, *transport), tree.program("remote_cases"), case]
+    result = run(command, ONE_BATCH)
     assert result.stdout == "passed\n", result.stderr
     [line] = result.stderr.splitlines()
     assert line.startswith(
@@ -26,11 +18,8 @@ def test_a_late_error(tree, failing_server, transport, case):
     )
 
 
-@pytest.mark.parametrize(
-    "case", ["a_fault_outlasts_another_context", "a_graphs_upload_runs_out_of_memory"]
-)
-def test_an_error_that_is_the_calls_own(tree, server, transport, case):
+def test_a_graphs_upload_that_runs_out_of_memory_says_so_itself(tree, server, transport):
     through = tree.through(server, "-m", "64", *transport)
-    result = run([*through, tree.program("remote_cases"), case])
+    result = run([*through, tree.program("remote_cases"), "a_graphs_upload_runs_out_of_memory"])
     assert result.stdout == "passed\n", result.stderr
     assert "after it had returned" not in without_device_lines(result.stderr)

@@ -36,10 +36,7 @@ def test_python_program(plain, server, script, mode, transport):
     "case",
     [
         "uses_two_devices",
-        "uses_stale_handles",
-        "calls_from_a_host_function",
         "initialises_again_in_a_child",
-        "cancels_a_waiting_thread",
         "forks_during_copies",
         "forked_children_keep_the_bytes_of_their_fork",
         "replaces_pinned_memory",

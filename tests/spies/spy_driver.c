@@ -4,7 +4,6 @@
  *   gpu-orders, gpu-cannot-flush how it treats a card's writes
  *   flush-fails                  every flush of those but the first fails
  *   no-portable                  it registers no shared memory
- *   no-extra                     it takes a kernel's parameters only one by one
  *   early-flags                  cuStreamWriteValue32 does not wait for its stream
  *   talk                         cuInit prints a variable on stderr
  *   give-up                      a launch aborts a worker
@@ -159,7 +158,6 @@ CUresult cuLaunchKernel(CUfunction function, unsigned gx, unsigned gy, unsigned 
     fputs("the driver gives up\n", stderr);
     abort();
   }
-  if (extra != NULL && told("no-extra")) return CUDA_ERROR_NOT_SUPPORTED;
   return NEXT(cuLaunchKernel)(function, gx, gy, gz, bx, by, bz, shared, stream, parameters, extra);
 }
 

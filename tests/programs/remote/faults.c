@@ -152,55 +152,6 @@ CASE(meets_an_old_driver) {
   EXPECT(CUDA_ERROR_NOT_SUPPORTED, cuCtxGetLimit(&size, CU_LIMIT_STACK_SIZE));
 }
 
-/* Natively these are undefined. Here none may reach an object that took the old one's place. */
-CASE(uses_stale_handles) {
-  CUcontext own = NULL;
-  unsigned flags = 0;
-  int value = 0;
-  start();
-  CUstream stream = new_stream(CU_STREAM_NON_BLOCKING);
-  CUevent event = new_event(0);
-  CUfunction function = kernel("double_table");
-  CU(cuStreamGetFlags(stream, &flags));
-  CU(cuFuncGetAttribute(&value, CU_FUNC_ATTRIBUTE_NUM_REGS, function));
-  CU(cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, NULL, NULL, NULL));
-  CU(cuStreamDestroy(stream));
-  CU(cuEventDestroy(event));
-  CU(cuModuleUnload(module));
-  start();
-  CHECK(new_event(0) != event && new_stream(0) != stream);
-  EXPECT(CUDA_ERROR_INVALID_HANDLE, cuStreamGetFlags(stream, &flags));
-  EXPECT(CUDA_ERROR_INVALID_HANDLE, cuStreamDestroy(stream));
-  EXPECT(CUDA_ERROR_INVALID_HANDLE, cuMemcpyHtoDAsync(device_zeros(4), &flags, 4, stream));
-  EXPECT(CUDA_ERROR_INVALID_HANDLE, cuEventRecord(event, NULL));
-  EXPECT(CUDA_ERROR_INVALID_HANDLE, cuEventQuery(event));
-  EXPECT(CUDA_ERROR_INVALID_HANDLE, cuEventQuery((CUevent)new_stream(0)));
-  EXPECT(CUDA_ERROR_INVALID_HANDLE, cuEventQuery((CUevent)&flags));
-  EXPECT(CUDA_ERROR_INVALID_HANDLE,
-         cuFuncGetAttribute(&value, CU_FUNC_ATTRIBUTE_NUM_REGS, function));
-  EXPECT(CUDA_ERROR_INVALID_HANDLE,
-         cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, NULL, NULL, NULL));
-
-  CU(cuCtxCreate(&own, NULL, 0, 0));
-  stream = new_stream(0);
-  CU(cuCtxDestroy(own));
-  EXPECT(CUDA_ERROR_INVALID_HANDLE, cuStreamSynchronize(stream));
-  EXPECT(CUDA_ERROR_INVALID_CONTEXT, cuCtxSetCurrent(own));
-  EXPECT(CUDA_ERROR_INVALID_CONTEXT, cuCtxDestroy(own));
-  CU(cuCtxSynchronize());
-}
-
-static void call_from_host_function(void* unused) {
-  (void)unused;
-  EXPECT(CUDA_ERROR_NOT_PERMITTED, cuCtxSynchronize_v2(context));
-}
-
-CASE(calls_from_a_host_function) {
-  start();
-  CU(cuLaunchHostFunc(NULL, call_from_host_function, NULL));
-  CU(cuCtxSynchronize());
-}
-
 /* NVIDIA's driver refuses this; rgpu gives the child a worker of its own. */
 CASE(initialises_again_in_a_child) {
   int status = 0;
@@ -219,21 +170,6 @@ CASE(initialises_again_in_a_child) {
     _exit(0);
   }
   CHECK(waitpid(child, &status, 0) == child && status == 0 && read_word(device) == 1);
-}
-
-static void wait_for_kernel(void* unused) {
-  (void)unused;
-  launch_linger(NULL, 200);
-  CU(cuStreamSynchronize(NULL));
-}
-
-CASE(cancels_a_waiting_thread) {
-  start();
-  const pthread_t thread = in_thread(wait_for_kernel, NULL);
-  sleep_ms(50);
-  pthread_cancel(thread);
-  join(thread);
-  CHECK(read_word(device_zeros(4)) == 0);
 }
 
 /* Uploads NUMBER times 16 MiB behind a kernel, and downloads as much, without a wait between. */

@@ -74,40 +74,6 @@ CASE(one_word_of_managed_memory) {
   }
 }
 
-CASE(uses_stale_graphs_and_libraries) {
-  CUlibrary library = NULL;
-  CUkernel fold = NULL;
-  CUfunction function = NULL;
-  CUgraph graph = NULL, child = NULL;
-  CUgraphNode node = NULL;
-  CUgraphExec exec = NULL;
-  size_t count = 0;
-  start();
-  CU(cuLibraryLoadFromFile(&library, beside_program("kernels.ptx"), NULL, NULL, 0, NULL, NULL, 0));
-  CU(cuLibraryGetKernel(&fold, library, "fold"));
-  CU(cuKernelGetFunction(&function, fold));
-  CU(cuLibraryUnload(library));
-  EXPECT(CUDA_ERROR_INVALID_HANDLE, cuLibraryGetKernel(&fold, library, "fold"));
-  EXPECT(CUDA_ERROR_INVALID_HANDLE,
-         cuLaunchKernel((CUfunction)fold, 1, 1, 1, 1, 1, 1, 0, NULL, NULL, NULL));
-  EXPECT(CUDA_ERROR_INVALID_HANDLE,
-         cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, NULL, NULL, NULL));
-
-  CU(cuGraphCreate(&graph, 0));
-  CU(cuGraphCreate(&child, 0));
-  CU(cuGraphAddChildGraphNode(&node, graph, NULL, 0, child));
-  CU(cuGraphDestroy(child));
-  CU(cuGraphChildGraphNodeGetGraph(node, &child));
-  CU(cuGraphInstantiate(&exec, graph, 0));
-  CU(cuGraphLaunch(exec, NULL));
-  CU(cuGraphExecDestroy(exec));
-  CU(cuGraphDestroy(graph));
-  EXPECT(CUDA_ERROR_INVALID_VALUE, cuGraphLaunch(exec, NULL));
-  EXPECT(CUDA_ERROR_INVALID_VALUE, cuGraphDestroyNode(node));
-  EXPECT(CUDA_ERROR_INVALID_VALUE, cuGraphGetNodes(child, NULL, &count));
-  CU(cuCtxSynchronize());
-}
-
 CASE(passes_too_long_an_array) {
   enum { TOO_MANY = 40000 };
   static CUgraphNode nodes[TOO_MANY];

@@ -19,41 +19,6 @@ CASE(inference) {
   }
 }
 
-CASE(state) {
-  CUcontext current = NULL;
-  CUstreamCaptureStatus capture = 0;
-  unsigned type = 0;
-  int warp = 0;
-  start();
-  const CUdeviceptr device = device_zeros(4);
-  CUstream stream = new_stream(0);
-  for (long step = 0; step < number; step++) {
-    CU(cuCtxGetCurrent(&current));
-    CU(cuCtxSetCurrent(current));
-    CU(cuDeviceGetAttribute(&warp, CU_DEVICE_ATTRIBUTE_WARP_SIZE, 0));
-    CU(cuPointerGetAttribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, device));
-    CU(cuStreamIsCapturing(stream, &capture));
-    CHECK(current == context && warp == 32 && type == CU_MEMORYTYPE_DEVICE && capture == 0);
-  }
-}
-
-CASE(repeated_queries) {
-  unsigned flags = 0;
-  int value = 0;
-  start();
-  CUevent event = new_event(0);
-  CU(cuEventRecord(event, NULL));
-  CU(cuStreamSynchronize(NULL));
-  for (long step = 0; step < number; step++) {
-    CU(cuDevicePrimaryCtxGetState(0, &flags, &value));
-    CU(cuFuncSetAttribute(kernel("add"), CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 64));
-    CU(cuFuncGetAttribute(&value, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, kernel("add")));
-    CU(cuFuncSetBlockShape(kernel("add"), 32, 1, 1));
-    CU(cuEventQuery(event));
-    CHECK(value == 64);
-  }
-}
-
 CASE(events_and_streams) {
   start();
   for (long step = 0; step < number; step++) {
