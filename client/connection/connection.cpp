@@ -30,6 +30,11 @@ Connection::Connection(Lease lease)
   link_.side->count_copies(counters_->bytes_copied_by_cpu);
 }
 
+Connection::~Connection() {
+  unmap_shared(counters_);
+  unmap_shared(costs_);
+}
+
 void Connection::start_to_last() {
   resumption_.emplace(*link_.commands, *link_.side);
   link_.commands->acknowledge_by([this](std::uint64_t last) {

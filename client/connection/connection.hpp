@@ -34,6 +34,7 @@ class Connection {
  public:
   // Throws LinkError.
   explicit Connection(Lease lease);
+  ~Connection();
 
   std::mutex& mutex() { return mutex_; }
   const Lease& lease() const { return lease_; }

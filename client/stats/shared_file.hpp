@@ -11,7 +11,7 @@ namespace rgpu::client {
 
 inline constexpr int kSharedSeals = F_SEAL_SHRINK | F_SEAL_GROW;
 
-// For the life of the process. Null if that fails.
+// Until unmap_shared(), or for the life of the process. Null if that fails.
 template <class T>
 T* map_shared(const std::string& path) {
   const Fd file(path.empty() ? -1 : open(path.c_str(), O_RDWR | O_CLOEXEC));
@@ -21,6 +21,11 @@ T* map_shared(const std::string& path) {
     return nullptr;
   }
   return reinterpret_cast<T*>(Mapping::shared(file.get(), 0, sizeof(T)).release().data());
+}
+
+template <class T>
+void unmap_shared(T* mapped) {
+  if (mapped != nullptr) munmap(mapped, sizeof(T));
 }
 
 }  // namespace rgpu::client
