@@ -18,6 +18,14 @@ void Client::start_threads() {
   });
 }
 
+void Client::disconnect() {
+  {
+    Lock lock(connection_.mutex());
+    connection_.close(lock);
+  }
+  connection_.threads().wait();
+}
+
 void Client::start_serving_regions() {
   Registrar* registrar = connection_.registrar();
   if (registrar == nullptr || !registrar->needs_thread() || !registrar->has_link()) return;

@@ -31,6 +31,11 @@ Connection::Connection(Lease lease)
   link_.side->count_copies(counters_->bytes_copied_by_cpu);
 }
 
+Connection::~Connection() {
+  unmap_shared(counters_);
+  unmap_shared(costs_);
+}
+
 void Connection::start_to_last() {
   resumption_.emplace(*link_.commands, *link_.side);
   link_.commands->acknowledge_by([this](std::uint64_t last) {
@@ -62,14 +67,19 @@ void Connection::check_mapped(Bytes memory) const {
   if (!is_plain_socket_ && !memory.empty() && !is_mapped(memory)) throw BadMemory();
 }
 
-void Connection::fail(Lock&, std::string_view cause) {
-  if (std::exchange(failed_, true)) return;
+void Connection::fail(Lock& lock, std::string_view cause) {
+  if (failed_) return;
   say(text("lost the server at ", lease_.server.str(), ": ", cause,
            ". Every launch, copy and wait now fails; see the server's log, and run again"));
+  close(lock);
+}
+
+void Connection::close(Lock&) {
+  if (std::exchange(failed_, true)) return;
   link_.commands->shut_down();
   link_.side->shut_down();
   exit_watcher_ = Fd();
-  changed_.notify_all();
+  for (std::condition_variable* sleeper : sleepers_) sleeper->notify_all();
 }
 
 template <class Io>

@@ -12,6 +12,7 @@
 #include "client/stats/costs.hpp"
 #include "client/stats/counters.hpp"
 #include "proto/base/fd.hpp"
+#include "proto/base/thread_group.hpp"
 #include "proto/link/resumption.hpp"
 
 namespace rgpu::client {
@@ -20,6 +21,7 @@ class Connection {
  public:
   // Throws LinkError.
   explicit Connection(Lease lease);
+  ~Connection();
 
   std::mutex& mutex() { return mutex_; }
   const Lease& lease() const { return lease_; }
@@ -44,11 +46,19 @@ class Connection {
   // Null if the link has no regions.
   Registrar* registrar() const { return link_.registrar.get(); }
 
+  ThreadGroup& threads() { return threads_; }
+
   // Notified on failure, and on the rarer changes that threads wait for.
   std::condition_variable& changed() { return changed_; }
 
+  // For a thread that sleeps on something else: that is notified on failure too.
+  void wake_on_failure(std::condition_variable& sleeper) { sleepers_.push_back(&sleeper); }
+
   // The first failure is said on stderr and ends the link; all later I/O fails at once.
   void fail(Lock& lock, std::string_view cause) RGPU_LOCKED;
+
+  // The same without a word.
+  void close(Lock& lock) RGPU_LOCKED;
   bool failed() const RGPU_LOCKED { return failed_; }
 
   // Each does its I/O without the lock, and returns false if the link has failed. The command
@@ -74,6 +84,7 @@ class Connection {
 
   std::mutex mutex_;
   std::condition_variable changed_;
+  std::vector<std::condition_variable*> sleepers_{&changed_};
   std::mutex side_sender_;  // taken without mutex_
   const Lease lease_;
   ClientEnd link_;
@@ -88,6 +99,7 @@ class Connection {
   Fd exit_watcher_;
   std::uint64_t last_stable_ RGPU_GUARDED = 0;
   bool failed_ RGPU_GUARDED = false;
+  ThreadGroup threads_;
 };
 
 }  // namespace rgpu::client

@@ -62,10 +62,10 @@ inline void apply_config_file(CLI::App& app, const std::string& path) {
   for (const control::YamlNode& entry : file.items) {
     if (entry.key == "version") continue;
     CLI::Option& option = option_for(app, entry);
-    auto stands_in_way = [&](CLI::Option* other) {
+    auto conflicts = [&](CLI::Option* other) {
       return other == &option || option.get_excludes().contains(other);
     };
-    if (std::ranges::any_of(given, stands_in_way)) continue;
+    if (std::ranges::any_of(given, conflicts)) continue;
     for (const CLI::Option* other : option.get_excludes()) {
       if (other->count() != 0)
         throw entry.mistake(

@@ -96,25 +96,31 @@ void Downloads::forget(HandleId context) {
   }
 }
 
-// Small downloads nearly always leave with the next reply. For them the courier only looks now and
-// then, and stays awake while they keep coming, so that a steady step never has to wake it.
-void Downloads::run_courier() {
+// Small downloads nearly always leave with the next reply. For them the sender thread only looks
+// now and then, and stays awake while they keep coming, so that a steady step never has to wake it.
+void Downloads::run_sender() {
   constexpr std::chrono::microseconds kShortest{50};
   constexpr std::chrono::microseconds kLongest{10'000};
   auto pause = kLongest;
   std::uint64_t seen = 0;
-  for (std::unique_lock lock(mutex_);;) {
+  for (std::unique_lock lock(mutex_); !stopped_;) {
     if (std::exchange(seen, added_) == added_ && pending_.empty()) {
       parked_ = true;
-      wake_.wait(lock, [this] { return !parked_; });
+      wake_.wait(lock, [this] { return !parked_ || stopped_; });
     }
-    wake_.wait_for(lock, pause, [this] { return hurried_; });
+    wake_.wait_for(lock, pause, [this] { return hurried_ || stopped_; });
     pause = std::exchange(hurried_, false) ? kShortest : std::min(pause * 5 / 4, kLongest);
     lock.unlock();
     deliver_finished(Audience::kNobody);
     lock.lock();
     if (pending_.empty()) pause = kLongest;
   }
+}
+
+void Downloads::stop_sender() {
+  const std::lock_guard lock(mutex_);
+  stopped_ = true;
+  wake_.notify_one();
 }
 
 }  // namespace rgpu::worker

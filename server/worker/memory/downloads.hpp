@@ -20,7 +20,7 @@ class Downloads {
   // Before the first write is added.
   void write_by(RegionTransfers& transfers) { transfers_ = &transfers; }
 
-  // With `hurry`, the courier looks at once, so that the transfer overlaps with later calls.
+  // With `hurry`, the sender thread looks at once, so that the transfer overlaps with later calls.
   void add(Piece piece, Block block, bool hurry);
 
   // The block's bytes go to the span, and then the ticket, unless it is 0, is finished.
@@ -36,7 +36,8 @@ class Downloads {
   void forget(HandleId context);
 
   // The body of the thread that delivers while no call waits.
-  [[noreturn]] void run_courier();
+  void run_sender();
+  void stop_sender();
 
  private:
   enum class Way { kFrame, kWrite, kMark };
@@ -65,6 +66,7 @@ class Downloads {
   std::uint64_t added_ = 0;
   bool hurried_ = false;
   bool parked_ = false;
+  bool stopped_ = false;
   std::condition_variable wake_;
 };
 

@@ -95,7 +95,7 @@ CUresult upload_late(Request& request, const DeviceBytes& destination, std::size
 }
 
 // A waiting lane sends frames itself, while their bytes are in its cache. Regions are left to the
-// courier, so that the card is kept busy while the lane makes its next calls.
+// sender thread, so that the card is kept busy while the lane makes its next calls.
 CUresult download(Request& request, const DeviceBytes& source, std::size_t size, CUstream stream,
                   bool synchronize, rgpuTicket ticket, const RegionSpan& span) {
   const Driver& driver = request.driver();
