@@ -98,7 +98,7 @@ void Command::bulk(rgpuBulk bulk) {
 }
 
 // A capture forbids many calls, and once it is spoilt its streams take no more work.
-Decision Command::decide(Shortcut kind, CallKey key) const {
+Decision Command::decide(Shortcut kind, const CallKey* key) const {
   const Session& session = call_.session();
   const bool suits_capture =
       captured_ && !session.capture_failed && (header_.joins & kGroupLegacyStream) == 0;
@@ -112,7 +112,7 @@ Decision Command::decide(Shortcut kind, CallKey key) const {
 
 // The command without what differs between callers.
 CallKey Command::as_key() {
-  std::memcpy(out_.data(), &header_, sizeof header_);
+  put_header();
   return {call_.session().driver_answers, out_.bytes()};
 }
 
@@ -125,7 +125,7 @@ CUresult Command::remember() {
   const bool is_sure = certain_ && (header_.context == 0 || call_.context() != nullptr);
   const CallKey key = as_key();
   const Decision decision = call_.shortcuts().decide(
-      {Shortcut::kQuery, Verdict::kAnswer, wait_if(!is_sure).must_wait, false, key});
+      {Shortcut::kQuery, Verdict::kAnswer, wait_if(!is_sure).must_wait, false, &key});
   if (decision.waits()) return send_and_learn(decision, key);
   outputs_ = Reader(decision.answer);
   return CUDA_SUCCESS;
@@ -133,13 +133,13 @@ CUresult Command::remember() {
 
 CUresult Command::repeat(Shortcut kind) {
   const CallKey key = as_key();
-  return send_and_learn(decide(kind, key), key);
+  return send_and_learn(decide(kind, &key), key);
 }
 
 // Sending has written the caller into the key's bytes.
 CUresult Command::send_and_learn(const Decision& decision, const CallKey& key) {
   const CUresult result = send(decision);
-  as_key();
+  put_header();
   if (result == CUDA_SUCCESS) call_.shortcuts().learn(decision, key, outputs_.rest());
   return result;
 }
@@ -172,18 +172,23 @@ CUresult Command::send(const Decision& decision) {
 
   Lane& lane = call_.thread().lane;
   if (lane.id == 0) call_.session().client.open(lane);
-  CommandHeader header = header_;
-  header.size = out_.size();
-  header.origin = call_.origin();
-  header.lane = lane.id;
-  header.waits = waits ? 1 : 0;
   Client& client = call_.session().client;
   Costs* costs = client.connection().costs();
-  if (waits && costs != nullptr) header.hints |= kIsTimed;
-  std::memcpy(out_.data(), &header, sizeof header);
+  // Set in place, since a CPU is slow to copy a struct whose small fields it has just written.
+  put_header();
+  const auto set = [&](std::size_t offset, auto value) {
+    std::memcpy(out_.data() + offset, &value, sizeof value);
+  };
+  set(offsetof(CommandHeader, size), static_cast<decltype(header_.size)>(out_.size()));
+  set(offsetof(CommandHeader, origin), call_.origin());
+  set(offsetof(CommandHeader, lane), lane.id);
+  set(offsetof(CommandHeader, waits), static_cast<std::uint8_t>(waits));
+  if (waits && costs != nullptr)
+    set(offsetof(CommandHeader, hints), static_cast<std::uint8_t>(header_.hints | kIsTimed));
 
-  const Uncancellable uncancellable;
   const Submission submission{waits, bulk_, terms_.sending};
+  std::optional<Uncancellable> uncancellable;
+  if (client.stream().may_block(lane, submission)) uncancellable.emplace();
   if (!(costs != nullptr ? submit_timed(*costs, submission, decision.why)
                          : client.submit(call_.lock(), lane, submission)))
     return if_lost;

@@ -85,7 +85,7 @@ class Command {
   CUresult post();
 
   // For a caller that has more to do if the command waits: the two steps of defer().
-  Decision decide(Shortcut kind, CallKey key = {}) const;
+  Decision decide(Shortcut kind, const CallKey* key = nullptr) const;
   CUresult send(const Decision& decision);
 
   template <class T>
@@ -112,6 +112,7 @@ class Command {
   void put_handle(HandleId id, Kind kind);
   void put_new_handle(bool wanted, Kind kind);
   void add_key(HandleId id);
+  void put_header() { std::memcpy(out_.data(), &header_, sizeof header_); }
   CallKey as_key();
   CUresult send_and_learn(const Decision& decision, const CallKey& key);
   bool needs_earlier_results() const { return (header_.hints & kNeedsResults) != 0; }

@@ -1,6 +1,7 @@
 #include "client/call/precedents.hpp"
 
 #include <atomic>
+#include <bit>
 
 namespace rgpu::client {
 namespace {
@@ -15,9 +16,30 @@ KeyId new_key_id() {
   return last.fetch_add(1, std::memory_order_relaxed) + 1;
 }
 
+// Keys are short, and std::hash takes a tenth of a launch's time for one.
+inline std::size_t Precedents::Hash::operator()(const View& key) const {
+  constexpr std::uint64_t kOdd = 0x9e3779b97f4a7c15;
+  const auto& [scope, bytes] = key;
+  std::uint64_t hash = scope;
+  const auto mix = [&hash](std::uint64_t word) { hash = std::rotl(hash, 23) + word * kOdd; };
+  std::size_t at = 0;
+  for (std::uint64_t word = 0; at + sizeof word <= bytes.size(); at += sizeof word) {
+    std::memcpy(&word, &bytes[at], sizeof word);
+    mix(word);
+  }
+  for (; at < bytes.size(); ++at) mix(static_cast<unsigned char>(bytes[at]));
+  return (hash ^ hash >> 32) * kOdd >> 32;
+}
+
 Precedent& Precedents::use(const CallKey& key) {
-  const View view{key.scope, key.bytes};
-  if (const auto found = recent_.find(view); found != recent_.end()) return found->second;
+  const View view{key.scope, {key.bytes.data(), key.bytes.size()}};
+  Map::value_type*& last = last_by_hash_[Hash()(view) % last_by_hash_.size()];
+  if (last == nullptr || !Equal()(last->first, view)) last = &make_recent(view);
+  return last->second;
+}
+
+Precedents::Map::value_type& Precedents::make_recent(const View& view) {
+  if (const auto found = recent_.find(view); found != recent_.end()) return *found;
   Precedent used;
   if (const auto found = older_.find(view); found != older_.end()) {
     used = std::move(older_.extract(found).mapped());
@@ -25,9 +47,10 @@ Precedent& Precedents::use(const CallKey& key) {
   if (recent_bytes_ >= kMaxBytes / 2) {
     older_ = std::exchange(recent_, {});
     recent_bytes_ = 0;
+    last_by_hash_ = {};
   }
-  recent_bytes_ += kEntryBytes + key.bytes.size() + (used.answer ? used.answer->size() : 0);
-  return recent_.emplace(view, std::move(used)).first->second;
+  recent_bytes_ += kEntryBytes + view.second.size() + (used.answer ? used.answer->size() : 0);
+  return *recent_.emplace(view, std::move(used)).first;
 }
 
 void Precedents::keep(const CallKey& key, Bytes answer) {

@@ -2,6 +2,7 @@
 // of them, and drops first what has gone unused for longest.
 #pragma once
 
+#include <array>
 #include <optional>
 #include <string>
 #include <unordered_map>
@@ -25,17 +26,14 @@ class Scope {
   KeyId id_ = new_key_id();
 };
 
-// All that decides what the server says to a call. Without a scope it is no key.
+// All that decides what the server says to a call.
 struct CallKey {
-  CallKey() = default;
   CallKey(const Scope& in, Bytes of, std::uint64_t up_to = 0)
       : scope(in.id()), bytes(as_text(of)), amount(up_to) {}
 
-  explicit operator bool() const { return scope != 0; }
-
-  KeyId scope = 0;
+  KeyId scope;
   std::string_view bytes;
-  std::uint64_t amount = 0;  // such as shared memory: what was accepted is accepted with less too
+  std::uint64_t amount;  // such as shared memory: what was accepted is accepted with less too
 };
 
 struct Precedent {
@@ -56,9 +54,7 @@ class Precedents {
   using View = std::pair<KeyId, std::string_view>;
   struct Hash {
     using is_transparent = void;
-    std::size_t operator()(const View& key) const {
-      return std::hash<std::string_view>()(key.second) ^ key.first;
-    }
+    std::size_t operator()(const View& key) const;
   };
   struct Equal {
     using is_transparent = void;
@@ -67,11 +63,13 @@ class Precedents {
   using Map = std::unordered_map<std::pair<KeyId, std::string>, Precedent, Hash, Equal>;
 
   Precedent& use(const CallKey& key);
+  Map::value_type& make_recent(const View& view);
 
   // Whatever is used moves to `recent_`. When that is full it replaces `older_`.
   Map recent_;
   Map older_;
   std::size_t recent_bytes_ = 0;
+  std::array<Map::value_type*, 1024> last_by_hash_{};  // of `recent_`; spares a launch the search
 };
 
 }  // namespace rgpu::client

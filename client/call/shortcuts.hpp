@@ -17,7 +17,7 @@ struct Proposal {
   Verdict best = Verdict::kDefer;  // kAnswer if the server need not hear of the call at all
   std::optional<Why> must_wait{};  // the API's own reason, such as a handle that may be stale
   bool could_spoil_capture = false;
-  CallKey key{};  // if there is one, the server must have accepted it before
+  const CallKey* key = nullptr;  // if there is one, the server must have accepted it before
 };
 
 struct Decision {
@@ -63,7 +63,7 @@ class Shortcuts {
 
 // Inline, as every call comes here, and most with constants.
 inline Decision Shortcuts::decide(const Proposal& proposal) {
-  const Precedent* precedent = proposal.key ? &precedents_.find(proposal.key) : nullptr;
+  const Precedent* precedent = proposal.key != nullptr ? &precedents_.find(*proposal.key) : nullptr;
   const KeyId key_id = precedent != nullptr ? precedent->id : 0;
   const auto wait = [&](Why why) { return Decision{Verdict::kWait, why, key_id}; };
 
@@ -75,7 +75,7 @@ inline Decision Shortcuts::decide(const Proposal& proposal) {
   if (proposal.could_spoil_capture) return wait(Why::kCapture);
   if (proposal.must_wait) return wait(*proposal.must_wait);
   if (precedent == nullptr) return {proposal.best};
-  if (!precedent->answer || precedent->amount < proposal.key.amount) return wait(Why::kFirstTime);
+  if (!precedent->answer || precedent->amount < proposal.key->amount) return wait(Why::kFirstTime);
   return {proposal.best, {}, key_id, std::as_bytes(std::span(*precedent->answer))};
 }
 

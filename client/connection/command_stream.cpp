@@ -22,7 +22,7 @@ std::chrono::microseconds CommandStream::flush_delay() {
 void CommandStream::make_room(Lock& lock, const Lane& lane, bool for_bulk) {
   bool stalled = false;
   while (!connection_.failed()) {
-    const bool out_of_credit = lane.bytes_sent - lane.bytes_run >= kLaneWindow;
+    const bool out_of_credit = is_out_of_credit(lane);
     if (batch_.size() >= kFlushBytes || (out_of_credit && !batch_.empty())) {
       flush(lock);
     } else if (out_of_credit || (for_bulk && sending_)) {

@@ -48,6 +48,12 @@ class CommandStream {
   // and marks its lane as waiting.
   void submit(Lock& lock, Lane& lane, const Submission& submission) RGPU_LOCKED;
 
+  // If not, submit() only appends.
+  bool may_block(const Lane& lane, const Submission& submission) const RGPU_LOCKED {
+    return submission.waits || !submission.bulk.empty() || batch_.size() >= kFlushBytes ||
+           is_out_of_credit(lane);
+  }
+
   // Drops a free of this lane's that is kept back, and returns its address, or else 0.
   std::uint64_t take_back(const Lane& lane, std::uint64_t context, std::uint64_t size) RGPU_LOCKED;
 
@@ -71,6 +77,10 @@ class CommandStream {
     FreedBlock allocation;
     std::array<std::byte, sizeof(CommandHeader) + sizeof(std::uint64_t)> command{};
   };
+
+  static bool is_out_of_credit(const Lane& lane) {
+    return lane.bytes_sent - lane.bytes_run >= kLaneWindow;
+  }
 
   void make_room(Lock& lock, const Lane& lane, bool for_bulk) RGPU_LOCKED;
   bool keep_back(Lane& lane, const FreedBlock& allocation) RGPU_LOCKED;

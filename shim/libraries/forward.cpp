@@ -114,7 +114,7 @@ std::uint64_t forward(Call& call, const Request& request) {
       {.kind = Shortcut::kLibrary,
        .best = arguments.has_effects() ? Verdict::kDefer : Verdict::kAnswer,
        .must_wait = wait_if(needs_answer, Why::kAnswer).must_wait,
-       .key = key});
+       .key = &key});
 
   Buffer& remembered = call.thread().remembered;
   remembered.clear();

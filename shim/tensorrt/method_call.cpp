@@ -114,12 +114,12 @@ bool MethodCall::make_key() {
 
 void MethodCall::answer_or_send(bool has_key) {
   const bool only_asks = plan_.role == Role::kRemembers || plan_.role == Role::kAsks;
-  const CallKey key = has_key ? CallKey(subject_.answers, key_.bytes()) : CallKey();
+  const CallKey key(subject_.answers, key_.bytes());
   const Decision decision =
       exchange_.call().shortcuts().decide({.kind = Shortcut::kTensorRt,
                                            .best = only_asks ? Verdict::kAnswer : Verdict::kDefer,
                                            .must_wait = wait_if(!has_key, Why::kAnswer).must_wait,
-                                           .key = key});
+                                           .key = has_key ? &key : nullptr});
   const ResultPlace& place = plan_.method.result_place;
   if (!decision.waits()) {
     frame_.set_result(place, decision.answer.data());

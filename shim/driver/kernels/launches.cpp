@@ -33,21 +33,22 @@ bool grid_matters(const Function& function, Attributes attributes) {
 // What decides whether the driver accepts a launch.
 CallKey key_of(Call& call, const Function& function, const Launch& launch,
                std::size_t parameter_bytes) {
-  rgpuLaunchShape shape = launch.shape;
-  shape.shared_bytes = 0;
+  const rgpuLaunchShape& shape = launch.shape;
   const Context* context = call.context();
   const Device* device = context != nullptr ? call.session().device(context->device) : nullptr;
-  if (device != nullptr && !grid_matters(function, launch.attributes)) {
-    for (std::size_t axis = 0; axis < 3; ++axis) {
-      const int limit = device->attributes.at(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X + axis).value;
-      if (shape.grid[axis] - 1 < static_cast<unsigned>(limit)) shape.grid[axis] = 1;
-    }
-  }
+  const bool is_any_grid = device != nullptr && !grid_matters(function, launch.attributes);
+  const auto axis = [&](std::size_t at) {
+    const bool fits = is_any_grid &&
+                      shape.grid[at] - 1 <
+                          static_cast<unsigned>(
+                              device->attributes.at(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X + at).value);
+    return std::uint64_t{shape.block[at]} << 32 | (fits ? 1 : shape.grid[at]);
+  };
   Buffer& key = call.thread().key;
   key.clear();
   key.put(function.id);
-  key.put(shape);
-  key.put(static_cast<std::uint32_t>(parameter_bytes));
+  for (std::size_t at = 0; at < 3; ++at) key.put(axis(at));
+  key.put(parameter_bytes);
   key.append(std::as_bytes(launch.attributes));
   return {call.session().driver_answers, key.bytes(), launch.shape.shared_bytes};
 }
@@ -89,7 +90,7 @@ CUresult submit(Call& call, const Launch& launch) {
                : result;
   }
   const CallKey key = key_of(call, *function, launch, packed.size());
-  const Decision decision = session.shortcuts.decide({.kind = Shortcut::kLaunch, .key = key});
+  const Decision decision = session.shortcuts.decide({.kind = Shortcut::kLaunch, .key = &key});
   const CUresult result = send(call, launch, function->id, packed, wait_if(decision));
   if (result == CUDA_SUCCESS) session.shortcuts.learn(decision, key);
   return result;
