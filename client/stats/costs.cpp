@@ -37,7 +37,7 @@ const char* words_for(Why why) {
                               "a stream is being captured",
                               "a kernel has faulted, or a deferred call failed",
                               "RGPU_SYNC is set, or CUDA_LAUNCH_BLOCKING",
-"RGPU_NO_SHORTCUT names its kind",
+                              "RGPU_NO_SHORTCUT names its kind",
                               "no round trip: it sent bytes, or the queue was full",
                               "the link was broken"};
   return static_cast<std::size_t>(why) < kWords.size() ? kWords[static_cast<std::size_t>(why)] : "";

@@ -103,7 +103,8 @@ def _argument(entry: Entry, p: Parameter) -> Argument:
     if not p.plain or p.pointee.startswith("const ") or p.pointee == "char":
         raise TableError(
             f"{entry.name}: '{p.type} {p.name}' holds a pointer or has no known length, so it "
-            "cannot be sent as its bytes; describe it in the table, or serve the call by hand"
+            f"cannot be sent as its bytes; give it a note such as in={p.name} or "
+            f"array={p.name}:COUNT, or serve the call by hand"
         )
     return Argument(p.name, "out" if p.pointee else "value", p.pointee or p.type)
 

@@ -8,7 +8,7 @@
 #include "proto/api/driver/driver_api.hpp"
 
 // X(kind, handle, whether it ends with the context that it was made in, the error if it is stale).
-// The generator reads this list. The kinds' numbers are on the wire, so only append.
+// The generator reads this list. The driver's own kinds come before kLibraryObject.
 #define RGPU_HANDLE_KINDS(X)                                                    \
   X(kContext, CUcontext, false, CUDA_ERROR_INVALID_CONTEXT)                     \
   X(kModule, CUmodule, true, CUDA_ERROR_INVALID_HANDLE)                         \

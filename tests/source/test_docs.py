@@ -3,7 +3,6 @@
 import re
 
 import pytest
-
 from support.tree import TOP
 
 # It is made when a GPU's answers are first kept.

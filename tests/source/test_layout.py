@@ -4,7 +4,6 @@ import re
 from collections import Counter
 
 import pytest
-
 from support.tree import TOP
 
 FOLDERS = ["client", "cmake", "deploy", "docs", "proto", "server", "shim", "tests"]

@@ -23,7 +23,7 @@ static_assert(sizeof(Question) == 8);
 
 enum class Tag : std::uint8_t {
   kWord = 0,   // a word: a number's bits, a device address, a null pointer, or a driver's handle id
-  kId = 1,   // a word: the id of a library's object, or for a new one the id to give it
+  kId = 1,     // a word: the id of a library's object, or for a new one the id to give it
   kBlock = 2,  // sized bytes, which the pointer leads to
   kStruct = 3,  // a word: the index of a caller's struct's state; ignored if the call starts it
   kRoom = 4,    // nothing: the pointer leads to scratch memory
