@@ -1,5 +1,7 @@
 #include "client/call/shortcut_kinds.hpp"
 
+#include <strings.h>
+
 #include <algorithm>
 #include <array>
 

@@ -20,11 +20,11 @@ std::optional<Bytes> contents_of_vector(Bytes vector, std::size_t element) {
   const std::uint64_t size = lib::word_at(vector, 1) - start;
   if (size > lib::kMaxHostBytes || size % element != 0) return std::nullopt;
   const Bytes contents = memory_at(start, size);
-  return is_readable(contents) ? std::optional(contents) : std::nullopt;
+  return client::is_readable(contents) ? std::optional(contents) : std::nullopt;
 }
 
 bool pack_vectors(Bytes outer, Buffer& packed) {
-  if (!is_readable(outer)) return false;
+  if (!client::is_readable(outer)) return false;
   const std::optional<Bytes> vectors = contents_of_vector(outer, kVectorBytes);
   if (!vectors) return false;
   for (Reader in(*vectors); !in.done();) {
@@ -39,9 +39,9 @@ bool pack_vectors(Bytes outer, Buffer& packed) {
 [[gnu::no_sanitize("address", "thread")]] bool pack_scalar(std::uint64_t address, std::size_t size,
                                                            Buffer& packed) {
   if (address == 0) size = 0;
-  if (!is_readable(memory_at(address, size)))
+  if (!client::is_readable(memory_at(address, size)))
     size = std::min(size, kPageBytes - address % kPageBytes);
-  if (!is_readable(memory_at(address, size))) return false;
+  if (!client::is_readable(memory_at(address, size))) return false;
   packed.put(static_cast<std::uint32_t>(size));
   const volatile std::byte* next = memory_at(address, size).data();
   for (std::byte& copy : packed.extend(size)) copy = *next++;

@@ -11,7 +11,7 @@ namespace {
                                                                     std::span<std::byte> room) {
   const auto* source = reinterpret_cast<const std::byte*>(address);
   std::size_t done = 0;
-  while (done < room.size() && is_readable({source + done, 1})) {
+  while (done < room.size() && client::is_readable({source + done, 1})) {
     const std::size_t end = std::min(room.size(), page_ceiling(address + done + 1) - address);
     for (; done < end; ++done) room[done] = static_cast<const volatile std::byte*>(source)[done];
   }

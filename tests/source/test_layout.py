@@ -1,4 +1,4 @@
-"""What keeps the source easy to enter: who may include whom, how full a folder is, and its words."""
+"""What keeps the source easy to enter: who may include whom, how full a folder is, its words."""
 
 import re
 from collections import Counter
