@@ -148,7 +148,7 @@ void QueuePair::post(std::span<ibv_send_wr> chain) {
     fail(text("the RDMA device took no more work: ", errno_text(error)));
     check();
   }
-  if (urgency_ == Urgency::kSpinFirst) connection_->last_traffic = Clock::now();
+  if (urgency_ == Urgency::kSpinFirst) note_traffic();
 }
 
 void QueuePair::post(std::span<ibv_recv_wr> chain) {
@@ -163,7 +163,7 @@ void QueuePair::poll() {
   for (int count = batch.size(); count == batch.size();) {
     count = ibv_poll_cq(completions_.get(), batch.size(), batch.data());
     if (count < 0) return fail("the RDMA device has failed");
-    if (count > 0 && urgency_ == Urgency::kSpinFirst) connection_->last_traffic = Clock::now();
+    if (count > 0 && urgency_ == Urgency::kSpinFirst) note_traffic();
     for (const ibv_wc& completion : std::span(batch).first(count)) {
       if (completion.status != IBV_WC_SUCCESS) {
         return fail(text("the RDMA link has failed (",

@@ -77,6 +77,9 @@ class QueuePair {
   // Gets the id of each work request that has succeeded.
   virtual void completed(std::uint64_t id) = 0;
 
+  // Where sleeps are timed, they grow with the time since this. Heartbeats must not count.
+  void note_traffic() const { connection_->last_traffic = Clock::now(); }
+
   void poll();
   void check() const;
 

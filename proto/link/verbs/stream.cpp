@@ -11,6 +11,9 @@ constexpr std::uint64_t kNote = std::uint64_t{2} << 32;
 // write to be copied while it travels.
 constexpr std::uint32_t kLongestChain = 12;
 
+// On the side channel, such a message is no heartbeat, and more are likely to follow it.
+bool is_bulk(std::uint32_t message_bytes) { return message_bytes > 1024; }
+
 }  // namespace
 
 Stream::Stream(const std::shared_ptr<Connection>& connection, Window window, Urgency urgency)
@@ -77,6 +80,7 @@ void Stream::write(std::initializer_list<Bytes> parts) {
       chain[count - 1].send_flags |= IBV_SEND_SIGNALED;
     }
     post(std::span(chain).first(count));
+    if (is_bulk(entries[0].length)) note_traffic();
   }
 }
 
@@ -123,6 +127,7 @@ void Stream::received(std::uint32_t slot) {
   const auto header = message.get<MessageHeader>();
   // A note's buffer is shared, so it may have carried a later count than the message after it.
   if (header.credited - credited_ <= sent_ - credited_) credited_ = header.credited;
+  if (is_bulk(header.size)) note_traffic();
   if (header.size == 0) return idle_slots_.push_back(slot);
   if (arrived_ - consumed_ == window_.slots) throw ProtocolError("a message came without credit");
   inbox_[arrived_++ % kMostSlots] = {slot, message.take(header.size)};
