@@ -32,7 +32,7 @@ inline std::size_t Precedents::Hash::operator()(const View& key) const {
 }
 
 Precedent& Precedents::use(const CallKey& key) {
-  const View view{key.scope, {key.bytes.data(), key.bytes.size()}};
+  const View view{key.scope, key.bytes};
   Map::value_type*& last = last_by_hash_[Hash()(view) % last_by_hash_.size()];
   if (last == nullptr || !Equal()(last->first, view)) last = &make_recent(view);
   return last->second;

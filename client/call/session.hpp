@@ -57,8 +57,8 @@ struct Session {
   Ranges ranges RGPU_GUARDED;
   DeferredErrors errors RGPU_GUARDED{handles};
   Shortcuts shortcuts{client.connection(), errors};
-  Scope driver_answers RGPU_GUARDED;  // and accepted launches: all may change with a context's or
-                                      // kernel's settings
+  // Accepted launches are in it too. All may change with a context's or a kernel's settings.
+  Scope driver_answers RGPU_GUARDED;
   Holds holds RGPU_GUARDED{client};
   Parts parts;
   std::vector<Device> devices;
@@ -66,14 +66,16 @@ struct Session {
   std::mutex mirroring;         // held while pinned memory gets its mirror
   std::vector<Capture> captures RGPU_GUARDED;
 
-  bool capture_failed RGPU_GUARDED = false;  // a call has failed since the captures began
-  bool tells_blocks_apart RGPU_GUARDED =
-      false;  // the program has asked for more of one than its place
-  bool shares_memory RGPU_GUARDED =
-      false;  // with another process, which can see when its work is done
-  bool has_shared_pages RGPU_GUARDED = false;  // a mirror's, on shared memory
-  bool has_unshared_memory RGPU_GUARDED =
-      false;  // that the device uses, and whose bytes travel in frames
+  // A call has failed since the captures began.
+  bool capture_failed RGPU_GUARDED = false;
+  // The program has asked for more of a block than its place.
+  bool tells_blocks_apart RGPU_GUARDED = false;
+  // With another process, which can see when its work is done.
+  bool shares_memory RGPU_GUARDED = false;
+  // A mirror's, on shared memory.
+  bool has_shared_pages RGPU_GUARDED = false;
+  // That the device uses, and whose bytes travel in frames.
+  bool has_unshared_memory RGPU_GUARDED = false;
 
  private:
   bool hear(Lock& lock, FrameType type, Reader body) RGPU_LOCKED;

@@ -31,13 +31,12 @@ std::size_t kind_named(std::string_view word) {
 }  // namespace
 
 ShortcutSet shortcuts_turned_off() {
-  constexpr std::string_view kSeparators = ", \t\r\n";
-  const std::string_view words = setting(kNoShortcutVariable);
+  constexpr std::string_view kSpaces = " \t\r\n";
+  std::string words(setting(kNoShortcutVariable));
+  for (const char space : kSpaces) std::ranges::replace(words, space, ',');
   ShortcutSet off;
-  for (std::size_t end = 0, start = 0;
-       (start = words.find_first_not_of(kSeparators, end)) != std::string_view::npos;) {
-    end = words.find_first_of(kSeparators, start);
-    off.set(kind_named(words.substr(start, end - start)));
+  for (const std::string_view word : split(words, ',')) {
+    if (!word.empty()) off.set(kind_named(word));
   }
   if (is_switched_on("RGPU_SYNC") || is_switched_on(kLaunchBlockingVariable)) off.set();
   return off;
