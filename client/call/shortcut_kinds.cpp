@@ -14,7 +14,8 @@ namespace {
 constexpr const char* kNoShortcutVariable = "RGPU_NO_SHORTCUT";
 
 constexpr std::array<std::string_view, ShortcutSet().size()> kKindNames{
-    "launch", "copy", "library", "tensorrt", "free", "query", "other"};
+    "launch", "copy",  "library", "tensorrt", "free",    "query", "shape", "prefetch",
+    "idle",   "event", "upload",  "pool",     "capture", "pages", "other"};
 
 std::size_t kind_named(std::string_view word) {
   const auto* found = std::ranges::find_if(kKindNames, [&](std::string_view name) {

@@ -6,7 +6,23 @@
 
 namespace rgpu::client {
 
-enum class Shortcut : std::uint8_t { kLaunch, kCopy, kLibrary, kTensorRt, kFree, kQuery, kOther };
+enum class Shortcut : std::uint8_t {
+  kLaunch,
+  kCopy,
+  kLibrary,
+  kTensorRt,
+  kFree,
+  kQuery,
+  kShape,     // checking a new size in the client
+  kPrefetch,  // asking for answers before the program does
+  kIdle,      // a wait for what is known to be done
+  kEvent,     // completions and elapsed times that the worker has pushed
+  kUpload,    // a small blocking upload
+  kPool,      // stream-ordered and virtual memory
+  kCapture,
+  kPages,  // leaving host memory alone that seems unchanged or unused
+  kOther
+};
 
 using ShortcutSet = std::bitset<static_cast<std::size_t>(Shortcut::kOther) + 1>;
 

@@ -39,6 +39,7 @@ const char* words_for(Why why) {
                               "RGPU_SYNC is set, or CUDA_LAUNCH_BLOCKING",
                               "RGPU_NO_SHORTCUT names its kind",
                               "no round trip: it sent bytes, or the queue was full",
+                              "no round trip: it compared host memory",
                               "the link was broken"};
   return static_cast<std::size_t>(why) < kWords.size() ? kWords[static_cast<std::size_t>(why)] : "";
 }

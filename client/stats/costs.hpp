@@ -19,6 +19,7 @@ enum class Why : std::uint8_t {
   kTurnedOff,
   // The rest are no round trips.
   kSending,
+  kComparing,
   kOutage,
 };
 
