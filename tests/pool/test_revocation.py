@@ -150,7 +150,13 @@ def test_those_of_the_released_format_spread(station, join, rgpu, tmp_path):
     first = station("--device", "cpu:2", state=tmp_path / "state")
     second = join(first)
     valid, revoked = ((STORED / f"{name}.token").read_text() for name in ("valid", "revoked"))
-    assert rgpu("list", "-l", listed(first, second), token=valid).returncode == 0
+
+    # A server that takes over 0.9 s to answer is left for the next command.
+    def has_spread():
+        assert rgpu("list", "-l", listed(first, second), token=valid).returncode == 0
+        return (second.state / "revoked" / id_of(revoked)).exists()
+
+    assert eventually(has_spread, 20)
     second.stop(signal.SIGTERM)
     second.start()
     refused = rgpu("list", "--server", second.address, token=revoked, env={"HOME": ""})
