@@ -1,7 +1,8 @@
 // Work in a stream, other than a host function, that may be waiting for the host: a wait for a word
 // or for another process's event, or a kernel that can poll mapped memory. Until the program is
 // known to have waited for it, uploads behind it take their bytes late, and mapped memory is
-// polled. Work that only writes mapped memory is kept here too, for the polling alone.
+// polled. Work that only writes mapped memory is kept here too, for the polling alone. A kernel
+// that most likely has no mapped memory, since that is only a guess, makes no upload late.
 #pragma once
 
 #include <condition_variable>
@@ -16,7 +17,7 @@ namespace rgpu::client {
 
 class Holds {
  public:
-  enum class Cause { kWrite, kKernel, kWait };
+  enum class Cause { kWrite, kGuess, kKernel, kWait };
 
   explicit Holds(Client& client) : client_(client) {}
 
@@ -24,7 +25,7 @@ class Holds {
   Ticket add(const StreamView& stream, Cause cause, const void* call) RGPU_LOCKED;
   void end_call(const void* call) RGPU_LOCKED;
 
-  bool any(Cause least = Cause::kKernel) { return oldest(least) != kNone; }
+  bool any(Cause least = Cause::kGuess) { return oldest(least) != kNone; }
   bool any_up_to(Ticket ticket) { return oldest(Cause::kKernel) <= ticket; }
 
   void forget(HandleId context);

@@ -10,6 +10,8 @@
 namespace rgpu::client {
 namespace {
 
+using Exposure = Mirror::Exposure;
+
 CUresult await_changes(Call& call) {
   const std::uint64_t frames = call.mirrors().frames();
   if (std::exchange(call.thread().changes_awaited, frames) == frames) return CUDA_SUCCESS;
@@ -18,10 +20,20 @@ CUresult await_changes(Call& call) {
   return result;
 }
 
+// No change that is meant for an earlier mirror at some address must reach a later one.
+CUresult await_all_changes(Call& call) {
+  {
+    const Uncancellable uncancellable;
+    call.mirrors().flush(call.lock());
+  }
+  return await_changes(call);
+}
+
 // Work that is held may read whatever has a mirror, once it is let go.
 void send_all(Call& call, Mirror::Reader reader) {
   const Uncancellable uncancellable;
-  call.mirrors().send(call.lock(), call.session().holds.any() ? Mirror::Reader::kGraphs : reader);
+  call.mirrors().send(call.lock(), call.session().holds.any() ? Mirror::Reader::kGraphs : reader,
+                      shim::export_name(call.origin()));
 }
 
 // A download from before the memory had a mirror lands in the client, which must send it on.
@@ -39,13 +51,13 @@ CUresult finish_sending(Call& call, CUstream stream) {
 CUresult send_part(Call& call, const Range& range, Bytes part, CUstream stream) {
   const std::shared_ptr<Mirror> mirror = range.mirror;
   if (range.memory == Memory::kAlias) part = mirror->memory;
-  if (mirror->is_exposed && call.session().holds.any()) {
+  if (!mirror->is_managed) call.hold(call.stream(stream), Holds::Cause::kWrite);
+  if (mirror->is_exposed() && call.session().holds.any()) {
     send_all(call, Mirror::Reader::kGraphs);
   } else {
     const Uncancellable uncancellable;
-    call.mirrors().send(call.lock(), *mirror, part);
+    call.mirrors().send(call.lock(), *mirror, part, shim::export_name(call.origin()));
   }
-  if (!mirror->is_managed) call.hold(call.stream(stream), Holds::Cause::kWrite);
   return finish_sending(call, stream);
 }
 
@@ -63,6 +75,7 @@ CUresult mirror_host_range(Call& call, CUdeviceptr address) {
   Range range = *found;
   range.mirror = call.mirrors().add(range.bytes());
   range.mirror->is_programs = range.memory == Memory::kRegistered;
+  range.mirror->is_copied = range.is_copied;
 
   // The driver's registration ends with the context that it is made in.
   const bool shares_pages = may_share_pages(call, range);
@@ -94,6 +107,90 @@ CUresult mirror_host_range(Call& call, CUdeviceptr address) {
   return CUDA_SUCCESS;
 }
 
+// A guess that comes again is likely to keep coming. Waking costs about as much as comparing 8 MiB,
+// and the memory itself twice.
+CUresult wake(Call& call, Mirror& mirror) {
+  constexpr std::size_t kWakingBytes = 8 << 20;
+  if (mirror.is_dormant) {
+    mirror.patience = 2 + kWakingBytes / page_ceiling(mirror.memory.size());
+    call.mirrors().set_dormant(mirror, false);
+  }
+  // Another thread may have woken it a moment ago.
+  const bool was_ever_dormant = mirror.patience != 0;
+  return was_ever_dormant ? await_all_changes(call) : CUDA_SUCCESS;
+}
+
+CUresult expose_as(Call& call, CUdeviceptr address, Exposure exposure, CUdeviceptr* device) {
+  const Range* range = call.session().ranges.find(address);
+  if (range != nullptr && range->on_host() && !range->mirror) {
+    if (const CUresult result = mirror_host_range(call, address)) return result;
+    range = call.session().ranges.find(address);
+  }
+  if (range == nullptr || !range->mirror) return CUDA_SUCCESS;
+  Mirror& mirror = *range->mirror;
+  if (mirror.reader == Mirror::Reader::kGraphs) mirror.reader = Mirror::Reader::kKernels;
+  if (!mirror.is_managed) mirror.exposure = std::max(mirror.exposure, exposure);
+  mirror.is_in_graph = mirror.is_in_graph || !call.session().captures.empty();
+  mirror.waits = 0;
+  if (device != nullptr) *device = mirror.device + (address - range->base);
+  return wake(call, mirror);
+}
+
+// Visits the offset and value of each word that may point into pinned memory.
+template <class Visit>
+void for_each_host_word(const Call& call, Bytes parameters, Visit visit) {
+  const Session& session = call.session();
+  for (Reader words(parameters); words.rest().size() >= sizeof(CUdeviceptr);) {
+    const std::size_t offset = parameters.size() - words.rest().size();
+    const auto word = words.get<CUdeviceptr>();
+    if (word >= kPageBytes && !session.addresses.is_device(word)) visit(offset, word);
+  }
+}
+
+// Large structs are mostly arrays that are filled only in part, as those of PyTorch's `foreach`
+// kernels are.
+Exposure exposure_at(std::size_t offset, std::span<const rgpuParameter> layout) {
+  constexpr std::size_t kLargeStructBytes = 256;
+  const auto above = std::ranges::upper_bound(layout, offset, {}, &rgpuParameter::offset);
+  const std::size_t size = above != layout.begin() ? std::prev(above)->size : 0;
+  return size >= kLargeStructBytes    ? Exposure::kLargeStruct
+         : size > sizeof(CUdeviceptr) ? Exposure::kStruct
+                                      : Exposure::kCertain;
+}
+
+// A kernel's parameters end with it, so once it has been waited for, a guess is out of date. If a
+// kernel has kept the address in device memory, its next use faults, as that of any pinned memory
+// does which no call has shown. The driver waits for the context to take the memory from the
+// device, so this too is left for a time when no work can be waiting for this thread.
+CUresult retire_guesses(Call& call) {
+  Session& session = call.session();
+  if (call.mirrors().empty() || session.holds.any(Holds::Cause::kWrite) ||
+      !call.host_work().idle() || !session.captures.empty()) {
+    return CUDA_SUCCESS;
+  }
+  std::vector<Mirror*> retired;
+  call.mirrors().for_each([&](Mirror& mirror) {
+    if (mirror.is_guess() && !mirror.is_in_graph && mirror.reader == Mirror::Reader::kKernels &&
+        mirror.device == mirror.address() && ++mirror.waits > mirror.patience) {
+      retired.push_back(&mirror);
+    }
+  });
+  for (Mirror* mirror : retired) {
+    mirror->exposure = Exposure::kNone;
+    mirror->reader = Mirror::Reader::kGraphs;
+    call.mirrors().set_dormant(*mirror, true);
+  }
+  return retired.empty() ? CUDA_SUCCESS : await_all_changes(call);
+}
+
+void note_copy(Call& call, const Range& range) {
+  if (!range.on_host() || range.is_copied) return;
+  Range copied = range;
+  copied.is_copied = true;
+  if (range.mirror) range.mirror->is_copied = true;
+  call.session().ranges.add(copied);
+}
+
 // Gives mirrors of their own to blocks that share pages and may no longer. The driver waits for the
 // context to do that, so it is left for a time when no work can be waiting for this thread.
 CUresult stop_sharing_pages(Call& call) {
@@ -110,7 +207,7 @@ CUresult stop_sharing_pages(Call& call) {
       break;
     }
     Range range = *found;
-    const bool was_exposed = range.mirror->is_exposed;
+    const bool was_exposed = range.mirror->is_exposed();
     if (const CUresult result = end_mirror(call, range)) return result;
     if (session.ranges.find(range.base) == nullptr) continue;
     const Range registered = range;
@@ -127,15 +224,39 @@ CUresult stop_sharing_pages(Call& call) {
   return CUDA_SUCCESS;
 }
 
+// Any kernel may have the address of mapped memory, from device memory if not from its parameters.
+CUresult send_for_work(Call& call, CUstream stream, Mirror::Reader reader) {
+  if (call.mirrors().empty()) return CUDA_SUCCESS;
+  if (const CUresult result = stop_sharing_pages(call)) return result;
+  send_all(call, reader);
+  if (call.mirrors().any([](const Mirror& mirror) { return mirror.is_exposed(); })) {
+    const bool may_poll = call.mirrors().any([](const Mirror& mirror) {
+      return mirror.is_exposed() &&
+             !(mirror.is_guess() && mirror.exposure == Exposure::kLargeStruct);
+    });
+    call.hold(call.stream(stream), may_poll ? Holds::Cause::kKernel : Holds::Cause::kGuess);
+  } else if (reader == Mirror::Reader::kGraphs) {
+    call.hold(call.stream(stream), Holds::Cause::kWrite);
+  }
+  return finish_sending(call, stream);
+}
+
 }  // namespace
 
+// No call that makes a mirror waits for the device in CUDA, so none shows work to be done. But a
+// driver may wait to register memory, for work that is waiting for the host.
 CUresult start_mirror(Call& call, const Range& range, rgpuMirrorKind kind, bool shares_pages) {
-  if (const CUresult result = await_changes(call)) return result;
+  if (kind != RGPU_MIRROR_MANAGED && call.session().holds.any()) send_changes(call);
+  if (const CUresult result = await_all_changes(call)) return result;
   CUdeviceptr device = 0;
   const CUresult result = remote::rgpuMirror(call, &device, range.base, range.size, kind,
                                              shares_pages ? whole_span(range) : rgpuRegionSpan{},
                                              range.context, range.owner);
   range.mirror->device = device;
+  // The worker writes a region on shared memory through its own page tables.
+  const bool is_shared_memory = range.region != nullptr;
+  if (device != 0 && !is_shared_memory && call.shortcuts().allow(Shortcut::kPages))
+    call.mirrors().track(*range.mirror);
   return result;
 }
 
@@ -143,32 +264,18 @@ CUresult end_mirror(Call& call, const Range& range) {
   const CUdeviceptr device = std::exchange(range.mirror->device, 0);
   if (device != range.base) call.session().ranges.erase(device);
   range.mirror->reader = Mirror::Reader::kShared;
-  range.mirror->is_exposed = false;
-  if (const CUresult result = await_changes(call)) return result;
+  range.mirror->exposure = Exposure::kNone;
+  if (const CUresult result = await_all_changes(call)) return result;
   return remote::rgpuUnmirror(call, range.base);
 }
 
 CUresult expose(Call& call, CUdeviceptr address, CUdeviceptr* device) {
-  const Range* range = call.session().ranges.find(address);
-  if (range != nullptr && range->on_host() && !range->mirror) {
-    if (const CUresult result = mirror_host_range(call, address)) return result;
-    range = call.session().ranges.find(address);
-  }
-  if (range == nullptr || !range->mirror) return CUDA_SUCCESS;
-  Mirror& mirror = *range->mirror;
-  if (mirror.reader == Mirror::Reader::kGraphs) mirror.reader = Mirror::Reader::kKernels;
-  mirror.is_exposed = !mirror.is_managed;
-  if (device != nullptr) *device = mirror.device + (address - range->base);
-  return CUDA_SUCCESS;
+  return expose_as(call, address, Exposure::kCertain, device);
 }
 
 // A word may be no pointer at all, or one that the kernel never follows, so nothing here fails.
 void expose_parameters(Call& call, Bytes parameters) {
-  const Session& session = call.session();
-  for (Reader words(parameters); words.rest().size() >= sizeof(CUdeviceptr);) {
-    const auto word = words.get<CUdeviceptr>();
-    if (word >= kPageBytes && !session.addresses.is_device(word)) expose(call, word);
-  }
+  for_each_host_word(call, parameters, [&](std::size_t, CUdeviceptr word) { expose(call, word); });
 }
 
 CUresult expose_flag(Call& call, CUdeviceptr address) {
@@ -181,17 +288,26 @@ CUresult expose_flag(Call& call, CUdeviceptr address) {
   return CUDA_SUCCESS;
 }
 
-// Any kernel may have the address of mapped memory, from device memory if not from its parameters.
 CUresult publish(Call& call, CUstream stream, Mirror::Reader reader) {
-  if (call.mirrors().empty()) return CUDA_SUCCESS;
-  if (const CUresult result = stop_sharing_pages(call)) return result;
-  send_all(call, reader);
-  if (call.mirrors().any([](const Mirror& mirror) { return mirror.is_exposed; })) {
-    call.hold(call.stream(stream), Holds::Cause::kKernel);
-  } else if (reader == Mirror::Reader::kGraphs) {
-    call.hold(call.stream(stream), Holds::Cause::kWrite);
-  }
-  return finish_sending(call, stream);
+  if (const CUresult result = retire_guesses(call)) return result;
+  return send_for_work(call, stream, reader);
+}
+
+// The hold comes first, so that no other thread retires a guess while this one is being made.
+CUresult publish_for_launch(Call& call, CUstream stream, Bytes parameters,
+                            std::span<const rgpuParameter> layout) {
+  // Exposing may release the lock, and the layout is gone with its module.
+  std::vector<std::pair<CUdeviceptr, Exposure>> words;
+  for_each_host_word(call, parameters, [&](std::size_t offset, CUdeviceptr word) {
+    const Range* range = call.session().ranges.find(word);
+    if (range == nullptr || !range->on_host()) return;
+    const bool may_guess = call.shortcuts().allow(Shortcut::kPages);
+    words.emplace_back(word, may_guess ? exposure_at(offset, layout) : Exposure::kCertain);
+  });
+  if (const CUresult result = retire_guesses(call)) return result;
+  if (!words.empty()) call.hold(call.stream(stream), Holds::Cause::kWrite);
+  for (const auto& [word, exposure] : words) expose_as(call, word, exposure, nullptr);
+  return send_for_work(call, stream, Mirror::Reader::kKernels);
 }
 
 // The client sends its changes after each host function.
@@ -230,18 +346,21 @@ CUresult reach_for_graph(Call& call, Bytes memory, CUdeviceptr& device) {
     if (const CUresult result = mirror_host_range(call, address)) return result;
     range = call.session().ranges.find(address);
   }
-  device =
-      range != nullptr && range->mirror ? range->mirror->device + (address - range->base) : address;
-  return CUDA_SUCCESS;
+  device = address;
+  if (range == nullptr || !range->mirror) return CUDA_SUCCESS;
+  device = range->mirror->device + (address - range->base);
+  range->mirror->is_in_graph = true;
+  return wake(call, *range->mirror);
 }
 
 CUresult reach_operand(Call& call, Bytes memory, CUstream stream,
                        std::optional<CUdeviceptr>& device) {
   if (is_capturing(call, stream)) return reach_for_graph(call, memory, device.emplace());
-  if (call.mirrors().empty()) return CUDA_SUCCESS;
   const std::uint64_t address = address_of(memory.data());
   const Range* range = call.session().ranges.find(address);
-  if (range == nullptr || !range->mirror) {
+  if (range != nullptr) note_copy(call, *range);
+  if (call.mirrors().empty()) return CUDA_SUCCESS;
+  if (range == nullptr || !range->mirror || range->mirror->is_dormant) {
     // A running graph's changes must arrive before those of a copy that waits anyway.
     return call.mirrors().borrows(memory) && call.stream(stream) &&
                    call.host_work().has_function_up_to(call.stream(stream).after_hold())

@@ -25,7 +25,11 @@ CUresult expose_flag(Call& call, CUdeviceptr address);
 // Before work in this stream that may read any such memory: it will see what the host has written.
 CUresult publish(Call& call, CUstream stream, Mirror::Reader reader = Mirror::Reader::kKernels);
 
-// The same for all later work, with what the host writes until the stream gets here.
+// expose_parameters() and publish(), for a kernel that runs once. `layout` may be empty.
+CUresult publish_for_launch(Call& call, CUstream stream, Bytes parameters,
+                            std::span<const rgpuParameter> layout);
+
+// As publish(), for all later work, with what the host writes until the stream gets here.
 CUresult publish_in_order(Call& call, CUstream stream);
 
 // As publish(), for work that touches only these bytes, or the rest of their allocation.

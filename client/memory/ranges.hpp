@@ -35,6 +35,7 @@ struct Range {
   std::shared_ptr<Region> region{};  // for host memory that the worker reaches directly
   int mapped = 0;                    // whether the worker has mapped that region
   std::shared_ptr<Mirror> mirror{};  // if the device addresses it, and the host too
+  bool is_copied = false;            // it has been the host's end of a copy
 
   std::uint64_t writers = 0;  // if it has no context: a bit for each device that can write it
 

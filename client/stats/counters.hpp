@@ -12,7 +12,8 @@ struct Counters {
   std::atomic<std::uint64_t> bytes_sent;
   std::atomic<std::uint64_t> bytes_received;
   std::atomic<std::uint64_t> bytes_copied_by_cpu;
-  std::atomic<std::uint64_t> transports;  // a bit for each Transport that a process has used
+  std::atomic<std::uint64_t> bytes_compared;  // of mirrored memory, in the client
+  std::atomic<std::uint64_t> transports;      // a bit for each Transport that a process has used
 };
 
 inline void count(Counters* counters, std::atomic<std::uint64_t> Counters::*figure,

@@ -5,6 +5,8 @@
 #include <string>
 
 #include "proto/base/fd.hpp"
+#include "proto/base/number.hpp"
+#include "proto/base/text.hpp"
 
 namespace rgpu {
 
@@ -25,5 +27,18 @@ inline std::string first_line(const std::string& path) {
 
 // The same for all containers of a host, and for no other host.
 inline std::string boot_id() { return first_line("/proc/sys/kernel/random/boot_id"); }
+
+// Only this process can change such pages, or take them away.
+inline bool is_in_private_anonymous_mapping(std::uint64_t start, std::uint64_t end) {
+  const std::string mappings = all_lines("/proc/self/maps");
+  for (const std::string_view line : split(mappings, '\n')) {
+    const std::vector<std::string_view> fields = split(line, ' ');
+    if (fields.size() < 5) continue;
+    const std::uint64_t first = leading_number(line, 16).value_or(0);
+    const std::uint64_t last = leading_number(line.substr(line.find('-') + 1), 16).value_or(0);
+    if (first <= start && end <= last) return fields[1].ends_with('p') && fields[4] == "0";
+  }
+  return false;
+}
 
 }  // namespace rgpu

@@ -63,4 +63,5 @@ def test_stats_are_summed_over_processes(tree, plain, stats):
 
 def test_stats_of_a_command_without_cuda(plain, stats):
     figures = ("calls", "round_trips", "bytes_sent", "bytes_received", "bytes_copied_by_cpu")
+    figures += ("bytes_compared",)
     assert stats(plain, "true") == {"transport": "tcp", **dict.fromkeys(figures, 0)}

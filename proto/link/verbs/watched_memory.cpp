@@ -10,26 +10,11 @@
 #include <mutex>
 
 #include "proto/base/mapping.hpp"
-#include "proto/base/number.hpp"
 #include "proto/base/quiet_thread.hpp"
 #include "proto/base/system_file.hpp"
-#include "proto/base/text.hpp"
 
 namespace rgpu::verbs {
 namespace {
-
-// A file can lose its pages, to another process even, and no event tells of that.
-bool is_in_private_anonymous_mapping(std::uint64_t start, std::uint64_t end) {
-  const std::string mappings = all_lines("/proc/self/maps");
-  for (const std::string_view line : split(mappings, '\n')) {
-    const std::vector<std::string_view> fields = split(line, ' ');
-    if (fields.size() < 5) continue;
-    const std::uint64_t first = leading_number(line, 16).value_or(0);
-    const std::uint64_t last = leading_number(line.substr(line.find('-') + 1), 16).value_or(0);
-    if (first <= start && end <= last) return fields[1].ends_with('p') && fields[4] == "0";
-  }
-  return false;
-}
 
 // Asks for the range to grow, in place, to a size that cannot fit. mremap(2) says EFAULT for a
 // range that is not one mapping, before it finds that there is no room.
@@ -130,6 +115,7 @@ std::unique_ptr<WatchedMemory> WatchedMemory::watch(Bytes memory) {
   const std::uint64_t start = page_floor(address);
   const std::uint64_t end = page_ceiling(address + memory.size());
   Monitor* monitor = Monitor::of_this_process();
+  // A file can lose its pages, and no event tells of that.
   if (monitor == nullptr || !is_in_private_anonymous_mapping(start, end)) return nullptr;
   std::unique_ptr<WatchedMemory> watched(new WatchedMemory(*monitor, start, end));
   watched->is_listed_ = monitor->add(*watched);

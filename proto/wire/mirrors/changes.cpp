@@ -13,6 +13,9 @@ using WideBytes [[gnu::vector_size(16), gnu::aligned(1), gnu::may_alias]] = sign
 
 constexpr std::array<std::byte, kPageBytes> kZeros{};
 
+constexpr std::uint64_t kDormancySign = std::uint64_t{1} << 63;
+constexpr std::uint64_t kGoesDormant = std::uint64_t{1} << 62;
+
 RGPU_UNWATCHED bool differs(const std::byte* memory, const std::byte* synced, std::size_t size) {
   Wide any{};
   std::size_t i = 0;
@@ -144,7 +147,12 @@ void SyncedCopy::put(std::uint64_t address, Bytes difference, Buffer& body, cons
   body.append(difference.subspan(first, end - first));
 }
 
-void SyncedCopy::receive(Reader body, const std::function<void(const Change&, Bytes)>& take) {
+Change SyncedCopy::dormancy_sign(std::uint64_t address, bool is_dormant) {
+  return {address | kDormancySign | (is_dormant ? kGoesDormant : 0), 0};
+}
+
+void SyncedCopy::receive(Reader body, const std::function<void(const Change&, Bytes)>& take,
+                         const SetDormant& set_dormant) {
   together_.clear();
   is_gathering_ = false;
   while (!body.done()) {
@@ -154,6 +162,9 @@ void SyncedCopy::receive(Reader body, const std::function<void(const Change&, By
     }
     if (change.size != 0) {
       take(change, body.take(change.size));
+    } else if ((change.address & kDormancySign) != 0) {
+      if (!set_dormant) throw ProtocolError("only the client makes a mirror dormant");
+      set_dormant(change.address % kGoesDormant, (change.address & kGoesDormant) != 0);
     } else if (change.address != 0) {
       add_flag(change.address);
     } else if (is_gathering_ = !is_gathering_; !is_gathering_) {

@@ -5,8 +5,9 @@
 // ones XOR the last synced copy's. A zero leaves its byte alone, so that a change at one end never
 // overwrites a neighbouring change at the other. A Change without bytes is a sign:
 //
-//   at address 0     the changes up to the next such sign are to be stored at once: see
-//   snapshot.hpp at any other     streams wait for that word or write it, so it is a flag
+//   at address 0      the changes up to the next such sign are stored at once (snapshot.hpp)
+//   with the top bit  to the worker: the mirror that begins there goes dormant, or wakes
+//   at any other      streams wait for that word or write it, so it is a flag
 #pragma once
 
 #include <functional>
@@ -47,7 +48,11 @@ class SyncedCopy {
   bool collect(std::uint64_t address, Bytes memory, Differences& found);
 
   // Gives each change of a frame to `take`, which may apply it. Throws ProtocolError.
-  void receive(Reader body, const std::function<void(const Change&, Bytes)>& take);
+  using SetDormant = std::function<void(std::uint64_t address, bool is_dormant)>;
+  void receive(Reader body, const std::function<void(const Change&, Bytes)>& take,
+               const SetDormant& set_dormant = {});
+
+  static Change dormancy_sign(std::uint64_t address, bool is_dormant);
 
   // Without `memory`, where the change begins, only the last synced copy takes it.
   void apply(const Change& change, Bytes difference, std::byte* memory);

@@ -27,10 +27,22 @@ void add_pages(const SyncedCopy::Differences& pages, SyncedCopy::Differences& su
 
 }  // namespace
 
-Snapshot::Snapshot(SyncedCopy& synced, std::span<const Part> parts) {
+Snapshot::Snapshot(SyncedCopy& synced, std::span<const Part> parts, const Select& select) {
+  if (parts.empty()) return;
   auto pass = [&](SyncedCopy::Differences& found) {
     bool any = false;
-    for (const Part& part : parts) any = synced.collect(part.address, part.memory, found) || any;
+    std::size_t at = 0;
+    const Read read = [&](Bytes piece) {
+      const std::uint64_t address = parts[at].address + (piece.data() - parts[at].memory.data());
+      any = synced.collect(address, piece, found) || any;
+    };
+    for (; at < parts.size(); ++at) {
+      if (select) {
+        select(at, &found == &changes_, read);
+      } else {
+        read(parts[at].memory);
+      }
+    }
     return any;
   };
   if (!pass(changes_)) return;

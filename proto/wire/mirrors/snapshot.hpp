@@ -17,9 +17,13 @@ class Snapshot {
     Bytes memory;
   };
 
+  // Gives `read` the pieces of the part with this index that may have changed, in order.
+  using Read = std::function<void(Bytes)>;
+  using Select = std::function<void(std::size_t part, bool is_first_pass, const Read& read)>;
+
   // The last synced copy takes the changes. The parts do not overlap, and come in the order of
-  // their addresses.
-  Snapshot(SyncedCopy& synced, std::span<const Part> parts);
+  // their addresses. Without `select`, each pass reads all of them.
+  Snapshot(SyncedCopy& synced, std::span<const Part> parts, const Select& select = {});
 
   bool empty() const { return bulk_.empty() && burst_.empty() && flags_.empty(); }
 

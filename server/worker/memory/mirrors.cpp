@@ -64,6 +64,7 @@ void Mirrors::add(Entry entry) {
 }
 
 std::optional<Mirrors::Entry> Mirrors::take(std::uint64_t address) {
+  const std::lock_guard none_changing(registering_);
   const std::lock_guard none_on_their_way(sending_);
   const std::lock_guard lock(mutex_);
   auto taken = entries_.extract(address);
@@ -142,7 +143,14 @@ void Mirrors::while_ending(const Matches& matches, const std::function<bool()>& 
 
 // A change may have been on its way when its memory was freed.
 void Mirrors::apply(Reader body) {
-  synced_.receive(body, [this](const Change& change, Bytes difference) {
+  const auto set_dormant = [this](std::uint64_t address, bool is_dormant) {
+    const auto found = entries_.find(address);
+    if (found == entries_.end() || !found->second.mapping) return;
+    Entry& entry = found->second;
+    if (entry.is_dormant != entry.is_registered) switched_.push_back(address);
+    entry.is_dormant = is_dormant;
+  };
+  const auto take = [this](const Change& change, Bytes difference) {
     const auto above = entries_.upper_bound(change.address);
     const Entry* entry = above != entries_.begin() ? &std::prev(above)->second : nullptr;
     const std::uint64_t offset = entry != nullptr ? change.address - entry->extent.address : 0;
@@ -158,7 +166,8 @@ void Mirrors::apply(Reader body) {
                unit != window_units_.end()) {
       synced_.apply(change, difference, unit->second + change.address % kWindowUnit);
     }
-  });
+  };
+  synced_.receive(body, take, set_dormant);
 }
 
 void Mirrors::receive(Reader body) {
@@ -174,19 +183,63 @@ void Mirrors::await_frames(std::uint64_t count) {
   applied_.wait(lock, [&] { return frames_ >= count && held_.empty(); });
 }
 
+CUresult Mirrors::update_registrations(const std::function<CUresult(const Registration&)>& change) {
+  const std::lock_guard one_at_a_time(registering_);
+  std::unique_lock lock(mutex_);
+  while (!switched_.empty()) {
+    const std::uint64_t address = switched_.back();
+    switched_.pop_back();
+    const auto found = entries_.find(address);
+    if (found == entries_.end() || found->second.is_dormant != found->second.is_registered)
+      continue;
+    Entry& entry = found->second;
+    entry.is_registered = !entry.is_dormant;
+    const Registration wanted{{entry.memory, entry.extent.size}, entry.context, !entry.is_dormant};
+    lock.unlock();
+    const CUresult result = change(wanted);
+    lock.lock();
+    if (result == CUDA_SUCCESS) continue;
+    if (const auto same = entries_.find(address); same != entries_.end()) {
+      same->second.is_registered = !wanted.is_wanted;
+      same->second.is_dormant = wanted.is_wanted;
+    }
+    return result;
+  }
+  return CUDA_SUCCESS;
+}
+
+SyncedCopy::Send Mirrors::sender_to(Audience audience) {
+  return [this, audience](Buffer& body) {
+    link_.copies() += body.size();
+    link_.send({FrameType::kChanges, body.bytes()}, audience);
+  };
+}
+
+void Mirrors::compare(const Entry& entry, Buffer& body, const SyncedCopy::Send& send) {
+  if (entry.mapping || entry.is_ending) return;
+  synced_.compare(entry.extent.address, bytes_at(entry.memory, entry.extent.size), body, send);
+}
+
+void Mirrors::send_contents(std::uint64_t address, Audience audience) {
+  const SyncedCopy::Send send = sender_to(audience);
+  const std::lock_guard one_sender(sending_);
+  const std::lock_guard lock(mutex_);
+  Buffer body;
+  if (const auto found = entries_.find(address); found != entries_.end())
+    compare(found->second, body, send);
+  if (!body.empty()) send(body);
+}
+
 // Mapped memory is read first and sent last. The rest leaves without mutex_, as a download may need
 // the side channel's reader.
 void Mirrors::send_changes(Audience audience, bool polled, const std::function<void()>& ahead) {
   if (!is_used_) return ahead();
-  const SyncedCopy::Send send = [&](Buffer& body) {
-    link_.copies() += body.size();
-    link_.send({FrameType::kChanges, body.bytes()}, audience);
-  };
+  const SyncedCopy::Send send = sender_to(audience);
   const std::lock_guard one_sender(sending_);
   std::unique_lock lock(mutex_);
   std::vector<Snapshot::Part> mapped;
   for (const auto& [address, entry] : entries_) {
-    if (entry.mapping && !entry.is_shared)
+    if (entry.mapping && !entry.is_shared && !entry.is_dormant)
       mapped.push_back({address, bytes_at(entry.memory, entry.extent.size)});
   }
   const Snapshot snapshot(synced_, mapped);
@@ -196,13 +249,10 @@ void Mirrors::send_changes(Audience audience, bool polled, const std::function<v
   lock.lock();
 
   Buffer body;
-  auto compare = [&](const Entry& entry) {
-    if (entry.mapping || entry.is_ending) return;
-    synced_.compare(entry.extent.address, bytes_at(entry.memory, entry.extent.size), body, send);
-  };
-  for (const auto& [address, entry] : entries_) compare(entry);
-  for (const std::vector<Entry>& entries : watched_)
-    std::for_each(entries.begin(), entries.end(), compare);
+  for (const auto& [address, entry] : entries_) compare(entry, body, send);
+  for (const std::vector<Entry>& entries : watched_) {
+    for (const Entry& entry : entries) compare(entry, body, send);
+  }
   snapshot.put(body, send);
   if (!body.empty()) send(body);
 }

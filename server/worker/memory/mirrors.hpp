@@ -33,6 +33,8 @@ class Mirrors {
     bool is_shared = false;  // the client has the same pages
     bool is_ending = false;  // the driver may be freeing it
     Charge pinned{};
+    bool is_dormant = false;    // it is not compared, and the device is not to reach it
+    bool is_registered = true;  // with the driver, if it has a mapping
   };
 
   explicit Mirrors(Link& link) : link_(link) {}
@@ -63,30 +65,47 @@ class Mirrors {
 
   void await_frames(std::uint64_t count);
 
+  // Returns once the registration of each mirror that has gone dormant or woken has followed, by
+  // this thread's `change` or another's. Stops at a failure, and returns that.
+  struct Registration {
+    std::span<std::byte> memory;
+    HandleId context;
+    bool is_wanted;
+  };
+  CUresult update_registrations(const std::function<CUresult(const Registration&)>& change);
+
   // `ahead` sends what else a flag among the changes may announce. When `polled`, nothing is sent
   // unless mapped memory has changed.
   void send_changes(Audience audience, bool polled, const std::function<void()>& ahead);
+
+  // What new managed memory starts with, such as a variable's initial value.
+  void send_contents(std::uint64_t address, Audience audience);
 
   void note_poll();
   bool await_poll();  // false after stop_polls()
   void stop_polls();
 
  private:
+  SyncedCopy::Send sender_to(Audience audience);
+
   // These need mutex_.
   int file();
   void erase_bytes(const Entry& entry);
   void apply(Reader body);
+  void compare(const Entry& entry, Buffer& body, const SyncedCopy::Send& send);
 
   Link& link_;
   std::atomic<bool> is_used_ = false;
-  std::mutex sending_;  // held from finding changes to sending them, and taken before mutex_
+  std::mutex registering_;  // held while a registration changes, and taken first
+  std::mutex sending_;      // held from finding changes to sending them, and taken before mutex_
   mutable std::mutex mutex_;
   std::condition_variable polled_;
   bool is_polled_ = false;
   bool polls_stopped_ = false;
   std::condition_variable applied_;
   std::uint64_t frames_ = 0;
-  Buffer held_;  // changes to entries that are ending
+  Buffer held_;                          // changes to entries that are ending
+  std::vector<std::uint64_t> switched_;  // entries whose registration may have to change
 
   SyncedCopy synced_;
   Fd file_;  // the client's bytes, at their addresses

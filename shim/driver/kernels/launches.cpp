@@ -72,8 +72,8 @@ CUresult prepare(Call& call, const Launch& launch, Function*& function, Bytes& p
   if (const CUresult result = pack_parameters(call, *function, launch.each, launch.extra, packed))
     return result;
   const HandleId id = function->id;
-  expose_parameters(call, packed);
-  if (const CUresult result = publish(call, launch.stream)) return result;
+  if (const CUresult result = publish_for_launch(call, launch.stream, packed, function->parameters))
+    return result;
   function = call.session().find<Function>(id);
   return function != nullptr ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
 }

@@ -18,7 +18,8 @@ void StatsFile::write(client::Transport chosen) {
                           {"round_trips", counters_->round_trips.load()},
                           {"bytes_sent", counters_->bytes_sent.load()},
                           {"bytes_received", counters_->bytes_received.load()},
-                          {"bytes_copied_by_cpu", counters_->bytes_copied_by_cpu.load()}});
+                          {"bytes_copied_by_cpu", counters_->bytes_copied_by_cpu.load()},
+                          {"bytes_compared", counters_->bytes_compared.load()}});
   file_.write(json, text("The figures are: ", trimmed(json)));
 }
 

@@ -23,7 +23,8 @@ static_assert(sizeof(rgpuRangeAttribute) == 16 && sizeof(CUmemLocation) == 8);
  * The client has reserved the driver's low addresses from `low_start` on, or none if that is 0. */
 CUresult rgpuConfigure(const char* visible_devices, rgpuBytes variables, cuuint64_t low_start);
 
-/* Returns once this many Changes frames have been applied. */
+/* Returns once this many Changes frames have been applied, and the device can reach just those
+ * mirrors that are not dormant. */
 CUresult rgpuAwaitChanges(cuuint64_t frames);
 
 /* Both ends start with a last synced copy of zeros. With a span, which must be on shared memory,

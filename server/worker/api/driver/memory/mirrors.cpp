@@ -35,7 +35,27 @@ CUdeviceptr mirror_managed(Request& request, Mirrors::Entry entry) {
   }
   entry.memory = reinterpret_cast<std::byte*>(address);
   request.worker().mirrors.add(std::move(entry));
+  request.worker().mirrors.send_contents(address, request.audience());
   return address;
+}
+
+CUresult register_mirror(const Driver& driver, std::span<std::byte> memory) {
+  return driver.cuMemHostRegister_v2(memory.data(), memory.size(),
+                                     CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP);
+}
+
+// A registration ends with the context that it is made in.
+CUresult change_registration(Request& request, const Mirrors::Registration& registration) {
+  const Driver& driver = request.driver();
+  auto* context =
+      static_cast<CUcontext>(request.worker().handles.find(registration.context, Kind::kContext));
+  if (context == nullptr) return CUDA_SUCCESS;
+  if (const CUresult result = driver.cuCtxPushCurrent_v2(context)) return result;
+  const CUresult result = registration.is_wanted
+                              ? register_mirror(driver, registration.memory)
+                              : driver.cuMemHostUnregister(registration.memory.data());
+  driver.cuCtxPopCurrent_v2(&context);
+  return result;
 }
 
 CUdeviceptr mirror_host(Request& request, Mirrors::Entry entry, rgpuMirrorKind kind,
@@ -61,8 +81,7 @@ CUdeviceptr mirror_host(Request& request, Mirrors::Entry entry, rgpuMirrorKind k
   request.worker().mirrors.add(std::move(entry));
 
   CUdeviceptr seen = 0;
-  CUresult result = driver.cuMemHostRegister_v2(
-      memory, size, CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP);
+  CUresult result = register_mirror(driver, {memory, size});
   if (result == CUDA_SUCCESS) {
     if (driver.cuMemHostGetDevicePointer_v2(&seen, memory, 0) == CUDA_SUCCESS && seen == device)
       return device;
@@ -107,7 +126,8 @@ CUresult by_hand::cuModuleUnload(Request& request, CUmodule hmod) {
 
 CUresult by_hand::rgpuAwaitChanges(Request& request, cuuint64_t frames) {
   request.worker().mirrors.await_frames(frames);
-  return CUDA_SUCCESS;
+  return request.worker().mirrors.update_registrations(
+      [&](const Mirrors::Registration& wanted) { return change_registration(request, wanted); });
 }
 
 CUresult by_hand::rgpuMirror(Request& request, CUdeviceptr* device, cuuint64_t address, size_t size,
@@ -129,7 +149,7 @@ CUresult by_hand::rgpuMirror(Request& request, CUdeviceptr* device, cuuint64_t a
 
 CUresult by_hand::rgpuUnmirror(Request& request, cuuint64_t address) {
   std::optional<Mirrors::Entry> entry = request.worker().mirrors.take(address);
-  if (!entry || !entry->mapping) return CUDA_SUCCESS;
+  if (!entry || !entry->mapping || !entry->is_registered) return CUDA_SUCCESS;
   const CUresult result = request.driver().cuMemHostUnregister(entry->memory);
   // While the driver knows the addresses, nothing else may get them.
   if (result != CUDA_SUCCESS) entry->mapping.release();
