@@ -18,7 +18,7 @@ Ticket Holds::add(const StreamView& stream, Cause cause, const void* call) {
   hold->call = call;
   hold->cause = std::max(hold->cause, cause);
   const Ticket ticket = hold->ticket;
-  if (cause != Cause::kWrite) stream.add_work(ticket);
+  if (cause > Cause::kWrite) stream.add_work(ticket);
 
   if ((is_parked_ || !has_thread_) && needs_polling()) {
     if (!has_thread_) {

@@ -1,8 +1,9 @@
 // Work in a stream, other than a host function, that may be waiting for the host: a wait for a word
 // or for another process's event, or a kernel that can poll mapped memory. Until the program is
 // known to have waited for it, uploads behind it take their bytes late, and mapped memory is
-// polled. Work that only writes mapped memory is kept here too, for the polling alone. A kernel
-// that most likely has no mapped memory, since that is only a guess, makes no upload late.
+// polled. Work that only writes mapped memory is kept here too, for the polling alone, and a copy
+// that only reads it, so that it stays mapped. Work that may write memory which is mapped only by a
+// guess counts as a hold, but makes no upload late.
 #pragma once
 
 #include <condition_variable>
@@ -17,7 +18,7 @@ namespace rgpu::client {
 
 class Holds {
  public:
-  enum class Cause { kWrite, kGuess, kKernel, kWait };
+  enum class Cause { kRead, kWrite, kGuess, kKernel, kWait };
 
   explicit Holds(Client& client) : client_(client) {}
 
@@ -26,7 +27,7 @@ class Holds {
   void end_call(const void* call) RGPU_LOCKED;
 
   bool any(Cause least = Cause::kGuess) { return oldest(least) != kNone; }
-  bool any_up_to(Ticket ticket) { return oldest(Cause::kKernel) <= ticket; }
+  bool any_up_to(Ticket ticket, Cause least = Cause::kKernel) { return oldest(least) <= ticket; }
 
   void forget(HandleId context);
 

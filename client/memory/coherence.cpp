@@ -48,10 +48,15 @@ CUresult finish_sending(Call& call, CUstream stream) {
 }
 
 // The part may have a flag that held work is waiting for, and then its data must go too.
-CUresult send_part(Call& call, const Range& range, Bytes part, CUstream stream) {
+CUresult send_part(Call& call, const Range& range, Bytes part, CUstream stream, bool is_source) {
   const std::shared_ptr<Mirror> mirror = range.mirror;
   if (range.memory == Memory::kAlias) part = mirror->memory;
-  if (!mirror->is_managed) call.hold(call.stream(stream), Holds::Cause::kWrite);
+  if (!mirror->is_managed) {
+    using Cause = Holds::Cause;
+    call.hold(call.stream(stream), is_source            ? Cause::kRead
+                                   : mirror->is_guess() ? Cause::kGuess
+                                                        : Cause::kWrite);
+  }
   if (mirror->is_exposed() && call.session().holds.any()) {
     send_all(call, Mirror::Reader::kGraphs);
   } else {
@@ -164,7 +169,7 @@ Exposure exposure_at(std::size_t offset, std::span<const rgpuParameter> layout) 
 // device, so this too is left for a time when no work can be waiting for this thread.
 CUresult retire_guesses(Call& call) {
   Session& session = call.session();
-  if (call.mirrors().empty() || session.holds.any(Holds::Cause::kWrite) ||
+  if (call.mirrors().empty() || session.holds.any(Holds::Cause::kRead) ||
       !call.host_work().idle() || !session.captures.empty()) {
     return CUDA_SUCCESS;
   }
@@ -331,7 +336,7 @@ CUresult reach(Call& call, CUdeviceptr address, CUstream stream, std::size_t siz
   if (const CUresult result = expose(call, address)) return result;
   if ((range = call.session().ranges.find(address)) == nullptr) return CUDA_ERROR_INVALID_VALUE;
   const Bytes rest = range->bytes().subspan(address - range->base);
-  return send_part(call, *range, rest.first(std::min(size, rest.size())), stream);
+  return send_part(call, *range, rest.first(std::min(size, rest.size())), stream, false);
 }
 
 CUresult reach_for_graph(Call& call, Bytes memory, CUdeviceptr& device) {
@@ -354,7 +359,7 @@ CUresult reach_for_graph(Call& call, Bytes memory, CUdeviceptr& device) {
 }
 
 CUresult reach_operand(Call& call, Bytes memory, CUstream stream,
-                       std::optional<CUdeviceptr>& device) {
+                       std::optional<CUdeviceptr>& device, bool is_source) {
   if (is_capturing(call, stream)) return reach_for_graph(call, memory, device.emplace());
   const std::uint64_t address = address_of(memory.data());
   const Range* range = call.session().ranges.find(address);
@@ -370,7 +375,7 @@ CUresult reach_operand(Call& call, Bytes memory, CUstream stream,
   if (!range->holds(address, memory.size())) return CUDA_ERROR_INVALID_VALUE;
   call.note_host_memory();
   device = range->mirror->device + (address - range->base);
-  return send_part(call, *range, memory, stream);
+  return send_part(call, *range, memory, stream, is_source);
 }
 
 bool covers_word(const Call& call, CUdeviceptr address, std::size_t size) {

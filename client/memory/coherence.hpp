@@ -38,7 +38,7 @@ CUresult reach(Call& call, CUdeviceptr address, CUstream stream, std::size_t siz
 // The same for the host end of a copy, which must then be given to the worker as `device`. That
 // stays empty if the bytes travel with the copy, as those of other memory do outside a capture.
 CUresult reach_operand(Call& call, Bytes memory, CUstream stream,
-                       std::optional<CUdeviceptr>& device);
+                       std::optional<CUdeviceptr>& device, bool is_source = false);
 
 // Where the worker has one end of a copy that a graph will make.
 CUresult reach_for_graph(Call& call, Bytes memory, CUdeviceptr& device);

@@ -71,7 +71,8 @@ CUresult cross(Call& call, CUdeviceptr device, const void* host, rgpuDirection d
   }
   if (const CUresult result = check_host_range(call, host, copy.size, pinned)) return result;
   if (const CUresult result = reach(call, device, copy.stream, copy.size)) return result;
-  if (const CUresult result = reach_operand(call, bytes, copy.stream, mirror)) return result;
+  if (const CUresult result = reach_operand(call, bytes, copy.stream, mirror, uploads))
+    return result;
   const std::uint64_t before = call.session().client.serial();
   const Transfer transfer{bytes, device, copy.stream, copy.returns, pinned};
   const CUresult result = mirror    ? copy_there(call, uploads ? device : *mirror,

@@ -1,6 +1,6 @@
 #include "client/memory/mirrors.hpp"
 
-#include "client/memory/written_pages.hpp"
+#include "client/memory/mirroring/written_pages.hpp"
 #include "proto/base/system_file.hpp"
 #include "proto/wire/mirrors/snapshot.hpp"
 

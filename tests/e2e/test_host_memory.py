@@ -48,6 +48,7 @@ def case(tree, server):
         "a_write_between_two_launches_arrives",
         "a_write_between_two_launches_arrives_untracked",
         "threads_send_and_free_host_memory",
+        "a_free_among_frees_still_shows_new_work",
         "a_pointer_inside_a_struct_works_each_time",
         "a_graph_keeps_a_guess_awake 0",
         "a_graph_keeps_a_guess_awake 1",
@@ -93,8 +94,8 @@ def test_the_clients_share_follows_what_has_changed(per_step):
 
 
 @pytest.mark.parametrize("kind", ["managed", "mapped"])
-def test_an_allocation_compares_no_other(per_step, kind):
-    """The one launch and wait at the end read each up to three times, and a poll once more."""
+def test_an_allocation_and_its_free_compare_no_other(per_step, kind):
+    """The one launch, the wait and the first free read each a few times, as a poll may."""
     step = per_step(f"many_{kind}_allocations", first=500, steps=1500)
     assert step["bytes_compared"] < 20 * 256
 

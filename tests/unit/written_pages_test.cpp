@@ -1,4 +1,4 @@
-#include "client/memory/written_pages.hpp"
+#include "client/memory/mirroring/written_pages.hpp"
 
 #include <gtest/gtest.h>
 #include <linux/io_uring.h>

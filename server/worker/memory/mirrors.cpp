@@ -115,10 +115,14 @@ void Mirrors::unwatch(Watch watch) {
   watched_.erase(watch);
 }
 
-void Mirrors::while_ending(const Matches& matches, const std::function<bool()>& call) {
+void Mirrors::while_ending(const Matches& matches, const std::function<bool()>& call,
+                           std::optional<std::uint64_t> only) {
   std::unique_lock lock(mutex_);
   std::vector<std::uint64_t> addresses;
-  for (auto& [address, entry] : entries_) {
+  const auto [first, last] =
+      only ? entries_.equal_range(*only) : std::pair(entries_.begin(), entries_.end());
+  for (auto next = first; next != last; ++next) {
+    auto& [address, entry] = *next;
     if (!matches(entry)) continue;
     addresses.push_back(address);
     entry.is_ending = !entry.mapping;

@@ -56,9 +56,11 @@ class Mirrors {
   void unwatch(Watch watch);
 
   // Runs a driver call that may free managed memory, which nothing reads or writes meanwhile. If
-  // `call` returns true, the entries that match are gone.
+  // `call` returns true, the entries that match are gone. With an address, only the entry that
+  // begins there can match.
   using Matches = std::function<bool(const Entry&)>;
-  void while_ending(const Matches& matches, const std::function<bool()>& call);
+  void while_ending(const Matches& matches, const std::function<bool()>& call,
+                    std::optional<std::uint64_t> only = {});
 
   // For the thread that reads the side channel.
   void receive(Reader body);

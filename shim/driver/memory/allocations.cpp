@@ -1,6 +1,7 @@
 // Allocations of device memory, and modules' variables.
 
 #include "client/memory/device_memory.hpp"
+#include "client/memory/mirroring/frees.hpp"
 #include "generated/shim_calls.hpp"
 
 namespace rgpu::shim {
@@ -75,7 +76,8 @@ CUresult by_hand::cuMemFree_v2(Call& call, CUdeviceptr dptr) {
                         Why::kDevice);
   if (range.memory == Memory::kDevice && may_reuse_blocks(call))
     terms.sending.frees = {range.context, range.base, range.size};
-  const CUresult result = remote::cuMemFree_v2(call, dptr, terms);
+  const CUresult result =
+      range.mirror ? free_managed(call, range) : remote::cuMemFree_v2(call, dptr, terms);
   if (result != CUDA_SUCCESS) ranges.add(range);
   return result;
 }

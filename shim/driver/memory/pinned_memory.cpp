@@ -2,6 +2,7 @@
 // is that asynchronous copies use it at their place in stream order.
 
 #include "client/memory/coherence.hpp"
+#include "client/memory/mirroring/frees.hpp"
 #include "client/memory/regions.hpp"
 #include "generated/graphs/shim_calls.hpp"
 #include "generated/mirrors/shim_calls.hpp"
@@ -19,13 +20,12 @@ CUresult check_captures(Call& call) {
 CUresult release(Call& call, const Range range) {
   HostWork& work = call.host_work();
   if (const CUresult result = check_captures(call)) return result;
-  if (!work.idle() || range.mirror || call.session().shares_memory ||
-      call.session().client.connection().holds_stable_buffers()) {
+  if (range.mirror) {
+    if (const CUresult result = release_mirror(call, range)) return result;
+  } else if (!work.idle() || call.session().shares_memory ||
+             call.session().client.connection().holds_stable_buffers()) {
     call.act_in(range.context);
     if (const CUresult result = remote::rgpuWaitLikeFree(call)) return result;
-  }
-  if (range.mirror) {
-    if (const CUresult result = end_mirror(call, range)) return result;
   }
   while (const auto use =
              work.find_use(bytes_at(reinterpret_cast<void*>(range.base), range.size))) {

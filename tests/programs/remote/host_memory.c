@@ -37,6 +37,10 @@ static unsigned* memory_of(enum kind kind, size_t size, CUdeviceptr* device) {
   return host;
 }
 
+static void free_memory(enum kind kind, void* host) {
+  CU(kind == MANAGED ? cuMemFree(ADDRESS(host)) : cuMemFreeHost(host));
+}
+
 /* As Docker's default profile does. */
 static void forbid_userfaultfd(void) {
   struct sock_filter rules[] = {
@@ -69,8 +73,7 @@ CASE(launches_beside_untracked_memory) {
   launch_beside(MANAGED, 4 * MIB);
 }
 
-/* The kernel must see the word that the host has just written. A first launch waits, and so the
- * host does not touch managed memory while a kernel runs. */
+/* The kernel must see the word that the host has just written. */
 static void check_word(unsigned* host, CUdeviceptr device, size_t at, unsigned value) {
   launch_add(NULL, device + 4 * at, 1, 1);
   CU(cuCtxSynchronize());
@@ -88,7 +91,6 @@ static void write_in_every_way(enum kind kind) {
   for (unsigned round = 1; round <= 3 * COUNT(places); round++) {
     const size_t at = places[round % COUNT(places)];
     const unsigned value = round * 100;
-    /* The first round finds the second half untouched. */
     memset(host, (int)round, 4 * TOO_MANY_TO_LEAVE_LISTED);
     launch_add(NULL, counter, 1, 1);
     if (round <= COUNT(places)) {
@@ -125,10 +127,11 @@ static void fill_and_check_own_memory(void* seed) {
   for (unsigned round = 0; round < 6; round++) {
     CUdeviceptr device = 0;
     const unsigned value = (unsigned)(uintptr_t)seed + round;
-    unsigned* host = memory_of(round % 2 ? MANAGED : MAPPED, 4 * WORDS, &device);
+    const enum kind kind = round % 2 ? MANAGED : MAPPED;
+    unsigned* host = memory_of(kind, 4 * WORDS, &device);
     for (unsigned i = 0; i < WORDS; i++) host[i] = value;
     check_word(host, device, WORDS - 1, value);
-    CU(round % 2 ? cuMemFree(device) : cuMemFreeHost(host));
+    free_memory(kind, host);
   }
 }
 
@@ -143,14 +146,35 @@ CASE(threads_send_and_free_host_memory) {
 
 static void allocate_many(enum kind kind) {
   CUdeviceptr device = 0;
-  unsigned* host = NULL;
+  unsigned** all = calloc(number, sizeof *all);
   start();
-  for (long i = 0; i < number; i++) *(host = memory_of(kind, 256, &device)) = 7;
-  if (host != NULL) check_word(host, device, 0, 7);
+  for (long i = 0; i < number; i++) *(all[i] = memory_of(kind, 256, &device)) = 7;
+  if (number != 0) check_word(all[number - 1], device, 0, 7);
+  for (long i = 0; i < number; i++) free_memory(kind, all[i]);
+  free(all);
 }
 
 CASE(many_managed_allocations) { allocate_many(MANAGED); }
 CASE(many_mapped_allocations) { allocate_many(MAPPED); }
+
+CASE(a_free_among_frees_still_shows_new_work) {
+  CUdeviceptr device = 0, unused = 0;
+  start();
+  CUstream stream = new_stream(CU_STREAM_NON_BLOCKING);
+  for (int kind = MANAGED; kind <= MAPPED; kind++) {
+    unsigned *result = memory_of(kind, 4, &device), *others[6];
+    *result = 0;
+    for (size_t i = 0; i < COUNT(others); i++) others[i] = memory_of(kind, 4, &unused);
+    for (unsigned i = 0; i < COUNT(others); i++) {
+      if (i % 2 == 0) {
+        launch_linger(stream, 2);
+        launch_add(stream, device, 1, 1);
+      }
+      free_memory(kind, others[i]);
+      CHECK(*result == i / 2 + 1);
+    }
+  }
+}
 
 /* Prints the most memory that the process has had, in MiB. */
 CASE(fills_managed_memory) {

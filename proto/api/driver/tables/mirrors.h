@@ -37,6 +37,9 @@ CUresult rgpuUnmirror(cuuint64_t address);
  * every capture in the context. */
 CUresult rgpuWaitLikeFree();
 
+/* cuMemFree for managed memory, in a context that has no work. It shows nothing to be done. */
+CUresult rgpuFreeUnused(CUdeviceptr address);
+
 /* A copy of which the worker has both ends. */
 CUresult rgpuCopy(CUdeviceptr destination, CUdeviceptr source, size_t size, rgpuDirection direction,
                   CUstream stream, int synchronize);

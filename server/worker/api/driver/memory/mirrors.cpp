@@ -104,10 +104,8 @@ bool is_safe_operand(Request& request, CUdeviceptr address, std::size_t size) {
 CUresult free_with_mirror(Request& request, CUdeviceptr address) {
   CUresult result = CUDA_SUCCESS;
   request.worker().mirrors.while_ending(
-      [address](const Mirrors::Entry& entry) {
-        return entry.extent.address == address && !entry.mapping;
-      },
-      [&] { return (result = request.driver().cuMemFree_v2(address)) == CUDA_SUCCESS; });
+      [](const Mirrors::Entry& entry) { return !entry.mapping; },
+      [&] { return (result = request.driver().cuMemFree_v2(address)) == CUDA_SUCCESS; }, address);
   return result;
 }
 
@@ -163,6 +161,10 @@ CUresult by_hand::rgpuWaitLikeFree(Request& request) {
   const CUresult result = request.driver().cuMemHostUnregister(page.data());
   if (result != CUDA_SUCCESS) page.release();
   return result;
+}
+
+CUresult by_hand::rgpuFreeUnused(Request& request, CUdeviceptr address) {
+  return by_hand::cuMemFree_v2(request, address);
 }
 
 CUresult by_hand::rgpuCopy(Request& request, CUdeviceptr destination, CUdeviceptr source,

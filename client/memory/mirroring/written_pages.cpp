@@ -1,4 +1,4 @@
-#include "client/memory/written_pages.hpp"
+#include "client/memory/mirroring/written_pages.hpp"
 
 #include <dirent.h>
 #include <linux/userfaultfd.h>
