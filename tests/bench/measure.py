@@ -21,6 +21,7 @@ from bench.building import one_build
 from bench.delay import measure_delay
 from bench.scale import measure_scale
 from bench.soak import measure_soak
+from bench.trips import chosen, measure_programs, measure_slowdown
 from support import models
 from support.guest import Guest, why_no_guest, words
 from support.pool import create_token
@@ -284,12 +285,17 @@ def measure_builds(tree, count):
 def main():
     places = {"host": measure_on_host, "pool": measure_pool, "guest": measure_in_guest}
     places |= {"scale": measure_scale, "delay": measure_delay, "build": measure_builds}
+    by_rows = {"programs": measure_programs, "slowdown": measure_slowdown}
     parser = argparse.ArgumentParser(prog="tests/bench/run", description=__doc__)
     parser.add_argument("--rounds", type=int, default=9, help="at least 9, the default")
     parser.add_argument(
         "--only",
-        choices=places,
-        help="TCP and shared memory; TLS and leases; Soft-RoCE; large loads; the plot; or builds",
+        choices=places | by_rows,
+        help="TCP and shared memory; TLS and leases; Soft-RoCE; large loads; the plot; builds; "
+        "real programs' round trips; or their time under delay",
+    )
+    parser.add_argument(
+        "-k", dest="pattern", default="", help="only the programs' rows that match this regex"
     )
     parser.add_argument(
         "--soak", type=int, metavar="MINUTES", help="only look for growth over time"
@@ -297,13 +303,16 @@ def main():
     options = parser.parse_args()
     if options.rounds < 9:
         parser.error("fewer than 9 rounds measure the machine's noise")
+    if not any(chosen(options.pattern)):
+        parser.error(f"no row matches {options.pattern}; their names are in tests/bench/trips.py")
 
     tree = Tree(TOP / "build")
-    chosen = [measure for place, measure in places.items() if options.only in (None, place)]
+    parts = {name: measure(tree, options.rounds) for name, measure in places.items()}
+    parts |= {name: measure(tree, options.pattern) for name, measure in by_rows.items()}
     if options.soak:
         lines = list(measure_soak(tree, options.soak))
     else:
-        lines = [line for measure in chosen for line in measure(tree, options.rounds)]
+        lines = [line for name in parts if options.only in (None, name) for line in parts[name]]
     print(*lines, sep="\n")
     return any("MISSED" in line for line in lines)
 

@@ -54,6 +54,7 @@ def main() -> int:
     if not (ROOT / "build/lib/rgpu/cpu/libcuda.so.1").exists():
         parser.error("rgpu is not built; run tests/build")
 
+    sys.path.append(str(HERE.parent))  # for what suites share with the other tests
     verdicts = []
     for name in options.names or NAMES:
         suite = importlib.import_module(f"suites.{name.replace('-', '_')}")

@@ -81,6 +81,15 @@ class Place:
                 self.call([python or own, "-m", "pip", "install", *arguments])
         return python or own
 
+    def pip_on_top(self, name: str, python: pathlib.Path, *packages: str) -> pathlib.Path:
+        """Returns a new Python in the subfolder `name`, with that one's packages and these."""
+        own = self.folder / name / "bin/python3"
+        with self._step(name, packages) as is_due:
+            if is_due:
+                self.call([python, "-m", "venv", "--clear", "--system-site-packages", name])
+                self.call([own, "-m", "pip", "install", *packages])
+        return own
+
     def on_device(
         self, command: Command, environment: Mapping[str, str], flags: Command = ()
     ) -> int:

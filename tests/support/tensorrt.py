@@ -11,13 +11,14 @@ from support.tree import TOP
 EXAMPLE = TOP / "docs/examples/trt_infer.py"
 
 
-def lay_out_double(tree, release, folder):
+def lay_out_double(tree, release, folder, plugins=True):
     """Fills a folder for `rgpud --library-path`. The double reads its release from its name."""
     major = release.partition(".")[0]
     built = tree.root / "programs/double"
     for inner, name in (("libraries", "libdouble_shift.so"), ("plugins", "libdouble_offset.so")):
         (folder / inner).mkdir(parents=True, exist_ok=True)
-        shutil.copy(built / f"{name}.{major}", folder / inner / name)
+        if plugins:
+            shutil.copy(built / f"{name}.{major}", folder / inner / name)
     for name in ("libnvinfer.so", "libnvinfer_plugin.so", "libnvonnxparser.so"):
         shutil.copy(built / f"{name}.{major}", folder / f"{name}.{release}")
         (folder / f"{name}.{major}").unlink(missing_ok=True)

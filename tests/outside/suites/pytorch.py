@@ -1,15 +1,19 @@
 """Programs of our own on PyTorch as conda-forge and PyPI have it, and their cost on the wire."""
 
 import json
+import os
 import pathlib
 import re
 import subprocess
 
+from bench import trips
 from place import FAILED, PASSED, ROOT, SKIPPED, Place, Results
+from support.tree import Tree
 
 MARK = 100
 
 PROGRAMS = ROOT / "tests/outside/inside/pytorch_programs.py"
+MODELS = ("transformers==5.27.1", "accelerate==1.16.0")
 OWN_TESTS = {
     "test_pytorch_in_a_container": "tests/containers/with_pytorch.py",
     "test_losing_the_server_is_an_exception": "tests/e2e/with_pytorch.py",
@@ -47,10 +51,28 @@ def full_share(place: Place, python: pathlib.Path) -> tuple[str, str]:
     return verdict(status == 0 and "rgpu: the lease" not in said, said.strip())
 
 
+def round_trips(place: Place, python: pathlib.Path, wanted: str) -> Results:
+    """The rows of `tests/bench/run --only programs`, each as the test trips_NAME."""
+    names = [row.name for program in trips.PROGRAMS for row in program.rows]
+    names = [name for name in names if re.search(wanted, f"trips_{name}")]
+    if place.native or not names:
+        return {f"trips_{name}": (SKIPPED, "there is no wire") for name in names}
+    os.environ["RGPU_TEST_PYTORCH"] = str(place.pip_on_top("models", python, *MODELS))
+    results: Results = {}
+    for count in trips.count_trips(Tree(ROOT / "build"), f"^({'|'.join(names)})$"):
+        figure = f"{count.row.title}: {count.taken:.4g}, with a limit of {count.limit:.4g}"
+        causes = [] if count.holds else count.causes[:5]
+        results[f"trips_{count.row.name}"] = verdict(count.holds, "; ".join([figure, *causes]))
+    return results
+
+
 def run_package(place: Place, name: str, python: pathlib.Path, tests: str) -> Results:
     """A test's name is the package's, two colons and its own."""
     wanted = re.sub(rf"\^?{name}(::)?", "", place.pattern)
-    results = place.run_recorder([python, "-m", "recorder", tests], {"OUTSIDE_PATTERN": wanted})
+    results = round_trips(place, python, wanted) if name == "conda" else {}
+    if re.match(r"\^?trips", wanted):
+        return {f"{name}::{test}": result for test, result in results.items()}
+    results |= place.run_recorder([python, "-m", "recorder", tests], {"OUTSIDE_PATTERN": wanted})
     for check in (steady_step, second_start, full_share) if name == "conda" else ():
         if re.search(wanted, check.__name__):
             unmeasured = (SKIPPED, "there is no wire")

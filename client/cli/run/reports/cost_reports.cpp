@@ -92,7 +92,9 @@ void CostReports::write_trace(ReportFile& file) const {
   const std::uint64_t added = costs_->events_added;
   const std::uint64_t kept = std::min<std::uint64_t>(added, costs_->events.size());
   const std::uint64_t zero = began_.time_since_epoch() / std::chrono::nanoseconds(1);
-  std::string json = R"({"displayTimeUnit": "ns", "traceEvents": [)";
+  // A program can place its own times among the events, since their zero is given by its clock.
+  std::string json = text(R"({"displayTimeUnit": "ns", "otherData": {"monotonic_start_ns": )", zero,
+                          R"(}, "traceEvents": [)");
   const char* separator = "\n";
   control::Json entry{{"ph", "X"}};
   for (const Costs::Event& event : std::span(costs_->events).first(kept)) {
