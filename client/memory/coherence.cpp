@@ -12,6 +12,10 @@ namespace {
 
 using Exposure = Mirror::Exposure;
 
+struct Unsharing : Part {
+  const Call* call = nullptr;  // that is in stop_sharing_pages()
+};
+
 CUresult await_changes(Call& call) {
   const std::uint64_t frames = call.mirrors().frames();
   if (std::exchange(call.thread().changes_awaited, frames) == frames) return CUDA_SUCCESS;
@@ -30,10 +34,13 @@ CUresult await_all_changes(Call& call) {
 }
 
 // Work that is held may read whatever has a mirror, once it is let go.
-void send_all(Call& call, Mirror::Reader reader) {
+Mirror::Reader readers_now(const Call& call, Mirror::Reader reader) {
+  return call.session().holds.any() ? Mirror::Reader::kGraphs : reader;
+}
+
+void send_all(Call& call, Mirror::Reader up_to) {
   const Uncancellable uncancellable;
-  call.mirrors().send(call.lock(), call.session().holds.any() ? Mirror::Reader::kGraphs : reader,
-                      shim::export_name(call.origin()));
+  call.mirrors().send(call.lock(), up_to, shim::export_name(call.origin()));
 }
 
 // A download from before the memory had a mirror lands in the client, which must send it on.
@@ -126,6 +133,7 @@ CUresult wake(Call& call, Mirror& mirror) {
 }
 
 CUresult expose_as(Call& call, CUdeviceptr address, Exposure exposure, CUdeviceptr* device) {
+  await_unsharing(call);
   const Range* range = call.session().ranges.find(address);
   if (range != nullptr && range->on_host() && !range->mirror) {
     if (const CUresult result = mirror_host_range(call, address)) return result;
@@ -198,13 +206,13 @@ void note_copy(Call& call, const Range& range) {
 
 // Gives mirrors of their own to blocks that share pages and may no longer. The driver waits for the
 // context to do that, so it is left for a time when no work can be waiting for this thread.
-CUresult stop_sharing_pages(Call& call) {
+CUresult replace_shared_mirrors(Call& call) {
   Session& session = call.session();
-  while (session.has_shared_pages && session.has_unshared_memory && !session.holds.any() &&
-         call.host_work().idle()) {
+  while (!session.holds.any() && call.host_work().idle()) {
     const Range* found = nullptr;
     if (!call.mirrors().any([&](const Mirror& mirror) {
-          return mirror.device != 0 && mirror.reader == Mirror::Reader::kShared &&
+          return mirror.device != 0 && !mirror.is_ending &&
+                 mirror.reader == Mirror::Reader::kShared &&
                  (found = call.session().ranges.find(mirror.address())) != nullptr &&
                  found->mapped != 0;
         })) {
@@ -229,11 +237,28 @@ CUresult stop_sharing_pages(Call& call) {
   return CUDA_SUCCESS;
 }
 
+// The device cannot reach a block meanwhile, so other threads' work waits.
+CUresult stop_sharing_pages(Call& call) {
+  Session& session = call.session();
+  await_unsharing(call);
+  if (!session.has_shared_pages || !session.has_unshared_memory) return CUDA_SUCCESS;
+  const Uncancellable uncancellable;
+  const auto let_others_go = [&](Unsharing* unsharing) {
+    unsharing->call = nullptr;
+    session.client.connection().changed().notify_all();
+  };
+  const std::unique_ptr<Unsharing, decltype(let_others_go)> unsharing(
+      &session.parts.get<Unsharing>(), let_others_go);
+  unsharing->call = &call;
+  return replace_shared_mirrors(call);
+}
+
 // Any kernel may have the address of mapped memory, from device memory if not from its parameters.
 CUresult send_for_work(Call& call, CUstream stream, Mirror::Reader reader) {
-  if (call.mirrors().empty()) return CUDA_SUCCESS;
   if (const CUresult result = stop_sharing_pages(call)) return result;
-  send_all(call, reader);
+  if (call.mirrors().empty()) return CUDA_SUCCESS;
+  // The hold is made before sending releases the lock, so that the mirrors stay as they are.
+  const Mirror::Reader up_to = readers_now(call, reader);
   if (call.mirrors().any([](const Mirror& mirror) { return mirror.is_exposed(); })) {
     const bool may_poll = call.mirrors().any([](const Mirror& mirror) {
       return mirror.is_exposed() &&
@@ -243,6 +268,7 @@ CUresult send_for_work(Call& call, CUstream stream, Mirror::Reader reader) {
   } else if (reader == Mirror::Reader::kGraphs) {
     call.hold(call.stream(stream), Holds::Cause::kWrite);
   }
+  send_all(call, up_to);
   return finish_sending(call, stream);
 }
 
@@ -272,6 +298,15 @@ CUresult end_mirror(Call& call, const Range& range) {
   range.mirror->exposure = Exposure::kNone;
   if (const CUresult result = await_all_changes(call)) return result;
   return remote::rgpuUnmirror(call, range.base);
+}
+
+void await_unsharing(Call& call) {
+  Session& session = call.session();
+  if (!session.has_shared_pages || !session.has_unshared_memory) return;
+  const Unsharing& unsharing = session.parts.get<Unsharing>();
+  const Uncancellable uncancellable;
+  session.client.connection().changed().wait(
+      call.lock(), [&] { return unsharing.call == nullptr || unsharing.call == &call; });
 }
 
 CUresult expose(Call& call, CUdeviceptr address, CUdeviceptr* device) {
@@ -340,6 +375,7 @@ CUresult reach(Call& call, CUdeviceptr address, CUstream stream, std::size_t siz
 }
 
 CUresult reach_for_graph(Call& call, Bytes memory, CUdeviceptr& device) {
+  await_unsharing(call);
   const std::uint64_t address = address_of(memory.data());
   const Range* range = call.session().ranges.find(address);
   if (range == nullptr && !call.session().addresses.is_device(address)) {
@@ -361,6 +397,7 @@ CUresult reach_for_graph(Call& call, Bytes memory, CUdeviceptr& device) {
 CUresult reach_operand(Call& call, Bytes memory, CUstream stream,
                        std::optional<CUdeviceptr>& device, bool is_source) {
   if (is_capturing(call, stream)) return reach_for_graph(call, memory, device.emplace());
+  await_unsharing(call);
   const std::uint64_t address = address_of(memory.data());
   const Range* range = call.session().ranges.find(address);
   if (range != nullptr) note_copy(call, *range);
@@ -397,7 +434,7 @@ CUresult wait_for_stream(Call& call, CUstream stream) {
 }
 
 void send_changes(Call& call) {
-  if (!call.mirrors().empty()) send_all(call, Mirror::Reader::kKernels);
+  if (!call.mirrors().empty()) send_all(call, readers_now(call, Mirror::Reader::kKernels));
 }
 
 CUresult finish_blocking(Call& call, CUresult result) {

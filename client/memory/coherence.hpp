@@ -14,6 +14,10 @@ CUresult start_mirror(Call& call, const Range& range, rgpuMirrorKind kind,
                       bool shares_pages = false);
 CUresult end_mirror(Call& call, const Range& range);
 
+// Before a pinned range is looked up to be used or freed: another thread may be replacing its
+// mirror.
+void await_unsharing(Call& call);
+
 // If the address is in pinned memory, kernels can use all of that allocation from now on. `device`
 // is then where they find the address.
 CUresult expose(Call& call, CUdeviceptr address, CUdeviceptr* device = nullptr);

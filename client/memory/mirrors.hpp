@@ -39,6 +39,7 @@ struct Mirror : std::enable_shared_from_this<Mirror> {
   bool is_managed = false;   // its pages are closed when it ends
   bool is_copied = false;    // as Range::is_copied
   bool is_in_graph = false;  // which may run at any later time
+  bool is_ending = false;    // a thread is freeing its memory
   bool is_dormant = false;   // neither end compares it, and the device cannot reach it
   unsigned patience = 0;     // how many waits a guess outlasts
   unsigned waits = 0;        // since the last guess

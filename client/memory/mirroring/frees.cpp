@@ -34,10 +34,12 @@ CUresult send_as_free(Call& call, Send send) {
 }  // namespace
 
 CUresult release_mirror(Call& call, const Range& range) {
+  range.mirror->is_ending = true;
   call.act_in(range.context);
   if (!follows_a_free(call)) {
-    if (const CUresult result = send_as_free(call, [&] { return remote::rgpuWaitLikeFree(call); }))
-      return result;
+    const CUresult result = send_as_free(call, [&] { return remote::rgpuWaitLikeFree(call); });
+    range.mirror->is_ending = result == CUDA_SUCCESS;
+    if (result != CUDA_SUCCESS) return result;
   }
   const auto end = [&] { return end_mirror(call, range); };
   return follows_a_free(call) ? send_as_free(call, end) : end();

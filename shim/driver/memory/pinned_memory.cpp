@@ -81,6 +81,7 @@ CUresult by_hand::cuMemAllocHost_v2(Call& call, void** pp, size_t bytesize) {
 }
 
 CUresult by_hand::cuMemFreeHost(Call& call, void* p) {
+  await_unsharing(call);
   if (find_base(call, p, Memory::kPinned) == nullptr || !call.session().errors.empty()) {
     if (const CUresult result = call.check_context()) return result;
   }
