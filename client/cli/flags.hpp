@@ -114,6 +114,8 @@ inline void add_command_flags(CLI::App& command, Options& options) {
       .add_option("--stats", options.stats, "Write counts of calls and bytes to this file, as JSON")
       ->type_name("FILE");
   command.add_flag("--profile", options.profiles,
+                   "At the end, print what rgpu cost the program, and how to cut that");
+  command.add_flag("--profile-table", options.lists_waits,
                    "At the end, print how long each call waited for the link, and why");
   command
       .add_option("--trace", options.trace,

@@ -131,7 +131,8 @@ void finish_server_flags(const CLI::App& command, Options& options) {
 
 // The others are about this machine's files, and reach the container in another form.
 void pass_flags_on(const CLI::App& command, Options& options) {
-  for (const char* flag : {"--lazy", "--insecure-data", "--no-audit", "--profile"}) {
+  for (const char* flag :
+       {"--lazy", "--insecure-data", "--no-audit", "--profile", "--profile-table"}) {
     if (was_given(command, flag)) options.passed_flags.emplace_back(flag);
   }
   for (const char* flag :

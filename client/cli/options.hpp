@@ -70,6 +70,7 @@ struct Options {
   std::string stats;
   std::string trace;
   bool profiles = false;
+  bool lists_waits = false;
 
   std::optional<Engine> engine;
   std::vector<std::string> engine_arguments;

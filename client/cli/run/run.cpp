@@ -60,8 +60,7 @@ class Run {
   }
 
   void open_reports() {
-    if ((options_.profiles || !options_.trace.empty()) && !costs_)
-      costs_.emplace(options_.profiles, options_.trace);
+    if (CostReports::are_wanted(options_) && !costs_) costs_.emplace(options_);
     if (!options_.stats.empty() && !stats_) stats_.emplace(options_.stats);
   }
 

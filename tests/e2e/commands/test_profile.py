@@ -1,8 +1,9 @@
-"""--profile and --trace."""
+"""--profile, --profile-table and --trace."""
 
 import itertools
 import json
 import re
+import time
 
 import pytest
 from support.tree import run
@@ -13,7 +14,7 @@ def profile(tree, server, tmp_path):
     """The first line, and for each call and reason the link's time, the server's and the count."""
 
     def measure(*words, through=server, env=None, flags=()):
-        rgpu = tree.through(through, "--transport", "tcp", "--profile", *flags)
+        rgpu = tree.through(through, "--transport", "tcp", "--profile-table", *flags)
         result = run([*rgpu, tree.program("remote_cases"), *words], env, input="\n")
         assert result.stdout.endswith("passed\n"), result.stderr
         summary, _headings, *rows = result.stderr.splitlines()
@@ -24,6 +25,48 @@ def profile(tree, server, tmp_path):
 
 
 WAITS = "it waits for the device, or asks how far that is"
+
+
+@pytest.fixture
+def advice(tree, server):
+    def lines(*words, env=None, flags=()):
+        rgpu = tree.through(server, "--transport", "tcp", "--profile", *flags)
+        result = run([*rgpu, tree.program("remote_cases"), *words], env)
+        assert result.stdout.endswith("passed\n"), result.stderr
+        return result.stderr
+
+    return lines
+
+
+def test_the_advice_keeps_start_up_apart(advice):
+    few, many = (advice("inference", steps).splitlines() for steps in ("30", "130"))
+    assert len(many) <= 15
+    assert few[1].split(" in ")[0] == many[1].split(" in ")[0] != "Start-up: 0 round trips"
+    (trips, waits), (more_trips, more_waits) = (
+        map(int, re.match(r"Steady state: (\d+) round trips for (\d+) waits", lines[2]).groups())
+        for lines in (few, many)
+    )
+    assert more_trips - trips == more_waits - waits == 100
+
+
+@pytest.mark.parametrize(
+    ("case", "env", "cause", "remedy"),
+    [
+        ("inference", {}, "the program's own waits", "Read results less often"),
+        ("inference", {"RGPU_SYNC": "1"}, "making every call wait", "Unset RGPU_SYNC"),
+        ("allocate_and_free", {}, "allocating and freeing", "Keep buffers"),
+    ],
+)
+def test_a_cause_has_its_remedy(advice, case, env, cause, remedy):
+    assert re.search(
+        rf"ms for {cause}: \d+ round trips .*\n +{remedy}", advice(case, "50", env=env)
+    )
+
+
+def test_the_table_follows_the_advice_on_request(advice):
+    assert "why it waited" not in advice("inference", "3")
+    both = advice("inference", "3", flags=["--profile-table"])
+    assert both.index("Start-up") < both.index("why it waited")
 
 
 def test_each_round_trip_has_its_call_and_reason(profile, tmp_path):
@@ -73,6 +116,13 @@ def test_the_trace_has_each_wait_of_each_process(tree, plain, server, tmp_path):
     for event, later in itertools.pairwise(events):
         assert event["ph"] == "X" and event["ts"] + event["dur"] <= later["ts"] + 0.002
         assert event["dur"] == pytest.approx(event["args"]["link_us"] + event["args"]["server_us"])
+
+
+def test_the_trace_gives_its_start_on_the_monotonic_clock(plain, server, tmp_path):
+    before = time.monotonic_ns()
+    run([*plain.through(server, "--trace", tmp_path / "trace"), "true"], check=True)
+    start = json.loads((tmp_path / "trace").read_text())["otherData"]["monotonic_start_ns"]
+    assert before < start < time.monotonic_ns()
 
 
 def test_a_command_without_cuda(plain, server, tmp_path):

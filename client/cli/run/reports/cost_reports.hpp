@@ -1,8 +1,9 @@
-// The table of --profile, and the timeline of --trace.
+// The advice of --profile, the table of --profile-table, and the timeline of --trace.
 #pragma once
 
 #include <optional>
 
+#include "client/cli/options.hpp"
 #include "client/cli/run/reports/report_file.hpp"
 #include "client/stats/costs.hpp"
 
@@ -10,8 +11,11 @@ namespace rgpu::cli {
 
 class CostReports {
  public:
-  // `trace` may be empty.
-  CostReports(bool profiles, const std::string& trace);
+  static bool are_wanted(const Options& options) {
+    return options.profiles || options.lists_waits || !options.trace.empty();
+  }
+
+  explicit CostReports(const Options& options);
 
   std::string costs_path() const { return costs_.path(); }
   void write();
@@ -20,10 +24,11 @@ class CostReports {
   void print_profile() const;
   void write_trace(ReportFile& file) const;
 
-  bool profiles_;
+  bool advises_;
+  bool lists_;
   std::optional<ReportFile> trace_;
   Shared<client::Costs> costs_;
-  client::Costs::Clock::time_point began_ = client::Costs::Clock::now();
+  std::uint64_t began_ns_;
 };
 
 }  // namespace rgpu::cli

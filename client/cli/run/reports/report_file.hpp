@@ -41,6 +41,7 @@ class Shared {
     return "/proc/" + std::to_string(getpid()) + "/fd/" + std::to_string(file_.get());
   }
 
+  T& operator*() const { return *content_; }
   T* operator->() const { return content_; }
 
  private:
