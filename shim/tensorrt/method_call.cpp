@@ -26,7 +26,14 @@ class MethodCall {
   const Inference::Tensor* addressed_tensor();
   void send_what_it_reads();
   bool make_key();
+  bool give_input_shape();
   void answer_or_send(bool has_key);
+  bool take(const Decision& decision);
+  bool take_reply_from_ahead();
+  bool defer_with_new_shapes();
+  bool make_key_without_shapes(Message& key);
+  void learn(const Decision& decision, const CallKey& key);
+  void learn_for_new_shapes();
   void keep_one_address();
   bool wait(Why why);
   bool is_worth_remembering() const;
@@ -51,6 +58,7 @@ void MethodCall::run() {
       !inference_->has_participants() && (gives_any || tensor->facts.is_input == 0)) {
     return frame_.set_result(plan_.method.result_place, &tensor->address);
   }
+  if (give_input_shape()) return;
 
   end_.put_call(question_);
   send_what_it_reads();
@@ -74,6 +82,18 @@ const Inference::Tensor* MethodCall::addressed_tensor() {
   if (inference_ == nullptr || !plan_.has(kGivesAddress)) return nullptr;
   const Inference::Tensor* tensor = inference_->tensor(exchange_, end_.first_name());
   return tensor != nullptr && tensor->has_address ? tensor : nullptr;
+}
+
+// getTensorShape leaves an input's size open only until setInputShape has given it.
+bool MethodCall::give_input_shape() {
+  const Shortcuts& shortcuts = exchange_.call().shortcuts();
+  if (inference_ == nullptr || !plan_.has(kGivesShape) || plan_.result.spelling != "Dims64" ||
+      !shortcuts.allow(Shortcut::kTensorRt) || !shortcuts.allow(Shortcut::kShape)) {
+    return false;
+  }
+  const Dims* shape = inference_->input_shape(end_.first_name());
+  if (shape != nullptr) frame_.set_result(plan_.method.result_place, shape);
+  return shape != nullptr;
 }
 
 void MethodCall::send_what_it_reads() {
@@ -120,18 +140,77 @@ void MethodCall::answer_or_send(bool has_key) {
                                            .best = only_asks ? Verdict::kAnswer : Verdict::kDefer,
                                            .must_wait = wait_if(!has_key, Why::kAnswer).must_wait,
                                            .key = has_key ? &key : nullptr});
-  const ResultPlace& place = plan_.method.result_place;
-  if (!decision.waits()) {
-    frame_.set_result(place, decision.answer.data());
-    const ProgramEnd::Seen& seen = end_.seen();
-    const Order order{seen.has_other_handles ? After::kAll : After::kNone, subject_.id,
-                      seen.stream};
-    if (decision.verdict == Verdict::kAnswer || exchange_.tell(question_.bytes(), order)) return;
-  }
+  if (take(decision)) return;
+  const bool is_new = inference_ != nullptr && decision.waits() && decision.why == Why::kFirstTime;
+  if (is_new && (take_reply_from_ahead() || defer_with_new_shapes())) return learn(decision, key);
   if (!wait(decision.waits() ? decision.why : Why::kUnsure)) return;
+  learn(decision, key);
+  if (is_new) learn_for_new_shapes();
+}
+
+// False if the call must wait after all.
+bool MethodCall::take(const Decision& decision) {
+  if (decision.waits()) return false;
+  frame_.set_result(plan_.method.result_place, decision.answer.data());
+  const ProgramEnd::Seen& seen = end_.seen();
+  const Order order{seen.has_other_handles ? After::kAll : After::kNone, subject_.id, seen.stream};
+  return decision.verdict == Verdict::kAnswer || exchange_.tell(question_.bytes(), order);
+}
+
+bool MethodCall::take_reply_from_ahead() {
+  const Bytes reply = inference_->lookahead().reply_to(
+      exchange_, inference_->moment(subject_.answers), question_.bytes());
+  if (reply.empty()) return false;
+  Reader results(reply);
+  end_.get_results(results);
+  return true;
+}
+
+// The same call must have succeeded with other shapes, and these must be known to be valid.
+bool MethodCall::defer_with_new_shapes() {
+  Shortcuts& shortcuts = exchange_.call().shortcuts();
+  if (!shortcuts.allow(Shortcut::kShape)) return false;
+  if (const Dims* shape = shape_given(plan_, frame_)) {
+    if (!inference_->fits_profile(end_.first_name(), *shape)) return false;
+  } else if (plan_.has(kAnyShape)) {
+    // The check costs what it saves, unless other calls share its round trip.
+    Lookahead& lookahead = inference_->lookahead();
+    if (plan_.role != Role::kRuns || lookahead.has_questions())
+      lookahead.check_shapes(exchange_, inference_->moment(subject_.answers));
+  }
+  Message bytes(exchange_.state());
+  if (!make_key_without_shapes(bytes)) return false;
+  const CallKey key(subject_.answers, bytes.bytes());
+  return take(shortcuts.decide({.kind = Shortcut::kShape, .key = &key}));
+}
+
+// It begins with a byte that no question does.
+bool MethodCall::make_key_without_shapes(Message& key) {
+  key.put<std::uint8_t>(UINT8_MAX);
+  if (plan_.setting == "shape" && end_.first_name() != nullptr) {
+    key.put(inference_->digest_for(plan_).value_or(0));
+    key.append(bytes_at(end_.first_name(), std::strlen(end_.first_name()) + 1));
+    key.put(plan_.method.number);
+    return true;
+  }
+  key.put(inference_->digest_without_shapes());
+  key.append(question_.bytes());
+  return plan_.has(kAnyShape) &&
+         inference_->lookahead().has_checked(inference_->moment(subject_.answers));
+}
+
+void MethodCall::learn(const Decision& decision, const CallKey& key) {
+  const ResultPlace& place = plan_.method.result_place;
   Message result(exchange_.state());
   frame_.get_result(place, result.extend(place.size + 1).data());
   exchange_.call().shortcuts().learn(decision, key, result.bytes().first(place.size));
+}
+
+void MethodCall::learn_for_new_shapes() {
+  if (plan_.role == Role::kAsks && plan_.result.element == Element::kPlain)
+    inference_->lookahead().note_question(question_.bytes());
+  if (Message key(exchange_.state()); make_key_without_shapes(key))
+    learn({Verdict::kWait, Why::kFirstTime}, CallKey(subject_.answers, key.bytes()));
 }
 
 // This is no shortcut, so nothing turns it off, and it is not dropped with age.
@@ -188,7 +267,7 @@ void MethodCall::note_context_effects(Inference& inference) {
   const bool succeeded = end_.succeeded();
   if (plan_.role == Role::kSets) {
     const Bytes arguments = key_.bytes().first(question_.size());
-    inference.note_setting(plan_, end_.first_name(), succeeded ? arguments : Bytes());
+    inference.note_setting(plan_, frame_, end_.first_name(), succeeded ? arguments : Bytes());
     if (!succeeded && plan_.setting == "address") {
       if (auto* tensor = inference.tensor(exchange_, end_.first_name()))
         tensor->has_address = false;

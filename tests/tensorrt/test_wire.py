@@ -9,7 +9,7 @@ from support import wire
 
 CALL_NUMBER = 700
 OPEN, CALL, ANSWER, TAKE, DESCRIBE, MAKE, WRITE, ADOPT, READ, DROP, VARIABLES = range(11)
-LIBRARY, CREATOR, LONG = range(11, 14)
+LIBRARY, CREATOR, LONG, AHEAD = range(11, 15)
 DONE, CALLBACK, NOTICE, REFUSED = range(4)
 LOGGER = 0x1234
 
@@ -80,7 +80,7 @@ def test_a_wrong_object_or_a_path_is_refused(client):
         (client.ask(struct.pack("<BQ", DESCRIBE, runtime)), b"no execution context"),
         (client.method("loadRuntime", runtime, wire.sized(b"/lib/libm.so.6\0")), b"has no libm"),
         (client.ask(struct.pack("<BQQQ", MAKE, 1, runtime, 1 << 50)), b"memory"),
-        (client.ask(struct.pack("<BQ", LONG + 1, 0)), b"no such question"),
+        (client.ask(struct.pack("<BQ", AHEAD + 1, 0)), b"no such question"),
     ):
         assert outcome == REFUSED and reason in words
 
@@ -94,7 +94,7 @@ def test_a_buffer_that_differs_from_its_size_ends_the_connection(client):
 
 def test_questions_that_are_cut_short_crash_no_worker(trt_server, bindings):
     draw = random.Random(0)
-    for ask in (*range(CALL, DROP + 1), LIBRARY, CREATOR, LONG):
+    for ask in (*range(CALL, DROP + 1), LIBRARY, CREATOR, LONG, AHEAD):
         with Client(trt_server) as client, pytest.raises(wire.Refused):
             client.open(bindings.release)
             client.ask(bytes([ask]) + (b"" if ask == TAKE else draw.randbytes(1)))

@@ -36,6 +36,8 @@ constexpr Named<Element> kTypes[] = {{"char const*", Element::kText},
 constexpr Named<Role> kRoles[] = {
     {"asks", Role::kAsks}, {"repeats", Role::kRepeats}, {"runs", Role::kRuns}};
 constexpr Named<Mark> kMarks[] = {{"gives-address", kGivesAddress},
+                                  {"gives-shape", kGivesShape},
+                                  {"any-shape", kAnyShape},
                                   {"executes", kExecutes},
                                   {"reads-weights", kReadsWeights},
                                   {"replaces-weights", kReplacesWeights},

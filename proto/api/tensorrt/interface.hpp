@@ -65,6 +65,8 @@ enum Mark : unsigned {
   kTakesCreator = 1024,
   kUnsetsWeights = 2048,
   kNamesWeights = 4096,
+  kAnyShape = 8192,
+  kGivesShape = 16384,
 };
 
 struct Plan {

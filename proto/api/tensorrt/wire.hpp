@@ -16,7 +16,8 @@ enum class Ask : std::uint8_t {
   kCall,       // u16 method, u64 object, arguments; gives results
   kAnswer,     // u8 answered, then the results of this thread's latest callback
   kTake,       // Nudge; gives such a callback, or nothing
-  kDescribe,   // u64 context; gives Shapes, then for each tensor its name and TensorFacts
+  kDescribe,   // u64 context; gives Shapes and ContextFacts, then for each tensor its name, its
+               // TensorFacts, and its least and greatest Dims in each profile if it is bounded
   kMake,       // u64 blob, u64 owner, u64 size
   kWrite,      // u64 blob, u64 offset, bytes to the end
   kAdopt,      // u64 blob: the staged content, for the one call that names it
@@ -26,6 +27,8 @@ enum class Ask : std::uint8_t {
   kLibrary,    // LibraryUse, u64 blob with its file or 0, its path to the end; gives LibraryState
   kCreator,    // a plugin's name, version and namespace; gives u8 whether it is registered
   kLong,       // the request is the staged content
+  kAhead,      // u64 context, u8 whether to check its shapes, sized kCalls to the end; gives each
+               // one's sized results, empty if it called back, then u8 whether the check passed
 };
 
 enum class Outcome : std::uint8_t {
@@ -65,7 +68,15 @@ enum class Nudge : std::uint8_t {
 // Whether the inputs' shapes and host tensors decide the shapes of a context's outputs.
 enum class Shapes : std::uint8_t { kUnknown, kDecided, kDataDependent };
 
+struct ContextFacts {
+  std::int32_t profile = 0;
+  std::uint32_t profiles = 0;
+  std::uint32_t may_have_own_plugins = 0;  // beyond NVIDIA's
+};
+
 struct TensorFacts {
+  bool is_bounded() const { return is_input != 0 && is_on_host == 0; }
+
   std::uint32_t is_input = 0;
   std::uint32_t is_on_host = 0;
   std::uint64_t host_bytes = 0;

@@ -276,6 +276,7 @@ bool Context::serve_tensor(const Call& c) {
   if (c.is("getTensorAddress") || c.is("getOutputTensorAddress")) return c.give(addresses_[tensor]);
   if (c.is("getOutputAllocator")) return c.give(allocators_[tensor]);
   if (c.is("getTensorShape")) {
+    if (input_shapes_.contains(tensor)) return c.give(dims_of(input_shapes_[tensor]));
     return c.give(
         dims_of(found_shapes_.contains(tensor) ? found_shapes_[tensor] : shapes()[tensor]));
   }

@@ -20,7 +20,7 @@ def main(names):
     for area in AREAS:
         importlib.import_module(area)
     names = names or list(common.SCENARIOS)
-    for area in ("remote", "mishaps", "plugins"):
+    for area in ("remote", "mishaps", "plugins", "shapes"):
         importlib.import_module(area)
     sys.stdout.reconfigure(line_buffering=True)
     common.start_device()

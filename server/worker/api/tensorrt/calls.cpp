@@ -60,6 +60,7 @@ struct TensorRtCalls::LaneCalls {
   Invocation* running = nullptr;
   Request* deferred = nullptr;
   int quiet = 0;
+  std::uint64_t dropped = 0;
 };
 
 TensorRtCalls::LaneCalls& TensorRtCalls::lane() {
@@ -67,8 +68,9 @@ TensorRtCalls::LaneCalls& TensorRtCalls::lane() {
   return own;
 }
 
-TensorRtCalls::Quiet::Quiet() { ++lane().quiet; }
+TensorRtCalls::Quiet::Quiet() : dropped_before_(lane().dropped) { ++lane().quiet; }
 TensorRtCalls::Quiet::~Quiet() { --lane().quiet; }
+bool TensorRtCalls::Quiet::has_dropped_any() const { return lane().dropped != dropped_before_; }
 
 TensorRtCalls::TensorRtCalls(Worker& worker, const Product& product, Release release, int cuda,
                              std::uint64_t ticket, bool may_hold)
@@ -234,6 +236,7 @@ void TensorRtCalls::call_back(const Plan& plan, Frame& frame) {
   if (!plan.refusal.empty()) return log::warn(plan.title, " is not served: ", plan.refusal);
   const auto subject = objects_.programs_at(frame.get<void*>(plan.method.self));
   LaneCalls& own = lane();
+  if (own.quiet != 0) ++own.dropped;
   if (!subject || own.quiet != 0) return;
 
   Callback callback{ServerEnd({library_, libraries_, objects_, subject}, plan, frame)};

@@ -30,9 +30,15 @@ class TensorRtCalls : private FieldSource {
   void take(Request& request, trt::Nudge nudge, Buffer& reply);
 
   // While one lives, this thread's callbacks are dropped: the program did not make the calls.
-  struct Quiet {
+  class Quiet {
+   public:
     Quiet();
     ~Quiet();
+
+    bool has_dropped_any() const;
+
+   private:
+    std::uint64_t dropped_before_;
   };
 
  private:

@@ -1,4 +1,4 @@
-// The call rgpuTensorRt: sorts the client's questions, and answers those about blobs and tensors.
+// The call rgpuTensorRt: sorts the client's questions, and answers those about blobs and plugins.
 
 #include <unistd.h>
 
@@ -7,14 +7,13 @@
 #include "proto/base/mapping.hpp"
 #include "server/common/log.hpp"
 #include "server/worker/api/tensorrt/calls.hpp"
+#include "server/worker/api/tensorrt/execution_contexts.hpp"
 #include "server/worker/variables.hpp"
 
 namespace rgpu::worker {
 namespace {
 
 using namespace trt;
-
-constexpr std::size_t kMaxHostTensor = 1 << 20;
 
 struct TensorRt : Part {
   std::mutex opening;
@@ -43,49 +42,6 @@ void open(Request& request, TensorRt& part, Reader in, Buffer& reply) {
   for (const std::string& failure : part.owned->plugins().failures()) {
     reply.put_sized(bytes_at(failure.data(), failure.size()));
   }
-}
-
-void describe(TensorRtCalls& calls, HandleId id, Buffer& reply) {
-  constexpr std::int32_t kInput = 1;
-  constexpr std::int32_t kOnHost = 1;
-  const TensorRtCalls::Quiet quiet;
-  const auto context = calls.objects().find(id);
-  const Class* type = calls.library().interface().table().find_class("ICudaEngine");
-  if (type == nullptr || context->type == nullptr) throw Refusal("it is no execution context");
-  void* engine =
-      call_by_name<void*>(*context->type, context->address, "getEngine").value_or(nullptr);
-  if (engine == nullptr) throw Refusal("it is no execution context");
-  const auto number = [&](const char* method, Word argument) {
-    return call_by_name<std::int32_t>(*type, engine, method, {argument}).value_or(-1);
-  };
-
-  const bool has_inputs =
-      call_by_name<bool>(*context->type, context->address, "allInputDimensionsSpecified") == true;
-  Shapes shapes = has_inputs ? Shapes::kDecided : Shapes::kUnknown;
-  Buffer tensors;
-  for (std::int32_t index = 0, count = number("getNbIOTensors", 0); index < count; ++index) {
-    const char* tensor = call_by_name<const char*>(*type, engine, "getIOTensorName", {Word(index)})
-                             .value_or(nullptr);
-    if (tensor == nullptr) throw Refusal("the engine has a tensor without a name");
-    const auto volume = [&](const Class& of, void* object) {
-      return volume_of(
-          call_by_name<Dims>(of, object, "getTensorShape", {id_of(tensor)}).value_or(Dims{-1}));
-    };
-    TensorFacts facts{number("getTensorIOMode", id_of(tensor)) == kInput,
-                      number("getTensorLocation", id_of(tensor)) == kOnHost};
-    if (facts.is_on_host != 0) {
-      const std::int64_t elements = volume(*type, engine);
-      facts.host_bytes = bytes_for(number("getTensorDataType", id_of(tensor)), elements);
-      if (elements < 0 || facts.host_bytes > kMaxHostTensor) {
-        throw Refusal(text("the host tensor ", tensor, " has no fixed size of up to 1 MiB"));
-      }
-    }
-    if (has_inputs && volume(*context->type, context->address) < 0) shapes = Shapes::kDataDependent;
-    tensors.put_sized(bytes_at(tensor, std::strlen(tensor)));
-    tensors.put(facts);
-  }
-  reply.put(shapes);
-  reply.append(tensors.bytes());
 }
 
 Blob blob_of(HandleId id, Buffer bytes) {
@@ -180,7 +136,10 @@ bool serve_question(Request& request, Reader in, Buffer& reply) {
     serve_plugins(*calls, ask, in, reply);
   } else if (ask == Ask::kDescribe) {
     reply.put(Outcome::kDone);
-    describe(*calls, in.get<HandleId>(), reply);
+    describe_context(*calls, in.get<HandleId>(), reply);
+  } else if (ask == Ask::kAhead) {
+    reply.put(Outcome::kDone);
+    answer_ahead(request, *calls, in, reply);
   } else {
     reply.put(Outcome::kDone);
     serve_blob(request, calls->objects(), ask, in, reply);

@@ -26,6 +26,7 @@ void load_companions(const TensorRtLibrary& library, std::string_view contents) 
 void SentLibraries::offer(const std::string& path, trt::LibraryUse use,
                           std::optional<Bytes> contents, Buffer& reply) {
   using trt::LibraryState;
+  any_was_offered_ = true;
   std::string file;
   try {
     file = find(path.c_str());

@@ -2,6 +2,7 @@
 // and otherwise takes the program's, if the server allows host code.
 #pragma once
 
+#include <atomic>
 #include <mutex>
 #include <optional>
 
@@ -19,6 +20,8 @@ class SentLibraries {
   void offer(const std::string& path, trt::LibraryUse use, std::optional<Bytes> contents,
              Buffer& reply);
 
+  bool any_was_offered() const { return any_was_offered_; }
+
   // The worker's file for this one.
   std::string find(const char* path) const;
 
@@ -29,6 +32,7 @@ class SentLibraries {
   void store(const std::string& path, Bytes contents);
 
   const TensorRtLibrary& library_;
+  std::atomic<bool> any_was_offered_ = false;
   mutable std::mutex mutex_;
   std::optional<Scratch> folder_;
   std::map<std::string, std::string, std::less<>> by_path_;
