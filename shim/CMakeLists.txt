@@ -1,5 +1,5 @@
 rgpu_sources(sources driver)
-file(GLOB libraries CONFIGURE_DEPENDS libraries/*.cpp tensorrt/*.cpp)
+file(GLOB libraries CONFIGURE_DEPENDS libraries/*.cpp libraries/ahead/*.cpp tensorrt/*.cpp)
 add_library(rgpu_shim_parts OBJECT ${sources} ${libraries} ${RGPU_GENERATED}/shim_exports.cpp)
 target_link_libraries(rgpu_shim_parts PUBLIC rgpu_client rgpu_libraries rgpu_tensorrt ${RGPU_LZ4})
 

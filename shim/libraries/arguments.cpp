@@ -40,7 +40,7 @@ Arguments::Arguments(Call& call, State& state, const lib::Function& function,
   }
   // Long arrays would fill the client's memory if they were remembered.
   must_wait_ = function.mode == Mode::kMake || function.mode == Mode::kWait ||
-               evaluate(function.waits, values_) != 0 || host_bytes_ > kMaxArrayBytes;
+               evaluate(function.waits) != 0 || host_bytes_ > kMaxArrayBytes;
   is_pure_ = is_pure_ && !must_wait_;
   for (std::size_t at = 0; at < parameters_.size(); ++at) expose_addresses(at);
 }
@@ -80,7 +80,12 @@ void Arguments::find_handle(std::size_t at) {
 void Arguments::find_struct(std::size_t at) {
   const Parameter& parameter = parameters_[at];
   const Bytes memory = bytes_at(as_handle<void*>(values_.words[at]), sizeof(Stamp));
-  if (!is_readable(memory)) throw Failed{Failure::kBadArgument};
+  // A call's descriptors are mostly neighbours, and to ask is a system call.
+  const std::uint64_t page = page_floor(values_.words[at]);
+  const bool is_known =
+      page == readable_page_ && values_.words[at] - page <= kPageBytes - sizeof(Stamp);
+  if (!is_known && !is_readable(memory)) throw Failed{Failure::kBadArgument};
+  readable_page_ = page;
   arguments_[at].tag = Tag::kStruct;
   changes_struct_ = changes_struct_ || parameter.is_changed();
   if (parameter.role == Role::kStarted) {
@@ -97,7 +102,7 @@ void Arguments::find_block(std::size_t at) {
   const Parameter& parameter = parameters_[at];
   const std::uint64_t address = values_.words[at];
   Argument& argument = arguments_[at];
-  argument.form = static_cast<int>(evaluate(parameter.form, values_));
+  argument.form = static_cast<int>(evaluate(parameter.form));
   if (address == 0 || argument.form == kDevice) return;
 
   const Bytes block = bytes_at(as_handle<void*>(address), size_of(parameter, values_));
@@ -118,6 +123,12 @@ void Arguments::find_block(std::size_t at) {
   values_.blocks[at] = block;
   if (argument.form == kNumbers || argument.form == kRefused) {
     if (argument.form == kRefused || !parameter.is_written()) check_setting(at);
+    argument.form = kPlain;
+  } else if (argument.form == kSizes) {
+    sizes_at_ = at;
+    argument.form = kPlain;
+  } else if (argument.form == kAdvice) {
+    advice_ = block;
     argument.form = kPlain;
   } else if (holds_lists(argument.form)) {
     if (!pack_lists(block, argument.form, lists_)) {
@@ -169,6 +180,11 @@ LibraryObject* Arguments::find_element(HandleId id, int form) const {
     throw Failed{Failure::kBadArgument};
   }
   return object;
+}
+
+const LibraryObject* Arguments::descriptor(std::size_t at) const {
+  if (!parameters_[at].is_handle() || type_of(parameters_[at].type).is_context) return nullptr;
+  return call_.session().find<LibraryObject>(arguments_[at].id);
 }
 
 bool Arguments::is_host_operand(std::uint64_t address) const {

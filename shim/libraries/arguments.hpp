@@ -8,6 +8,16 @@
 
 namespace rgpu::shim::libraries {
 
+// What a key says of sizes: their values, or what is left to matter once they are known to be
+// valid.
+enum class Detail : std::uint8_t { kExact, kOutline };
+
+// The ids of what describe() has said of a call.
+struct CallIds {
+  KeyId exact = 0;
+  KeyId outline = 0;
+};
+
 // Its functions throw Failed.
 class Arguments {
  public:
@@ -35,16 +45,38 @@ class Arguments {
 
   // Adds all that decides whether the library accepts the call, but for the objects that it
   // changes.
-  void describe(Buffer& key) const;
+  void describe(Buffer& key, Detail detail) const;
   // Adds those, and says whether there are any.
-  bool describe_changed(Buffer& key) const;
+  bool describe_changed(Buffer& key, Detail detail) const;
+
+  // Whether the sizes keep the table's rules, so that the call's outline decides its status.
+  bool has_valid_sizes() const;
+  // Adds how the sizes inside its descriptors compare with each other, and their outlines. False if
+  // they are not all known.
+  bool describe_inner_sizes(Buffer& key) const;
+
+  std::int64_t evaluate(std::uint16_t expression) const {
+    return lib::evaluate(expression, values_);
+  }
+
+  // The parameter's descriptor. Null for anything else, and for one in the caller's memory.
+  const LibraryObject* descriptor(std::size_t at) const;
+  KeyId state_of(std::size_t at) const { return arguments_[at].state; }
+
+  // Its block of the form ADVICE, or else an empty one.
+  Bytes advice() const { return advice_; }
+
+  // After take_results(): the descriptors that the table says the call has filled in.
+  std::vector<HandleId> found() const;
+
+  RecordedCall record() const;
 
   // Gives an id to the new object, if any. Says whether another thread has used one of the objects
   // last.
   bool put(Buffer& question);
 
-  // After the library has accepted the call. `id` is that of what describe() said.
-  void take_results(Reader results, KeyId key_id);
+  // After the library has accepted the call.
+  void take_results(Reader results, CallIds ids);
 
   // After it has refused it. It may still have said why, in a result.
   void take_blocks(Reader results);
@@ -81,7 +113,8 @@ class Arguments {
   [[noreturn]] void reject(std::size_t at, std::string_view cause) const;
 
   void describe_address(Buffer& key, std::uint64_t address) const;
-  void describe_block(Buffer& key, std::size_t at) const;
+  void describe_block(Buffer& key, std::size_t at, Detail detail) const;
+  void describe_object(Buffer& key, std::size_t at, Detail detail) const;
   void put_block(Buffer& question, std::size_t at);
   void put_operands(Buffer& question, std::size_t at) const;
   void use(LibraryObject* object);
@@ -89,9 +122,9 @@ class Arguments {
   void take_block(Bytes result, std::size_t at);
   void take_filled(std::size_t at, KeyId key_id);
   void take_struct(Bytes result, std::size_t at);
-  void take_new(std::size_t at, KeyId key_id);
+  void take_new(std::size_t at, CallIds ids);
   void apply(LibraryObject& object, Setting setting);
-  void change(LibraryObject& object, std::size_t at, KeyId key_id, std::uint32_t which);
+  void change(LibraryObject& object, std::size_t at, CallIds ids, std::uint32_t which);
 
   Call& call_;
   State& state_;
@@ -100,6 +133,9 @@ class Arguments {
   lib::Values values_;
   std::array<Argument, lib::kMaxParameters> arguments_{};
   Buffer lists_;  // no function has two blocks of that kind
+  std::optional<std::uint64_t> readable_page_;
+  Bytes advice_;
+  std::size_t sizes_at_ = lib::kNoParameter;  // the block of the form SIZES
   std::size_t host_bytes_ = 0;
   std::optional<CUstream> stream_;
   HandleId created_ = 0;

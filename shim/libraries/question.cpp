@@ -69,6 +69,11 @@ bool Arguments::put(Buffer& question) {
     } else if (parameter.role == Role::kScratch && values_.words[at] != 0) {
       argument.tag = Tag::kRoom;
     }
+    if (argument.tag == Tag::kWord && values_.words[at] <= UINT16_MAX) {
+      question.put(Tag::kShort);
+      question.put(static_cast<std::uint16_t>(values_.words[at]));
+      continue;
+    }
     question.put(argument.tag);
     if (argument.tag == Tag::kWord) {
       question.put(values_.words[at]);

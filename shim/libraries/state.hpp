@@ -9,6 +9,9 @@
 
 namespace rgpu::shim::libraries {
 
+// The first byte of each key.
+enum class KeyOf : std::uint8_t { kCall, kOutline, kSettings, kFound, kAdvice };
+
 struct State : Part {
   void forget(HandleId /*context*/) override { answers.forget(); }
 

@@ -59,6 +59,10 @@ def test_a_later_word_replaces_an_earlier_one(describe):
         ("Scale run alpha|x=in(m)", "toyScale has no parameter m"),
         ("Scale run *=in(n", "a bracket is not closed"),
         ("Scale run alpha|x=new", "does not point at a handle"),
+        ("Scale run alpha|x=device alpha=size(1)", "alpha=size.1. applies to nothing"),
+        ("Scale run alpha|x=device valid:m>0", "toyScale has no parameter m"),
+        ("Scale run alpha|x=device idempotent", "takes a handle, and then only words"),
+        ("Scale run alpha|x=device resets=Create", "must both be idempotent"),
     ],
 )
 def test_a_bad_table_stops_the_build(describe, rules, complaint):

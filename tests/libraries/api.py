@@ -5,11 +5,13 @@ import functools
 import json
 import os
 import re
+from collections import Counter
 from pathlib import Path
 
 from support.tree import TOP
 
 BUILD = TOP / "build"  # Python cannot load a sanitized library
+MARK = "cuMemGetInfo"
 RESULTS = {
     "status": ctypes.c_int,
     "text": ctypes.c_char_p,
@@ -114,6 +116,10 @@ class Driver:
         self.do(name, handle, *arguments)
         return handle.value
 
+    def mark(self):
+        """Shows in a trace, for trips_between_marks."""
+        self.do(f"{MARK}_v2", words(0), words(0))
+
     def upload(self, array):
         address = self.make("cuMemAlloc_v2", array.nbytes)
         self.do("cuMemcpyHtoD_v2", address, array, array.nbytes)
@@ -123,3 +129,15 @@ class Driver:
         array = like.copy("K")
         self.do("cuMemcpyDtoH_v2", array, address, array.nbytes)
         return array
+
+
+def trips_between_marks(trace):
+    """For each stretch between two marks, the round trips by their function."""
+    events = json.loads(trace.read_text())["traceEvents"]
+    stretches = [Counter()]
+    for event in sorted(events, key=lambda event: event["ts"]):
+        if event["name"].startswith(MARK):
+            stretches.append(Counter())
+        elif event["cat"] == "round trip" and event["name"].startswith(("cublas", "cudnn")):
+            stretches[-1][event["name"]] += 1
+    return stretches[1:-1]

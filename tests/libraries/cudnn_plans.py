@@ -6,6 +6,8 @@ from pathlib import Path
 
 from support.tree import children
 
+from . import api
+
 H100 = {
     "deviceName": "NVIDIA H100 80GB HBM3",
     "deviceVer": 900,
@@ -145,8 +147,13 @@ def play(convolutions, attentions, server):
 
     if cudnn.backend_version() == 0:
         return None
+    driver, plans = server and api.Driver(), []
+    for one in convolutions:
+        plans.append(convolution(*one))
+        if driver:
+            driver.mark()
     return {
-        "convolutions": [convolution(*one) for one in convolutions],
+        "convolutions": plans,
         "attentions": [attention(*one) for one in attentions],
         "mapped": server and mapped_libraries(server),
     }

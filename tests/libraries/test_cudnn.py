@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from support.tree import TOP, Listener, run, without_device_lines
 
-from . import cudnn_plans
+from . import api, cudnn_plans
 
 # They share one store of 1.2 GB, and a sanitizer cannot follow NVIDIA's libraries.
 pytestmark = [pytest.mark.xdist_group("cudnn"), pytest.mark.plain_only]
@@ -89,7 +89,8 @@ def play(plain, inside, hidden, tmp_path):
             return inside(None, *program, None, env=env, prefix=hidden)
         rgpud = [plain.rgpud, "--listen", "127.0.0.1:0", "--device", "cpu", "--store", store]
         with Listener([*hidden, *rgpud], {"LD_LIBRARY_PATH": ""}) as server:
-            return inside(server, *program, server.process.pid, env=env, prefix=hidden)
+            options = {"env": env, "prefix": hidden, "flags": ["--trace", tmp_path / "trace"]}
+            return inside(server, *program, server.process.pid, **options)
 
     return outcome
 
@@ -114,6 +115,14 @@ def test_it_plans_resnet50_and_attention_as_it_does_directly(play, store, fronte
     assert all(path.is_relative_to(store) for path in mapped)
     stems = {path.name.partition(".")[0] for path in mapped}
     assert stems >= {"libcudnn_heuristic", "libcublasLt", "libnvrtc", "libnvrtc-builtins"}
+
+
+@pytest.mark.parametrize("frontend", FRONTENDS)
+def test_a_new_convolutions_plan_takes_few_round_trips(play, store, frontend, tmp_path):
+    """Once the server has had each direction, with and without padding."""
+    play(store, frontend, CONVOLUTIONS[:30], [])
+    counts = [one.total() for one in api.trips_between_marks(tmp_path / "trace")]
+    assert len(counts) == 29 and max(counts[5:]) <= 20
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,7 @@ class Trial:
         self.given, self.reads, self.answers = {}, {}, {}
         self.words, self.results = {}, {}  # what the library and the program must get
         for at, one in enumerate(self.parameters):
-            if one["role"] in ("value", "any", "real"):
+            if one["role"] in ("value", "any", "size", "real"):
                 self.add_number(at, one)
         for at, one in enumerate(self.parameters):
             name, role = one["name"], one["role"]

@@ -1,6 +1,7 @@
 """What NVIDIA's libraries answer without a GPU: directly, and as a server's through rgpu."""
 
 import ctypes
+import random
 
 import pytest
 from support.tree import run
@@ -123,6 +124,44 @@ def cudnn_backend(t):
         t.call("cudnnBackendGetAttribute", filled.value, *names, 4, room(2), room(8))
 
 
+def describe_at_random(seed, has_driver):
+    """Gives cuDNN's status for each step towards convolutions, of which many are invalid."""
+    chance, statuses = random.Random(seed), []
+    if has_driver:
+        api.Driver()  # without a context, every call waits
+
+    def sizes(count):
+        usual = [chance.randrange(1, 1 << chance.choice([3, 8, 16, 31])) for _ in range(count + 1)]
+        if chance.random() < 0.1:
+            usual[0] = chance.choice([0, -1, 1 << 31, 1 << 62])
+        return ("INT64", *usual[: count + (chance.random() < 0.03)])
+
+    def finalized(kind, prefix, attributes):
+        made = ctypes.c_uint64()
+        kind = api.constant(f"CUDNN_BACKEND_{kind}_DESCRIPTOR")
+        api.do("cudnnBackendCreateDescriptor", kind, made)
+        for name, (element, *values) in attributes.items():
+            names = map(api.constant, (f"CUDNN_ATTR_{prefix}_{name}", f"CUDNN_TYPE_{element}"))
+            setting = (made.value, *names, len(values), api.words(*values))
+            statuses.append(api.call("cudnnBackendSetAttribute", *setting))
+        statuses.append(api.call("cudnnBackendFinalize", made.value))
+        return ("BACKEND_DESCRIPTOR", made.value)
+
+    for _ in range(400):
+        parts = {}
+        for number, name in enumerate("XWY"):
+            shape = {"DATA_TYPE": ("DATA_TYPE", 0), "DIMENSIONS": sizes(4), "STRIDES": sizes(4)}
+            shape |= {"UNIQUE_ID": ("INT64", number), "BYTE_ALIGNMENT": ("INT64", 16)}
+            parts[name] = finalized("TENSOR", "TENSOR", shape)
+        steps = {"COMP_TYPE": ("DATA_TYPE", 0), "CONV_MODE": ("CONVOLUTION_MODE", 1)}
+        steps["SPATIAL_DIMS"] = ("INT64", 2)
+        for name in ("PRE_PADDINGS", "POST_PADDINGS", "DILATIONS", "FILTER_STRIDES"):
+            steps[name] = sizes(2)
+        parts["CONV_DESC"] = finalized("CONVOLUTION", "CONVOLUTION", steps)
+        finalized("OPERATION_CONVOLUTION_FORWARD", "OPERATION_CONVOLUTION_FORWARD", parts)
+    return statuses
+
+
 def cufft(t):
     t.versions("cufft")
     t.call("cufftGetVersion", room())
@@ -187,6 +226,21 @@ def test_the_answers_are_the_librarys_own(plain, inside, genuine, mode, file):
         ours = inside(server, converse, name, env=env | mode)
     assert (ours.value, ours.stderr) == (native.value, native.stderr)
     assert ours.stats["round_trips"] > 4 and [call[1] for call in native.value[:3]] == [0] * 3
+
+
+def test_cudnn_gives_random_sizes_the_statuses_that_it_does_directly(plain, inside, genuine):
+    folder = genuine("libcudnn.so.9")
+    env = {"LIBRARIES": str(folder), "LD_LIBRARY_PATH": str(folder)}
+    native = inside(None, describe_at_random, 1, False, env=env).value
+    assert 0.5 * len(native) < native.count(0) < 0.98 * len(native)
+    with plain.serve("--device", "cpu", "--library-path", folder, env=env) as server:
+        env = {"LD_LIBRARY_PATH": str(folder)}
+        ours, exact = (
+            inside(server, describe_at_random, 1, True, env=env | {"RGPU_NO_SHORTCUT": off})
+            for off in ("", "shape")
+        )
+    assert (ours.value, exact.value, ours.stderr) == (native, native, "")
+    assert ours.stats["round_trips"] < exact.stats["round_trips"] / 2
 
 
 @pytest.mark.parametrize("file", api.files())

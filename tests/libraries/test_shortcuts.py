@@ -88,13 +88,13 @@ def take_steps(name, count):
 
 
 @pytest.mark.parametrize(
-    ("name", "calls", "questions"),
-    [("blas_step", 5, 1), ("lt_step", 9, 1), ("cudnn_step", 7, 0), ("fft_and_random_step", 4, 0)],
+    ("name", "calls", "unsent"),
+    [("blas_step", 5, 2), ("lt_step", 9, 1), ("cudnn_step", 7, 0), ("fft_and_random_step", 4, 0)],
 )
-def test_a_steady_step_waits_only_where_the_program_does(spied, mode, name, calls, questions):
+def test_a_steady_step_waits_only_where_the_program_does(spied, mode, name, calls, unsent):
     few, many = (spied(take_steps, name, count, env=mode) for count in (3, 13))
     trips = (many.stats["round_trips"] - few.stats["round_trips"]) / 10
-    expected = (1, calls - questions) if mode["RGPU_SYNC"] == "0" else (calls + 1, calls)
+    expected = (1, calls - unsent) if mode["RGPU_SYNC"] == "0" else (calls + 1, calls)
     assert (trips, (many.value - few.value) / 10) == expected
 
 
@@ -103,6 +103,112 @@ def test_the_libraries_shortcuts_have_a_switch_of_their_own(spied, kinds, trips)
     env = {"RGPU_NO_SHORTCUT": kinds}
     few, many = (spied(take_steps, "blas_step", count, env=env) for count in (3, 13))
     assert many.stats["round_trips"] - few.stats["round_trips"] == 10 * trips
+
+
+def repeat_settings():
+    """For each list of calls that follows PyTorch's usual four: how many reach the library."""
+    spy = Spy()
+    handle, streams = (
+        spy.make("cublasHandle_t"),
+        [spy.driver.make("cuStreamCreate", 0) for _ in "ab"],
+    )
+    calls = {
+        "s": lambda: api.call("cublasSetStream_v2", handle, streams[0]),
+        "S": lambda: api.call("cublasSetStream_v2", handle, streams[1]),
+        "w": lambda: api.call("cublasSetWorkspace_v2", handle, spy.memory, 256),
+        "W": lambda: api.call("cublasSetWorkspace_v2", handle, spy.memory + 256, 256),
+        "m": lambda: api.call("cublasSetMathMode", handle, 0),
+        "g": lambda: gemm(spy, handle),
+        "x": lambda: spy.driver.call("cuStreamDestroy_v2", streams[0]),
+        "d": lambda: api.call("cublasDestroy_v2", handle),
+    }
+    counts = {}
+    for letters in [*["swmg", "sWmg", "Swmg", "smg", "wsg"] * 3, "swmg"]:
+        for letter in "swmg":
+            assert calls[letter]() == 0
+        spy.driver.do(SYNC)
+        before = spy.script.calls
+        assert [calls[letter]() for letter in letters] == [0] * len(letters)
+        spy.driver.do(SYNC)
+        counts[letters] = spy.script.calls - before
+    assert [calls[letter]() for letter in "sxd"] == [0] * 3
+    return counts
+
+
+def test_a_setting_is_sent_again_only_if_it_changes_something(spied):
+    """Setting a stream resets the workspace, also if it is the same stream."""
+    outcome = spied(repeat_settings)
+    assert outcome.value == {"swmg": 1, "sWmg": 2, "Swmg": 3, "smg": 2, "wsg": 2}
+    assert outcome.stderr == ""
+
+
+def fail_at_new_size(name, accepted, change):
+    """Whether the library's failure came at the call itself."""
+    spy = Spy()
+    given = accepted | {"handle": spy.make("cublasHandle_t")}
+    spy.do(name, **given)
+    return spy.call(name, gives=INVALID_VALUE, **given | change) == INVALID_VALUE
+
+
+SQUARE = dict.fromkeys(("m", "n", "k", "lda", "ldb", "ldc"), 32)
+BYTES = SQUARE | {"Atype": 3, "algo": -1}
+SYMMETRIC = dict.fromkeys(("m", "n", "lda", "ldb", "ldc"), 32)
+UPDATE = dict.fromkeys(("n", "k", "lda", "ldc"), 32)
+OUTER = {"m": 32, "n": 32, "lda": 32, "incx": 1, "incy": 1}
+
+
+@pytest.mark.parametrize(
+    ("name", "accepted", "deferred", "waiting"),
+    [
+        ("Sgemm_v2", SQUARE, {"n": 65535}, [{"n": 65536}, {"n": 1}, {"k": 33}, {"m": 0}]),
+        ("Sgemm_v2_64", SQUARE, {"ldc": 35}, [{"ldc": 2**32 + 32}, {"ldb": 65535, "n": 65535}]),
+        ("Hgemm", SQUARE, {"n": 48}, [{"n": 40}]),
+        ("GemmEx", BYTES, {"lda": 48}, [{"lda": 34}, {"m": 30}]),
+        ("GemmEx", BYTES | {"algo": 3}, {}, [{"lda": 48}]),
+        ("Ssymm_v2", SYMMETRIC, {"n": 40}, [{"lda": 31}, {"ldb": 31}, {"ldc": 31}]),
+        ("Ssyrk_v2", UPDATE, {"k": 40}, [{"lda": 31}, {"ldc": 31}]),
+        ("Sger_v2", OUTER, {"n": 40}, [{"lda": 31}, {"incx": 0}]),
+        ("Saxpy_v2", {"n": 5, "incx": 1, "incy": 1}, {"n": 40}, [{"n": -5}, {"incy": 0}]),
+    ],
+)
+def test_a_size_waits_where_a_rule_may_be_broken(spied, name, accepted, deferred, waiting):
+    changes = [deferred, *waiting]
+    waits = [spied(fail_at_new_size, f"cublas{name}", accepted, one).value for one in changes]
+    assert waits == [False] + [True] * len(waiting)
+
+
+def follow_advice():
+    """Whether each product got the library's failure at its own call."""
+    spy = Spy()
+    given = {"lightHandle": spy.make("cublasLtHandle_t")}
+    operation, preference = spy.make("cublasLtMatmulDesc_t"), spy.make("cublasLtMatmulPreference_t")
+    found, count = api.words(*[0] * 12), api.ints(0)
+    answers = {"heuristicResultsArray": struct.pack("12Q", *[5] * 8, 300, 0, 0, 0)}
+    answers["returnAlgoCount"] = struct.pack("i", 1)
+
+    def multiply(rows, is_asked, workspace, gives):
+        layout = spy.create("cublasLtMatrixLayoutCreate", rows=rows, cols=4, ld=rows)
+        layouts = given | dict.fromkeys(("Adesc", "Bdesc", "Cdesc", "Ddesc"), layout)
+        if is_asked:
+            question = {"operationDesc": operation, "preference": preference, "answers": answers}
+            results = {"heuristicResultsArray": found, "returnAlgoCount": count}
+            spy.do(
+                "cublasLtMatmulAlgoGetHeuristic",
+                requestedAlgoCount=1,
+                **layouts,
+                **question,
+                **results,
+            )
+        product = {"computeDesc": operation, "algo": found, "workspaceSizeInBytes": workspace}
+        return spy.call("cublasLtMatmul", gives=gives, **layouts, **product) == INVALID_VALUE
+
+    multiply(10, True, 400, 0)
+    tries = [(111, False, 400), (212, True, 299), (313, True, 300)]
+    return [multiply(*one, INVALID_VALUE) for one in tries]
+
+
+def test_a_new_size_waits_unless_its_algorithm_was_proposed_and_has_room(spied):
+    assert spied(follow_advice, env={"RGPU_NO_SHORTCUT": "prefetch"}).value == [True, True, False]
 
 
 def fail_after_success():

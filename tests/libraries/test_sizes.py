@@ -227,6 +227,7 @@ def test_each_rule_for_a_size_has_a_row():
             (function["file"], one["count"])
             for one in function["parameters"]
             if one["name"] in (names or known)
+            and one["role"] != "size"
             and not (one["count"].isdigit() or one["count"] in known)
         }
 

@@ -28,6 +28,11 @@ def owned(index):
     return struct.pack("<BQ", 3, index)
 
 
+def question(function, *arguments, major=12):
+    """Without a function's name, the arguments are several questions."""
+    return struct.pack("<II", zlib.crc32(function.encode()), major) + b"".join(arguments)
+
+
 @contextlib.contextmanager
 def asking(server, library, minor):
     with wire.Client(server) as client:
@@ -36,10 +41,8 @@ def asking(server, library, minor):
         assert client.call(OPEN, opening, context)[:2] == (0, wire.sized(b"") + bytes(4))
 
         def call(function, *arguments, major=12):
-            question = struct.pack("<II", zlib.crc32(function.encode()), major) + b"".join(
-                arguments
-            )
-            result, outputs, _ = client.call(CALL, wire.sized(question) + b"\1", context)
+            asked = question(function, *arguments, major=major)
+            result, outputs, _ = client.call(CALL, wire.sized(asked) + b"\1", context)
             return result or outputs[4:-4]
 
         yield call
@@ -64,6 +67,18 @@ def test_names_words_and_blocks(ask):
     assert ask("cublasDestroy_v2", name(HANDLE)) == done(0)
     assert ask("cublasDestroy_v2", name(HANDLE)) == bytes([REFUSED, 1]) + wire.sized(b"")
     assert ask("cublasOfALaterRelease") == NOT_SUPPORTED
+
+
+def test_several_questions_are_run_until_one_fails(ask):
+    def several(*questions):
+        return ask("", *map(wire.sized, questions))
+
+    assert ask("cublasCreate_v2", name(HANDLE)) == done(0)
+    values = [struct.pack("<BH", 5, 3), word(2**64 - 1), word(4)]
+    reply = several(*(question("cublasSetSmCountTarget", name(HANDLE), one) for one in values))
+    assert reply == bytes([DONE]) + wire.sized(done(0)) + wire.sized(done(7))
+    assert ask("cublasGetSmCountTarget", name(HANDLE), block(bytes(4))) == done(0, b"\3\0\0\0")
+    assert several(question("")) == NOT_SUPPORTED
 
 
 def test_no_word_becomes_a_handle_or_a_pointer(ask):

@@ -9,6 +9,7 @@ namespace rgpu::lib {
 enum class Role : std::uint8_t {
   kValue,
   kAny,
+  kSize,
   kReal,
   kDevice,
   kStream,
@@ -70,13 +71,16 @@ struct Function {
   std::uint8_t setting;  // the parameter that says which of an object's settings is meant
   std::uint8_t count;
   std::uint16_t first;
-  std::array<std::uint16_t, 3> facts;  // expressions; 0 leaves the fact as it is
-  std::uint16_t waits;                 // an expression
+  std::array<std::uint16_t, 3> facts;        // expressions; 0 leaves the fact as it is
+  std::uint16_t waits, valid, ahead, found;  // expressions; 0 if the table has none
+  bool is_idempotent, is_nearby, finishes;
+  std::uint32_t resets;  // a function's number, or 0
 };
 
 struct Type {
   bool is_context;
-  bool is_number;  // the handle is an int
+  bool is_number;    // the handle is an int
+  bool is_recorded;  // the client may make others like it, to ask ahead
   std::uint8_t also;
 };
 

@@ -17,7 +17,7 @@ using Facts = std::array<std::int32_t, 3>;
 // What a pointer to the host leads to. kScalars has their size added, and the last two a type's
 // number.
 inline constexpr int kPlain = 0, kDevice = 1, kAddresses = 2, kOperands = 3, kStream = 4;
-inline constexpr int kVectors = 5, kNumbers = 6, kRefused = 7;
+inline constexpr int kVectors = 5, kNumbers = 6, kRefused = 7, kSizes = 8, kAdvice = 9;
 inline constexpr int kScalars = 0x80, kObjects = 0x100, kFound = 0x200;
 
 inline constexpr std::size_t kMaxScalarBytes = 16;
@@ -51,6 +51,11 @@ struct Values {
 
 inline std::int64_t least(std::int64_t a, std::int64_t b) { return std::min(a, b); }
 inline std::int64_t most(std::int64_t a, std::int64_t b) { return std::max(a, b); }
+
+// Whether BLAS takes these for a matrix by columns, and an int can count its elements.
+inline bool is_matrix(std::int64_t rows, std::int64_t columns, std::int64_t leading) {
+  return rows >= 0 && columns >= 0 && leading >= most(rows, 1) && columns <= INT32_MAX / leading;
+}
 
 // For a cudaDataType: the bytes of one number, and 2 if it is complex. Narrow and unknown types
 // have one byte.

@@ -8,6 +8,9 @@
 // write and the new index of each caller's struct that it changes, in the order and sizes of the
 // question. After kLong comes the size of a reply, as a word, which is left for rgpuFetch.
 //
+// Several questions travel as a Question of kSeveral, and then each as sized bytes. Their reply is
+// kDone and then each one's as sized bytes, up to the first that has failed. The rest are not run.
+//
 // A block whose pointers lead on to the host (see holds_lists) crosses as sized bytes for each.
 #pragma once
 
@@ -21,12 +24,15 @@ struct Question {
 };
 static_assert(sizeof(Question) == 8);
 
+inline constexpr std::uint32_t kSeveral = 0;
+
 enum class Tag : std::uint8_t {
   kWord = 0,   // a word: a number's bits, a device address, a null pointer, or a driver's handle id
   kId = 1,     // a word: the id of a library's object, or for a new one the id to give it
   kBlock = 2,  // sized bytes, which the pointer leads to
   kStruct = 3,  // a word: the index of a caller's struct's state; ignored if the call starts it
   kRoom = 4,    // nothing: the pointer leads to scratch memory
+  kShort = 5,   // as kWord, in 16 bits
 };
 
 // A scalar on the host that one of an array's addresses leads to. With the array, `parameter` is

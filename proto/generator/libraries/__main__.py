@@ -10,7 +10,7 @@ from ..render import render_all
 from ..table import TableError
 from . import model, table
 from .expressions import Expressions
-from .model import FACTS, HOST_ROLES, Function, Library, Parameter
+from .model import CONDITIONS, FACTS, HOST_ROLES, TRAITS, Function, Library, Parameter
 
 TEMPLATES = Path(__file__).parent / "templates"
 MAX_PARAMETERS = 40  # as in proto/api/libraries/values.hpp
@@ -24,7 +24,8 @@ class Row:
     result: str
     first: int  # of its parameters, among those of all functions
     facts: list[int]
-    waits: int
+    conditions: list[int]
+    traits: list[bool]
 
 
 def result_of(function: Function, library: Library) -> str:
@@ -52,7 +53,7 @@ class Interface:
             return self.expressions.add(text, function, library.constants)
 
         def describe(one: Parameter) -> tuple[str, int, int, int]:
-            has_size = one.role in (*HOST_ROLES, "scratch", "started")
+            has_size = one.role in (*HOST_ROLES, "scratch", "started", "size")
             return (
                 one.role,
                 self.types.index(one.handle) if one.handle else 0,
@@ -69,17 +70,29 @@ class Interface:
             self.parameters += own
         facts = [add(function.facts[fact]) if fact in function.facts else 0 for fact in FACTS]
         result = result_of(function, library)
-        return Row(function, library, result, self._starts[own], facts, add(function.waits))
+        conditions = [add(function.conditions.get(name, "0")) for name in CONDITIONS]
+        traits = [name in function.traits for name in TRAITS]
+        return Row(function, library, result, self._starts[own], facts, conditions, traits)
+
+    def number_of(self, name: str) -> int:
+        return next((row.function.number for row in self.rows if row.function.name == name), 0)
 
     def type_rows(self) -> list[dict[str, object]]:
         directives = [library.table.directives for library in self.libraries]
         contexts = [one["contexts"][0] for one in directives]
         accepted = dict(one["accepts"] for one in directives if "accepts" in one)
+        asked_about = {
+            one.handle
+            for function in (row.function for row in self.rows)
+            if "nearby" in function.traits or "ahead" in function.conditions
+            for one in function.parameters
+        }
         return [
             {
                 "name": name,
                 "is_context": name in contexts,
                 "is_number": self.handles[name].value.size == 4,
+                "is_recorded": name in asked_about and name not in contexts,
                 "also": self.types.index(accepted.get(name, name)),
             }
             for name in self.types

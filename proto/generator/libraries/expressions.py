@@ -5,8 +5,11 @@ import re
 from ..table import TableError
 from .model import FACTS, Function
 
-FORMS = ("PLAIN", "DEVICE", "ADDRESSES", "OPERANDS", "STREAM", "VECTORS", "NUMBERS", "REFUSED")
-HELPERS = ("least", "most", "size_of", "parts_of")
+FORMS = (
+    "PLAIN", "SIZES", "ADVICE", "DEVICE", "ADDRESSES", "OPERANDS", "STREAM", "VECTORS", "NUMBERS",
+    "REFUSED",
+)  # fmt: skip
+HELPERS = ("least", "most", "size_of", "parts_of", "is_matrix")
 
 
 class Expressions:

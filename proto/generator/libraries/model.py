@@ -11,6 +11,8 @@ from .headers import Shape, Signature, Value
 from .table import MODES, Rule, Table, take_arguments
 
 FACTS = ("type", "mode", "length")
+CONDITIONS = ("waits", "valid", "ahead", "found")
+TRAITS = ("idempotent", "nearby", "finishes")
 OUTSIDE = "this part of {title} is not forwarded; use the functions of {header}"
 UNCOVERED = "rgpu does not know whether `{name}` leads to the host or the device. Upgrade rgpu"
 
@@ -23,7 +25,7 @@ DEFAULT_ROLES = {
 }
 HOST_ROLES = ("in", "scalar", "out", "inout")
 FITTING_SHAPES = {
-    "any": (Shape.NUMBER,),
+    **dict.fromkeys(("any", "size"), (Shape.NUMBER,)),
     "device": (Shape.POINTER, Shape.HANDLE),
     **dict.fromkeys(("object", "changed", "ended", "started"), (Shape.HANDLE,)),
     **dict.fromkeys(("new", "scratch", *HOST_ROLES), (Shape.POINTER,)),
@@ -60,7 +62,9 @@ class Function:
     mode: str = ""
     refusal: str = ""
     setting: str = ""
-    waits: str = "0"
+    resets: str = ""
+    traits: set[str] = field(default_factory=set)
+    conditions: dict[str, str] = field(default_factory=dict)
     facts: dict[str, str] = field(default_factory=dict)
 
     @property
@@ -119,8 +123,14 @@ def _apply(function: Function, word: str) -> bool:
     if word in MODES:
         function.mode, function.refusal = word, ""
         return True
-    if waits := re.fullmatch(r"waits(?::(.+))?", word):
-        function.waits = waits[1] or "1"
+    if word in TRAITS:
+        function.traits.add(word)
+        return True
+    if condition := re.fullmatch(rf"({'|'.join(CONDITIONS)})(?::(.+))?", word):
+        function.conditions[condition[1]] = condition[2] or "1"
+        return True
+    if word.startswith("resets="):
+        function.resets = word.removeprefix("resets=")
         return True
     if word.startswith("by="):
         function.setting = word[3:]
@@ -188,6 +198,10 @@ def _complete(function: Function) -> None:
         if parameter.target.shape == Shape.VOID and parameter.count == "1":
             raise TableError(f"{parameter.name} needs a size")
         _settle_form(parameter)
+    if "idempotent" in function.traits:
+        first, *others = (parameter.role for parameter in function.parameters)
+        if first != "changed" or set(others) - {"value", "stream", "device"}:
+            raise TableError("an idempotent function takes a handle, and then only words")
 
 
 def _same_call(one: Signature, other: Signature) -> bool:
@@ -234,9 +248,14 @@ def describe(table: Table, folder: Path, include: list[Path]) -> Library:
         try:
             if function.refusal:
                 function.parameters, function.facts = [], {}
-                function.setting, function.waits = "", "0"
+                function.setting, function.conditions = "", {}
             else:
                 _complete(function)
+            if function.resets:
+                function.resets = table.prefix + function.resets
+                other = functions.get(function.resets)
+                if other is None or "idempotent" not in other.traits & function.traits:
+                    raise TableError(f"it and {function.resets} must both be idempotent")
         except TableError as error:
             raise TableError(f"{table.name}.txt: {function.name}: {error}") from None
     return Library(table, list(functions.values()), constants | attributes, statuses, attributes)

@@ -34,6 +34,19 @@ A later word replaces an earlier one, and each word must apply to some function.
                 `length`; after `?`, only if the function has the parameters that EXPR names
     waits       the call is neither deferred nor remembered, since its arguments do not decide its
                 answer; as waits:EXPR, only when that holds
+    valid       the call is deferred once the server has accepted one that differs only in its
+                sizes, and in those of its descriptors; as valid:EXPR, only when that holds. EXPR
+                has all that the manual asks of the sizes
+    idempotent  a handle's setting, which is not sent again with the same values
+    resets=NAME it also undoes the setting of that idempotent function
+
+These say what the client may ask before the program does.
+
+    nearby      a question about descriptors, which the program will repeat for other sizes
+    ahead:EXPR  when that holds, a cheap question that any finished descriptor of the same `mode`
+                can answer. Once the program has asked it of one, it is asked of each new one
+    finishes    the call makes its descriptor such a one
+    found:EXPR  how many of the descriptors or the ADVICE in its array the call has filled in
 
 Numbers, streams, graphs and handles need no role. A function with a pointer that has none is
 refused. Only a rule that spells a parameter's name can give it to the device.
@@ -42,6 +55,8 @@ refused. Only a rule that spells a parameter's name can give it to the device.
     in out inout           host memory: one element, or (COUNT), or (COUNT;FORM)
     scalar                 as in, but its value does not decide whether a call is accepted
     any                    a number that does not decide that either
+    size(UNIT)             a number of which `valid` leaves only its rough magnitude, and its
+                           alignment up to UNIT; with 0, only whether it is 0
     scratch(BYTES)         host memory whose contents matter only to the library
     object changed ended   a handle that the call uses, changes or destroys
     new                    where it puts a new handle
@@ -52,6 +67,8 @@ There are also FACT(handle), at(array,i), sum(array,n), and the functions of
 proto/api/libraries/values.hpp. FORM says what the pointer leads to:
 
     PLAIN           bytes; the default, unless the elements are pointers
+    SIZES           64-bit numbers, or one of 32 bits, each as size(0)
+    ADVICE          cuBLASLt's algorithms: those that it proposes, or the one that a call is given
     DEVICE          device memory after all
     ADDRESSES       device addresses
     OPERANDS        those, or addresses of scalars on the host that later calls read

@@ -8,6 +8,9 @@ using namespace rgpu::blas;
 
 namespace {
 
+// A wave is as many results as would keep a device busy. Here the number is only nominal.
+constexpr float kResultsOfWave = 128 * 128;
+
 struct Operand {
   Operand(const Layout& layout, int op) {
     const bool by_rows = layout.order == CUBLASLT_ORDER_ROW;
@@ -67,9 +70,10 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle,
                                               int* count) {
   return api(handle, [&] {
     require(preference != nullptr && wanted > 0 && count != nullptr);
-    product_of(described<Operation>(operation), a, b, c, d);
+    const Product product = product_of(described<Operation>(operation), a, b, c, d);
     given(results) = {};
-    results->wavesCount = 1;
+    results->wavesCount = static_cast<float>(product.m) * static_cast<float>(product.n) *
+                          static_cast<float>(product.batch) / kResultsOfWave;
     *count = 1;
   });
 }

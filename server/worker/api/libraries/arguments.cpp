@@ -16,6 +16,7 @@ constexpr std::size_t kLeastStruct = 1024;
 bool allows(const Parameter& parameter, Tag tag) {
   switch (tag) {
     case Tag::kWord:
+    case Tag::kShort:
       return true;
     case Tag::kId:
       return parameter.is_handle() || parameter.role == Role::kNew;
@@ -78,6 +79,9 @@ void Arguments::read(Reader& question, std::size_t at) {
   if (!allows(parameter, tag)) differ(function_, at);
   if (tag == Tag::kBlock) {
     values_.blocks[at] = question.take_sized();
+  } else if (tag == Tag::kShort) {
+    arguments_[at].tag = Tag::kWord;
+    values_.words[at] = question.get<std::uint16_t>();
   } else if (tag != Tag::kRoom) {
     values_.words[at] = question.get<std::uint64_t>();
   }

@@ -83,6 +83,18 @@ int serve_question(Request& request, Reader in, Buffer& reply) {
   }
 }
 
+int serve_questions(Request& request, Reader in, Buffer& reply) {
+  if (Reader(in).get<Question>().function != kSeveral) return serve_question(request, in, reply);
+  in.take(sizeof(Question));
+  reply.put(Outcome::kDone);
+  int status = 0;
+  for (Buffer one; status == 0 && !in.done(); one.clear()) {
+    status = serve_question(request, Reader(in.take_sized()), one);
+    reply.put_sized(one.bytes());
+  }
+  return status;
+}
+
 }  // namespace
 
 CUresult by_hand::rgpuOpenLibrary(Request& request, int library, int major, int minor, int patch,
@@ -118,7 +130,7 @@ CUresult by_hand::rgpuLibraryCall(Request& request, rgpuBytes question, rgpuByte
   Buffer& out = request.lane().outputs;
   const Buffer staged = question.size == 0 ? std::move(request.lane().image) : Buffer();
   const Reader in(question.size == 0 ? staged.bytes() : bytes_at(question.data, question.size));
-  const int status = serve_question(request, in, out);
+  const int status = serve_questions(request, in, out);
   if (out.size() > kMaxCommand) {
     request.lane().image = std::move(out);
     out = {};
