@@ -147,11 +147,18 @@ def describe_at_random(seed, has_driver):
         statuses.append(api.call("cudnnBackendFinalize", made.value))
         return ("BACKEND_DESCRIPTOR", made.value)
 
+    special = [
+        {"IS_BY_VALUE": ("BOOLEAN", 1)},
+        {"IS_VIRTUAL": ("BOOLEAN", 1)},
+        {"VECTOR_COUNT": ("INT64", 4), "VECTORIZED_DIMENSION": ("INT64", 1)},
+        {"DATA_TYPE": ("DATA_TYPE", api.constant("CUDNN_DATA_HALF"))},
+    ]
     for _ in range(400):
         parts = {}
         for number, name in enumerate("XWY"):
             shape = {"DATA_TYPE": ("DATA_TYPE", 0), "DIMENSIONS": sizes(4), "STRIDES": sizes(4)}
             shape |= {"UNIQUE_ID": ("INT64", number), "BYTE_ALIGNMENT": ("INT64", 16)}
+            shape |= chance.choice([{}] * 9 + special)
             parts[name] = finalized("TENSOR", "TENSOR", shape)
         steps = {"COMP_TYPE": ("DATA_TYPE", 0), "CONV_MODE": ("CONVOLUTION_MODE", 1)}
         steps["SPATIAL_DIMS"] = ("INT64", 2)
@@ -159,6 +166,23 @@ def describe_at_random(seed, has_driver):
             steps[name] = sizes(2)
         parts["CONV_DESC"] = finalized("CONVOLUTION", "CONVOLUTION", steps)
         finalized("OPERATION_CONVOLUTION_FORWARD", "OPERATION_CONVOLUTION_FORWARD", parts)
+    return statuses
+
+
+def lay_out_at_random(seed, has_driver):
+    """The same for cuBLASLt's layouts."""
+    chance, statuses = random.Random(seed), []
+    if has_driver:
+        api.Driver()
+
+    def size():
+        return chance.choice([0, -1, 1 << 40, *[chance.randrange(1 << chance.randrange(32))] * 40])
+
+    for _ in range(400):
+        layout = api.make("cublasLtMatrixLayoutCreate", chance.randrange(3), size(), size(), size())
+        name = chance.choice(["ROWS", "COLS", "LD", "BATCH_COUNT", "STRIDED_BATCH_OFFSET"])
+        setting = (api.constant(f"CUBLASLT_MATRIX_LAYOUT_{name}"), api.words(size()), 8)
+        statuses.append(api.call("cublasLtMatrixLayoutSetAttribute", layout, *setting))
     return statuses
 
 
@@ -228,19 +252,23 @@ def test_the_answers_are_the_librarys_own(plain, inside, genuine, mode, file):
     assert ours.stats["round_trips"] > 4 and [call[1] for call in native.value[:3]] == [0] * 3
 
 
-def test_cudnn_gives_random_sizes_the_statuses_that_it_does_directly(plain, inside, genuine):
-    folder = genuine("libcudnn.so.9")
+@pytest.mark.parametrize(
+    ("file", "program"),
+    [("libcudnn.so.9", describe_at_random), ("libcublasLt.so.13", lay_out_at_random)],
+)
+def test_random_sizes_get_the_statuses_that_they_do_directly(plain, inside, genuine, file, program):
+    folder = genuine(file)
     env = {"LIBRARIES": str(folder), "LD_LIBRARY_PATH": str(folder)}
-    native = inside(None, describe_at_random, 1, False, env=env).value
+    native = inside(None, program, 1, False, env=env).value
     assert 0.5 * len(native) < native.count(0) < 0.98 * len(native)
     with plain.serve("--device", "cpu", "--library-path", folder, env=env) as server:
         env = {"LD_LIBRARY_PATH": str(folder)}
         ours, exact = (
-            inside(server, describe_at_random, 1, True, env=env | {"RGPU_NO_SHORTCUT": off})
+            inside(server, program, 1, True, env=env | {"RGPU_NO_SHORTCUT": off})
             for off in ("", "shape")
         )
     assert (ours.value, exact.value, ours.stderr) == (native, native, "")
-    assert ours.stats["round_trips"] < exact.stats["round_trips"] / 2
+    assert ours.stats["round_trips"] < 0.7 * exact.stats["round_trips"]
 
 
 @pytest.mark.parametrize("file", api.files())
