@@ -16,3 +16,10 @@ target_link_libraries(runtime_cost PRIVATE rgpu_runtime_13)
 set_target_properties(runtime_cost PROPERTIES
   LINKER_LANGUAGE CXX RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
 rgpu_cuda_program(runtime_cost)
+
+add_executable(call_cost call_cost.cpp)
+target_include_directories(call_cost SYSTEM PRIVATE ${RGPU_LIBRARY_HEADERS}/13)
+target_link_libraries(call_cost PRIVATE rgpu_runtime_13 rgpu_cublas_13 rgpu_cublasLt_13 rgpu_cudnn_9
+  rgpu_shim_nvml rgpu_tensorrt ${CMAKE_DL_LIBS})
+set_target_properties(call_cost PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
+rgpu_cuda_program(call_cost)

@@ -18,6 +18,7 @@ from pathlib import Path
 from unittest import mock
 
 from bench.building import one_build
+from bench.calls import measure_calls
 from bench.delay import measure_delay
 from bench.scale import measure_scale
 from bench.soak import measure_soak
@@ -285,6 +286,7 @@ def measure_builds(tree, count):
 def main():
     places = {"host": measure_on_host, "pool": measure_pool, "guest": measure_in_guest}
     places |= {"scale": measure_scale, "delay": measure_delay, "build": measure_builds}
+    places |= {"calls": measure_calls}
     by_rows = {"programs": measure_programs, "slowdown": measure_slowdown}
     parser = argparse.ArgumentParser(prog="tests/bench/run", description=__doc__)
     parser.add_argument("--rounds", type=int, default=9, help="at least 9, the default")
@@ -292,7 +294,7 @@ def main():
         "--only",
         choices=places | by_rows,
         help="TCP and shared memory; TLS and leases; Soft-RoCE; large loads; the plot; builds; "
-        "real programs' round trips; or their time under delay",
+        "the client's cost for a call; real programs' round trips; or their time under delay",
     )
     parser.add_argument(
         "-k", dest="pattern", default="", help="only the programs' rows that match this regex"
