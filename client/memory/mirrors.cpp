@@ -47,7 +47,13 @@ class Mirrors::Sender {
     if (!mirror.written && part.size() <= kLongestPiece && body_.size() <= kFullBody)
       return compare(part);
     const std::weak_ptr<Mirror> alive = mirror.weak_from_this();
-    for (Bytes rest : mirror.written ? mirror.written->take(part) : std::vector{part}) {
+    std::vector<Bytes> pieces;
+    if (mirror.written) {
+      mirror.written->list(part, true, [&](Bytes piece) { pieces.push_back(piece); });
+    } else {
+      pieces.push_back(part);
+    }
+    for (Bytes rest : pieces) {
       while (!rest.empty()) {
         if (body_.size() > kFullBody) {
           send(body_);
@@ -69,8 +75,8 @@ class Mirrors::Sender {
       mapped_.push_back({address, mirror->memory});
       written.push_back(mirror->written.get());
     }
-    // What a later pass finds was written after the first took its pages, and so stays listed even
-    // if it is held back.
+    // What a later pass finds was written after the first protected its pages, and so stays listed
+    // even if it is held back.
     return {mirrors_.synced_, mapped_,
             [&](std::size_t part, bool is_first_pass, const Snapshot::Read& read) {
               auto counted = [&](Bytes piece) {
@@ -78,8 +84,7 @@ class Mirrors::Sender {
                 read(piece);
               };
               if (written[part] == nullptr) return counted(mapped_[part].memory);
-              if (!is_first_pass) return written[part]->peek(mapped_[part].memory, counted);
-              std::ranges::for_each(written[part]->take(mapped_[part].memory), counted);
+              written[part]->list(mapped_[part].memory, is_first_pass, counted);
             }};
   }
 

@@ -5,6 +5,8 @@
 #include <atomic>
 #include <thread>
 
+#include "client/memory/mirroring/written_pages.hpp"
+
 namespace rgpu {
 namespace {
 
@@ -26,7 +28,7 @@ class Snapshots : public testing::Test {
     };
     const Snapshot::Part part{kBase, std::as_bytes(std::span(written))};
     Buffer body;
-    Snapshot(writer_copy, {&part, 1}).put(body, send);
+    Snapshot(writer_copy, {&part, 1}, select).put(body, send);
     send(body);
     return order;
   }
@@ -40,6 +42,7 @@ class Snapshots : public testing::Test {
   std::vector<std::uint32_t> read = written;
   SyncedCopy writer_copy;
   SyncedCopy reader_copy;
+  Snapshot::Select select;
 };
 
 TEST_F(Snapshots, AFlagIsInTheLastBurstWhereverItLies) {
@@ -76,6 +79,36 @@ TEST_F(Snapshots, ACounterNeverPassesTheDataOfAWriterThatDoesNotPause) {
   while (read.back() != kItems) {
     exchange();
     ASSERT_EQ(std::count(read.begin(), read.begin() + read.back(), 0), 0);
+  }
+}
+
+// Each item has a page of its own, which no earlier pass has listed.
+TEST_F(Snapshots, ACounterBelowItsDataIsReadFirstAmongWrittenPages) {
+  constexpr std::uint32_t kStride = kPageBytes / 4;
+  constexpr std::uint32_t kItems = kWords / kStride - 2;
+  const Bytes memory = std::as_bytes(std::span(written));
+  client::PageTracker tracker;
+  client::WrittenPages pages(tracker, memory);
+  if (!pages.are_tracked())
+    GTEST_SKIP() << "this kernel or seccomp profile cannot list written pages";
+  std::uint32_t items = 0;
+  const auto write_item = [&] {
+    if (items == kItems) return;
+    written[std::size_t{++items} * kStride] = 1;
+    written.front() = items;
+  };
+  select = [&](std::size_t, bool is_first_pass, const Snapshot::Read& read_piece) {
+    const auto read_after_a_write = [&](Bytes piece) {
+      if (piece.data() == memory.data()) write_item();
+      read_piece(piece);
+    };
+    pages.list(memory, is_first_pass, read_after_a_write);
+  };
+  for (std::uint32_t exchanges = 0; read != written || items != kItems; ++exchanges) {
+    ASSERT_LT(exchanges, kItems);
+    exchange();
+    for (std::size_t item = 1; item <= read.front(); ++item)
+      ASSERT_EQ(read[item * kStride], 1) << item;
   }
 }
 

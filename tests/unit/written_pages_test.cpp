@@ -26,8 +26,9 @@ class TrackedMemory : public testing::Test {
 
   Pieces take(Bytes part) {
     Pieces pieces;
-    for (const Bytes piece : written.take(part))
+    written.list(part, true, [&](Bytes piece) {
       pieces.emplace_back(piece.data() - memory.data(), piece.size());
+    });
     return pieces;
   }
   Pieces take() { return take(memory.bytes()); }
@@ -59,11 +60,11 @@ TEST_F(TrackedMemory, TakingAPartLeavesThePagesAtItsEndsListed) {
   EXPECT_EQ(take(), (Pieces{{0, kPageBytes}, {kSize - kPageBytes, kPageBytes}}));
 }
 
-TEST_F(TrackedMemory, APeekFindsWhatIsWrittenAheadOfIt) {
+TEST_F(TrackedMemory, AListingFindsWhatIsWrittenAheadOfIt) {
   take();
   write_page(3);
   std::vector<std::size_t> pages;
-  written.peek(memory.bytes(), [&](Bytes piece) {
+  written.list(memory.bytes(), true, [&](Bytes piece) {
     pages.push_back((piece.data() - memory.data()) / kPageBytes);
     write_page(9);
   });

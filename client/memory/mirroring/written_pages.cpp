@@ -137,38 +137,48 @@ WrittenPages::~WrittenPages() {
   if (is_added_) tracker_.remove(pages_);
 }
 
-// A page that the part shares with other bytes is always listed, and never protected.
-void WrittenPages::peek(Bytes part, const std::function<void(Bytes)>& visit) {
-  if (!are_tracked() || part.size() < kLeastBytes) return visit(part);
-  const std::uint64_t base = address_of(part.data());
-  PageTracker::Run rest{first_whole_page(part), end_of_whole_pages(part)};
-  if (base != rest.start) visit(part.first(rest.start - base));
+void WrittenPages::scan(Run rest, const VisitRun& visit) {
   while (rest.start != rest.end) {
-    const auto run = tracker_.first_written(rest);
+    const auto run = has_failed_ ? std::nullopt : tracker_.first_written(rest);
     has_failed_ = !run;
-    if (has_failed_) break;
-    if (run->start != run->end) visit(part.subspan(run->start - base, run->end - run->start));
+    if (has_failed_) return visit(rest);
+    if (run->start != run->end) visit(*run);
     rest.start = run->end;
   }
-  if (rest.start - base != part.size()) visit(part.subspan(rest.start - base));
 }
 
-std::vector<Bytes> WrittenPages::take(Bytes part) {
-  std::vector<Bytes> pieces;
-  peek(part, [&](Bytes piece) { pieces.push_back(piece); });
-  if (!are_tracked() || part.size() < kLeastBytes) return pieces;
-  std::vector<PageTracker::Run> runs;
-  for (const Bytes piece : pieces) {
-    if (piece.size() < kPageBytes) continue;
-    runs.push_back({first_whole_page(piece), end_of_whole_pages(piece)});
-    listed_bytes_ += piece.size();
-  }
+void WrittenPages::scan_and_protect(Run rest, const VisitRun& visit) {
+  std::vector<Run> runs;
+  scan(rest, [&](Run run) {
+    runs.push_back(run);
+    listed_bytes_ += run.end - run.start;
+  });
   if (listed_bytes_ >=
       std::max(kBytesWorthProtecting, tracker_.open_files_ * kBytesWorthAnOpenFile)) {
     tracker_.protect(runs);
     listed_bytes_ = 0;
   }
-  return pieces;
+  for (std::size_t i = 0; i < runs.size(); ++i) {
+    visit(runs[i]);
+    scan({runs[i].end, i + 1 != runs.size() ? runs[i + 1].start : rest.end}, visit);
+  }
+}
+
+// A page that the part shares with other bytes is always listed, and never protected.
+void WrittenPages::list(Bytes part, bool may_protect, const std::function<void(Bytes)>& visit) {
+  if (!are_tracked() || part.size() < kLeastBytes) return visit(part);
+  const std::uint64_t base = address_of(part.data());
+  const VisitRun visit_run = [&](Run run) {
+    if (run.start != run.end) visit(part.subspan(run.start - base, run.end - run.start));
+  };
+  const Run whole{first_whole_page(part), end_of_whole_pages(part)};
+  visit_run({base, whole.start});
+  if (may_protect) {
+    scan_and_protect(whole, visit_run);
+  } else {
+    scan(whole, visit_run);
+  }
+  visit_run({whole.end, base + part.size()});
 }
 
 }  // namespace rgpu::client

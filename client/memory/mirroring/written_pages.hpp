@@ -57,17 +57,22 @@ class WrittenPages {
 
   bool are_tracked() const { return is_added_ && !has_failed_ && tracker_.works(); }
 
-  // The written pieces of a part of the memory, in order. The caller must read them all, since they
-  // may not be listed again until they are written again.
-  std::vector<Bytes> take(Bytes part);
-
-  // The same pieces, which stay listed. Each is looked for only after the one before it has been
-  // visited, so a reader misses no more than if it had read the whole part in order.
-  void peek(Bytes part, const std::function<void(Bytes)>& visit);
+  // Visits the written pieces of a part of the memory, in order. A page that is written during a
+  // visit is still found if it lies ahead, just as when the whole part is read in order.
+  //
+  // With `may_protect`, the caller must read all the pieces, since they may not be listed again
+  // until they are written again.
+  void list(Bytes part, bool may_protect, const std::function<void(Bytes)>& visit);
 
  private:
+  using Run = PageTracker::Run;
+  using VisitRun = std::function<void(Run)>;
+
+  void scan(Run rest, const VisitRun& visit);
+  void scan_and_protect(Run rest, const VisitRun& visit);
+
   PageTracker& tracker_;
-  const PageTracker::Run pages_;
+  const Run pages_;
   const bool is_added_;
   bool has_failed_ = false;
   std::size_t listed_bytes_ = 0;  // since pages were last protected
