@@ -94,6 +94,7 @@ void Command::bulk(rgpuBulk bulk) {
   const bool small = bytes.size() <= kInlineBulk;
   out_.put_sized(small ? bytes : Bytes());
   if (!small) bulk_ = bytes;
+  if (small) header_.hints |= kHasPayload;
   if (small) call_.count(&Counters::bytes_copied_by_cpu, bytes.size());
 }
 

@@ -11,7 +11,8 @@ namespace {
 constexpr std::size_t kMostFrees = 64;
 constexpr std::chrono::milliseconds kLongestKeep{10};
 
-static_assert(2 * CommandStream::kFlushBytes + kMaxCommand <= kMaxBody);
+// Packing may add a third to short commands, but only a few bytes to a long one.
+static_assert(3 * CommandStream::kFlushBytes + kMaxCommand <= kMaxBody);
 
 }  // namespace
 
@@ -118,6 +119,17 @@ void CommandStream::answered(const Lane& lane) {
   wake_timer();
 }
 
+// Shared memory is faster than packing, and a short batch takes one packet either way.
+Frame CommandStream::frame_of_leaving(Bytes bulk) {
+  constexpr std::size_t kWorthPacking = 1 << 10;
+  if (leaving_.size() < kWorthPacking || connection_.transport() == Transport::kShm) {
+    return {FrameType::kCommands, leaving_.bytes(), bulk};
+  }
+  packed_.clear();
+  packer_.pack(leaving_.bytes(), packed_);
+  return {FrameType::kPackedCommands, packed_.bytes(), bulk};
+}
+
 // With bulk, make_room has seen that nobody is sending, so its command stays last in the frame.
 void CommandStream::flush(Lock& lock, Bytes bulk, bool is_stable) {
   const std::uint64_t wanted = serial_;
@@ -132,7 +144,7 @@ void CommandStream::flush(Lock& lock, Bytes bulk, bool is_stable) {
   if (const std::uint64_t waiting = std::exchange(overtake_, 0)) {
     connection_.send_side(lock, {FrameType::kOvertake, bytes_of(waiting)});
   }
-  connection_.send_commands(lock, {FrameType::kCommands, leaving_.bytes(), bulk}, is_stable);
+  connection_.send_commands(lock, frame_of_leaving(bulk), is_stable);
   sending_ = false;
   connection_.changed().notify_all();
 }

@@ -7,6 +7,7 @@
 
 #include "client/connection/connection.hpp"
 #include "client/connection/lane.hpp"
+#include "proto/wire/command_packer.hpp"
 
 namespace rgpu::client {
 
@@ -63,6 +64,8 @@ class CommandStream {
   // The number of commands so far.
   std::uint64_t serial() const RGPU_LOCKED { return serial_; }
 
+  bool has_left(std::uint64_t serial) const RGPU_LOCKED { return serial <= serial_taken_; }
+
   // The lane's waiting call has its reply.
   void answered(const Lane& lane) RGPU_LOCKED;
 
@@ -87,13 +90,16 @@ class CommandStream {
   void append_frees() RGPU_LOCKED;
   bool may_pass_frees(const Lane& lane, std::uint64_t context) const RGPU_LOCKED;
   void append(Lane& lane, Bytes command, std::uint8_t hints) RGPU_LOCKED;
+  Frame frame_of_leaving(Bytes bulk) RGPU_LOCKED;
   Clock::time_point frees_due_from_now() const;
   void wake_timer() RGPU_LOCKED;
 
   Connection& connection_;
   const std::chrono::microseconds delay_ = flush_delay();
   Buffer batch_ RGPU_GUARDED;
-  Buffer leaving_;
+  Buffer leaving_;  // these three belong to the thread that is sending
+  Buffer packed_;
+  CommandPacker packer_;
   bool sending_ RGPU_GUARDED = false;
   std::uint64_t serial_ RGPU_GUARDED = 0;
   std::uint64_t serial_taken_ RGPU_GUARDED = 0;  // the last command that is no longer in batch_

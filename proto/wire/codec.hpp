@@ -51,6 +51,7 @@ class Buffer {
   bool empty() const { return size_ == 0; }
   Bytes bytes() const { return {data_.get(), size_}; }
   void clear() { size_ = 0; }
+  void shorten_to(std::size_t size) { size_ = std::min(size_, size); }
 
   std::span<std::byte> extend(std::size_t more) {
     if (more > capacity_ - size_) grow(size_ + more);

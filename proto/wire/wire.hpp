@@ -138,6 +138,12 @@ enum class FrameType : std::uint16_t {
   kErrors = 25,  // on the command channel: what the driver or a library has printed on stderr
   kFailed = 26,  // on the command channel: FailedCommand
   kPoll = 27,    // to the worker, on the side channel: send the changes to mapped memory now
+
+  // On the command channel.
+  kPackedCommands = 28,   // as kCommands, in the form of command_packer.hpp
+  kRecordDone = 29,       // EventRecord: the stream has reached it
+  kRecordUnwatched = 30,  // EventRecord: the worker cannot tell when it does
+  kEventTimes = 31,       // EventTime values, before a reply
 };
 
 struct FrameHeader {
@@ -156,12 +162,14 @@ inline constexpr std::uint8_t kGroupAll = 1;
 inline constexpr std::uint8_t kGroupMemory = 2;
 inline constexpr std::uint8_t kGroupLegacyStream = 4;
 inline constexpr std::uint8_t kGroupBlockingStreams = 8;
+inline constexpr std::uint8_t kGroupBarrier = 16;  // every command awaits it
 
 // Bits of CommandHeader::hints.
 inline constexpr std::uint8_t kIsTimed = 1;
 inline constexpr std::uint8_t kFreesFollow =
     2;  // the program has made them, and they are kept back
 inline constexpr std::uint8_t kNeedsResults = 4;  // it is not run after a failure in its context
+inline constexpr std::uint8_t kHasPayload = 8;    // bytes that the program copies are inside it
 
 // Commands have serial numbers from 1, in the order sent. Those of one lane (a client thread) run
 // in that order. A command also runs after each earlier deferred command of another lane that has
@@ -217,6 +225,18 @@ struct Credit {
   std::uint64_t bytes_run = 0;  // commands and their bulk, since the lane opened
 };
 static_assert(sizeof(Piece) == 16 && sizeof(HostCall) == 16 && sizeof(Credit) == 16);
+
+// One recording of an event. The client numbers them.
+struct EventRecord {
+  std::uint64_t event = 0;
+  std::uint64_t number = 0;
+};
+
+struct EventTime {
+  EventRecord record;
+  double milliseconds = 0;  // since the one before it in the frame, as the driver gives them
+};
+static_assert(sizeof(EventRecord) == 16 && sizeof(EventTime) == 24);
 
 // An object that the driver made by itself, and the id that the worker gave it.
 struct Naming {

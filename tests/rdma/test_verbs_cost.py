@@ -51,14 +51,14 @@ def test_an_inference_step_rings_at_most_four_doorbells(tree, fabric, start_serv
     events = guest.run(script, env | spied | {"RGPU_FLUSH_US": 60_000_000}).events("proxy_cost")
 
     # An exchange is a message and the doorbells after it. A step is two: its upload, and its 100
-    # launches. Heartbeats go on beside it, twice a second, on other threads.
+    # launches, which are packed. Heartbeats go on beside it, twice a second, on other threads.
     exchanges = []
     for event in events:
         if event.name in ("post", "arm") and event.thread == event.pid:
             if event.details[:1] == ["send"] or not exchanges:
                 exchanges.append([])
             exchanges[-1].append(event)
-    steps = [a + b for a, b in itertools.pairwise(exchanges) if 9_000 < b[0].details[1] < 11_000]
+    steps = [a + b for a, b in itertools.pairwise(exchanges) if 1_000 < b[0].details[1] < 2_500]
     assert len(steps) >= 12 and max(map(len, steps[1:])) <= 4
 
     began, ended = steps[1][0].seconds, steps[-1][-1].seconds

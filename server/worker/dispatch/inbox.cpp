@@ -9,7 +9,11 @@ void Inbox::fetch() {
   Channel& channel = worker_.link.commands();
   const Stopwatch::OnLink on_link(worker_.link.stopwatch(), Stopwatch::kAwaitsWork);
   const FrameHeader frame = channel.receive(*frame_);
-  if (frame.type != FrameType::kCommands) {
+  if (frame.type == FrameType::kPackedCommands) {
+    std::swap(packed_, *frame_);
+    frame_->clear();
+    packer_.unpack(packed_.bytes(), *frame_);
+  } else if (frame.type != FrameType::kCommands) {
     throw ProtocolError(text("a frame of type ", frame.type, " came among the commands"));
   }
   ++tally().frames;

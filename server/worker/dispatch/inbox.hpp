@@ -1,6 +1,7 @@
 // The frame of commands that is being read. Only the scheduler's reader uses it.
 #pragma once
 
+#include "proto/wire/command_packer.hpp"
 #include "server/worker/dispatch/request.hpp"
 
 namespace rgpu::worker {
@@ -30,6 +31,8 @@ class Inbox {
   Worker& worker_;
   std::shared_ptr<Buffer> frame_ = std::make_shared<Buffer>();
   bool shared_ = false;
+  Buffer packed_;
+  CommandPacker packer_;
   Reader rest_;
   Block bulk_;
   std::uint64_t serial_ = 0;
