@@ -10,6 +10,7 @@
 
 #include "proto/base/mapping.hpp"
 #include "proto/base/number.hpp"
+#include "proto/base/settings.hpp"
 #include "proto/base/system_file.hpp"
 #include "proto/wire/handle_kind.hpp"
 
@@ -79,6 +80,10 @@ bool may_have_direct_io(std::size_t& open_files) {
   return false;
 }
 
+// Ranks on one host write each other's memory with process_vm_writev, which pins a page as a device
+// does, and shows nowhere.
+bool is_mpi_rank() { return !setting("PMIX_RANK").empty() || !setting("PMI_RANK").empty(); }
+
 std::uint64_t first_whole_page(Bytes memory) { return page_ceiling(address_of(memory.data())); }
 
 std::uint64_t end_of_whole_pages(Bytes memory) {
@@ -92,7 +97,7 @@ PageTracker::PageTracker()
           static_cast<int>(syscall(SYS_userfaultfd, O_CLOEXEC | UFFD_USER_MODE_ONLY)))),
       pagemap_(Fd::out_of_the_way(open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC))) {
   uffdio_api api{UFFD_API, kProtectsUnpopulated | kProtectsAsynchronously, 0};
-  if (!pagemap_ || ioctl(faults_.get(), UFFDIO_API, &api) != 0) faults_ = Fd();
+  if (!pagemap_ || is_mpi_rank() || ioctl(faults_.get(), UFFDIO_API, &api) != 0) faults_ = Fd();
 }
 
 // It fails if another userfaultfd has any of the pages.
