@@ -66,6 +66,13 @@ bool Call::covers(CUdeviceptr address, std::size_t count, std::size_t element) c
          session().ranges.hold(address, size, is_usable);
 }
 
+// With unified addressing, a copy between any two contexts needs no peer access (cuda.h).
+bool Call::can_copy(CUdeviceptr address, std::size_t size) const {
+  return covers(address, size) || session().ranges.hold(address, size, [](const Range& range) {
+    return range.memory == Memory::kDevice;
+  });
+}
+
 bool Call::covers_rows(CUdeviceptr address, std::size_t pitch, std::size_t width,
                        std::size_t height, std::size_t element) const {
   constexpr std::size_t kLimit = INT32_MAX;  // the driver's largest pitch; nothing below overflows

@@ -80,6 +80,8 @@ class Call {
 
   // Whether the elements are aligned, and inside one device allocation of the context.
   bool covers(CUdeviceptr address, std::size_t count, std::size_t element = 1) const;
+  // The same for an end of a copy, which may also lie in another context.
+  bool can_copy(CUdeviceptr address, std::size_t size) const;
   bool covers_rows(CUdeviceptr address, std::size_t pitch, std::size_t width, std::size_t height,
                    std::size_t element) const;
 

@@ -15,11 +15,13 @@ constexpr std::size_t kInlineBulk = 8 << 10;
 Command::Command(Call& call, std::uint16_t number, After after, const Terms& terms)
     : call_(call),
       out_(call.thread().lane.command),
-      header_{
-          .call = number, .awaits = static_cast<std::uint8_t>(after), .context = call.context_id()},
+      header_{.call = number,
+              .awaits = static_cast<std::uint8_t>(static_cast<std::uint8_t>(after) | kGroupBarrier),
+              .context = call.context_id()},
       terms_(terms) {
   out_.clear();
   out_.extend(sizeof header_);
+  if (terms.is_barrier) header_.joins |= kGroupBarrier;
 }
 
 Command::~Command() {
@@ -28,14 +30,15 @@ Command::~Command() {
 
 void Command::add_key(HandleId id) { key(HandleTable::generation_of(id)); }
 
-void Command::put_handle(HandleId id, Kind kind) {
+void Command::put_handle(HandleId id, Kind kind, bool may_be_foreign) {
   out_.put(id);
   if (kind == Kind::kEvent || kind == Kind::kGraphExec) add_key(id);
+  if (kind == Kind::kGraph && id == 0) return;  // a capture makes its own
   const Object* object = call_.session().handles.find(id, kind);
   defer_only_if(object != nullptr &&
                 (kind == Kind::kContext
                      ? id == header_.context
-                     : !facts_of(kind).in_context ||
+                     : may_be_foreign || !facts_of(kind).in_context ||
                            call_.session().are_kin(object->context, header_.context)));
   if (object != nullptr) call_.touch(kind == Kind::kContext ? id : object->context);
   // Another process may act on the event as soon as this call has returned.
@@ -58,6 +61,7 @@ void Command::handle(CUstream stream) {
 }
 
 void Command::adds_work_to(CUstream stream) {
+  stream_ = stream;
   add_key(id_of(stream));
   const StreamView view = call_.stream(stream);
   defer_only_if(view && view.context->active &&
@@ -123,6 +127,7 @@ CUresult Command::wait(Why why) {
 }
 
 CUresult Command::remember() {
+  observes();
   const bool is_sure = certain_ && (header_.context == 0 || call_.context() != nullptr);
   const CallKey key = as_key();
   const Decision decision = call_.shortcuts().decide(
@@ -190,10 +195,29 @@ CUresult Command::send(const Decision& decision) {
   const Submission submission{waits, bulk_, terms_.sending};
   std::optional<Uncancellable> uncancellable;
   if (client.stream().may_block(lane, submission)) uncancellable.emplace();
-  if (!(costs != nullptr ? submit_timed(*costs, submission, decision.why)
-                         : client.submit(call_.lock(), lane, submission)))
-    return if_lost;
-  return waits ? read_reply() : CUDA_SUCCESS;
+  // Counted on both sides of the call, since the lock may be released before and after it leaves.
+  Session& session = call_.session();
+  const std::uint64_t adds_work = observes_ || terms_.drains ? 0 : 1;
+  const std::uint64_t work = session.work += adds_work;
+  const bool has_link = costs != nullptr ? submit_timed(*costs, submission, decision.why)
+                                         : client.submit(call_.lock(), lane, submission);
+  session.work += adds_work;
+  if (!has_link) return if_lost;
+  if (!waits) return CUDA_SUCCESS;
+
+  // A library may have spoilt a capture, and have kept that to itself.
+  for (Capture& capture : session.captures) {
+    if (adds_work != 0 && (header_.keys[0] != 0 || needs_earlier_results()))
+      capture.is_plain = false;
+  }
+  const CUresult result = read_reply();
+  if (terms_.drains && result == CUDA_SUCCESS) note_drained(work);
+  if (terms_.drains && result != CUDA_SUCCESS && !observes_) ++session.work;
+  return result;
+}
+
+void Command::note_drained(std::uint64_t work_before) {
+  if (const StreamView view = call_.stream(stream_)) (*view.timeline)->idle_at = work_before;
 }
 
 bool Command::submit_timed(Costs& costs, const Submission& submission, Why why) {

@@ -20,6 +20,7 @@ class Command {
   void frees() { header_.joins |= kGroupMemory; }
   void declines() { declines_ = true; }
   void captured() { captured_ = true; }
+  void observes() { observes_ = true; }
   void needs_results() { header_.hints |= kNeedsResults; }
   void defer_only_if(bool condition) { certain_ = certain_ && condition; }
 
@@ -36,6 +37,7 @@ class Command {
     put_handle(id_of(handle), kind_of(handle));
   }
   void handle(CUstream stream);
+  void foreign(CUevent event) { put_handle(id_of(event), Kind::kEvent, true); }
   template <class Handle>
   void ends(Handle ended) {
     defer_only_if(id_of(ended) >= kFirstHandle);
@@ -109,7 +111,7 @@ class Command {
   std::size_t put_count(const void* pointer, std::size_t count, std::size_t element);
   void take_into(void* room, std::size_t size);
   HandleId keep_created(HandleId owner);
-  void put_handle(HandleId id, Kind kind);
+  void put_handle(HandleId id, Kind kind, bool may_be_foreign = false);
   void put_new_handle(bool wanted, Kind kind);
   void add_key(HandleId id);
   void put_header() { std::memcpy(out_.data(), &header_, sizeof header_); }
@@ -118,6 +120,7 @@ class Command {
   bool needs_earlier_results() const { return (header_.hints & kNeedsResults) != 0; }
   bool submit_timed(Costs& costs, const Submission& submission, Why why);
   CUresult read_reply();
+  void note_drained(std::uint64_t work_before);
 
   Call& call_;
   Buffer& out_;
@@ -127,7 +130,9 @@ class Command {
   bool certain_ = true;  // so far, nothing that the driver could reject
   bool captured_ = false;
   bool declines_ = false;
+  bool observes_ = false;
   bool too_long_ = false;
+  CUstream stream_ = nullptr;
   HandleId created_ = 0;
   Reader outputs_;
 };

@@ -2,8 +2,7 @@
 // or for another process's event, or a kernel that can poll mapped memory. Until the program is
 // known to have waited for it, uploads behind it take their bytes late, and mapped memory is
 // polled. Work that only writes mapped memory is kept here too, for the polling alone, and a copy
-// that only reads it, so that it stays mapped. Work that may write memory which is mapped only by a
-// guess counts as a hold, but makes no upload late.
+// that only reads it, so that it stays mapped.
 #pragma once
 
 #include <condition_variable>
@@ -18,7 +17,7 @@ namespace rgpu::client {
 
 class Holds {
  public:
-  enum class Cause { kRead, kWrite, kGuess, kKernel, kWait };
+  enum class Cause { kRead, kWrite, kKernel, kWait };
 
   explicit Holds(Client& client) : client_(client) {}
 
@@ -26,8 +25,8 @@ class Holds {
   Ticket add(const StreamView& stream, Cause cause, const void* call) RGPU_LOCKED;
   void end_call(const void* call) RGPU_LOCKED;
 
-  bool any(Cause least = Cause::kGuess) { return oldest(least) != kNone; }
-  bool any_up_to(Ticket ticket, Cause least = Cause::kKernel) { return oldest(least) <= ticket; }
+  bool any(Cause least = Cause::kKernel) { return oldest(least) != kNone; }
+  bool any_up_to(Ticket ticket) { return oldest(Cause::kKernel) <= ticket; }
 
   void forget(HandleId context);
 

@@ -8,6 +8,7 @@
 #include "client/call/objects/graphs.hpp"
 #include "client/call/objects/libraries.hpp"
 #include "client/call/objects/memory.hpp"
+#include "client/call/waits/event_times.hpp"
 
 namespace rgpu::client {
 namespace {
@@ -42,6 +43,11 @@ bool Session::hear(Lock& lock, FrameType type, Reader body) {
     adopt(body.get<Naming>());
   } else if (type == FrameType::kFailed) {
     errors.note_failure(body.get<FailedCommand>());
+  } else if (type == FrameType::kRecordDone || type == FrameType::kRecordUnwatched) {
+    if (Event* event = find_record(*this, body.get<EventRecord>()))
+      event->watch = type == FrameType::kRecordDone ? Event::Watch::kDone : Event::Watch::kNone;
+  } else if (type == FrameType::kEventTimes) {
+    take_event_times(*this, body);
   } else if (type == FrameType::kChanges) {
     client.mirrors().receive(body);
   } else if (type == FrameType::kOutput || type == FrameType::kErrors) {

@@ -18,12 +18,17 @@ struct Device {
   unsigned primary_flags = 0;  // as the driver last gave them
 };
 
+struct Thread;
+
 // A stream in which a capture was begun.
 struct Capture {
   const Timeline* origin = nullptr;
   HandleId context = 0;
   bool has_programs_graph = false;
   HandleId graph = 0;  // if the driver made it, and the program has been told of it
+  std::uint64_t id = 0;
+  const Thread* ends_in = nullptr;  // null if any thread may end it
+  bool is_plain = true;  // it has one stream, and no call in it has needed the driver's judgement
 };
 
 struct Session {
@@ -59,6 +64,7 @@ struct Session {
   Shortcuts shortcuts{client.connection(), errors};
   // Accepted launches are in it too. All may change with a context's or a kernel's settings.
   Scope driver_answers RGPU_GUARDED;
+  Scope kernel_settings RGPU_GUARDED;  // which reach a kernel's functions in all contexts
   Holds holds RGPU_GUARDED{client};
   Parts parts;
   std::vector<Device> devices;
@@ -66,6 +72,18 @@ struct Session {
   std::mutex mirroring;         // held while pinned memory gets its mirror
   std::vector<Capture> captures RGPU_GUARDED;
 
+  // Changes whenever a command may have given the device something to do.
+  std::uint64_t work RGPU_GUARDED = 1;
+  // The serial of the last deferred command that, on a local GPU, would have waited for work.
+  std::uint64_t skipped_wait RGPU_GUARDED = 0;
+  // For how many more records of events the worker is to report completion.
+  unsigned records_to_watch RGPU_GUARDED = 0;
+
+  // Some code that has been loaded calls printf, or cannot be searched for it.
+  bool may_print RGPU_GUARDED = false;
+  bool has_spare_memory RGPU_GUARDED = false;
+  HandleId spare_exec RGPU_GUARDED = 0;   // a graph that has been instantiated ahead
+  HandleId plain_graph RGPU_GUARDED = 0;  // of the last capture that has ended without a wait
   // A call has failed since the captures began.
   bool capture_failed RGPU_GUARDED = false;
   // The program has asked for more of a block than its place.
@@ -93,6 +111,9 @@ struct Thread {
   Buffer key;         // for Shortcuts
   Buffer remembered;  // a copy of its answer, which outlasts the release of the lock
   std::uint64_t changes_awaited = 0;
+  std::vector<rgpuEventRecord> untimed;  // its records whose time is not known, the latest last
+  rgpuEventRecord last_timed{};
+  CUstreamCaptureMode capture_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
 };
 
 }  // namespace rgpu::client

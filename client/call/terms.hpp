@@ -16,6 +16,12 @@ struct Terms {
   std::optional<Shortcut> may_defer{};
 
   Sending sending{};
+
+  // When it has succeeded, all work in its stream is done, its own too.
+  bool drains = false;
+
+  // It is deferred although the worker blocks in it, so no other thread's command may pass it.
+  bool is_barrier = false;
 };
 
 inline Terms wait_if(bool condition, Why why = Why::kUnsure) {

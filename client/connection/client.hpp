@@ -26,6 +26,7 @@ class Client {
   void note_open(Lock& lock) RGPU_LOCKED;
 
   Connection& connection() { return connection_; }
+  const Connection& connection() const { return connection_; }
   HostWork& host_work() { return host_work_; }
   Mirrors& mirrors() { return mirrors_; }
   CommandStream& stream() { return stream_; }
@@ -34,6 +35,11 @@ class Client {
 
   void open(Lane& lane) RGPU_LOCKED;
   void close(const Lane& lane) RGPU_LOCKED { lanes_.erase(lane.id); }
+
+  bool has_had_one_lane() const RGPU_LOCKED { return last_lane_ == 1; }
+  bool has_waiting_lane() const RGPU_LOCKED {
+    return std::ranges::any_of(lanes_, [](const auto& entry) { return entry.second->waiting; });
+  }
 
   // Sends lane.command, and if it waits, fills lane.reply. False if the link has failed.
   bool submit(Lock& lock, Lane& lane, const Submission& submission) RGPU_LOCKED;

@@ -77,6 +77,11 @@ bool HostWork::will_deliver_any() const {
   });
 }
 
+bool HostWork::awaits_direct_download() const {
+  return std::ranges::any_of(
+      transfers_, [](const auto& entry) { return entry.second.download && entry.second.region; });
+}
+
 std::optional<HostWork::Use> HostWork::find_use(Bytes range) const {
   for (const auto* list : {&transfers_, &spans_}) {
     for (const auto& [ticket, transfer] : *list) {

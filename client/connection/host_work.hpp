@@ -54,6 +54,9 @@ class HostWork {
   bool will_deliver(Bytes range) const RGPU_LOCKED;
   bool will_deliver_any() const RGPU_LOCKED;
 
+  // Whether some download's bytes come past the frames, so that no frame is in order with them.
+  bool awaits_direct_download() const RGPU_LOCKED;
+
   struct Use {
     Ticket ticket;
     std::uint64_t context;

@@ -1,6 +1,7 @@
 #include "client/memory/coherence.hpp"
 
 #include "client/call/entry.hpp"
+#include "client/call/waits/captures.hpp"
 #include "client/memory/device_memory.hpp"
 #include "client/memory/regions.hpp"
 #include "generated/mirrors/shim_calls.hpp"
@@ -59,10 +60,7 @@ CUresult send_part(Call& call, const Range& range, Bytes part, CUstream stream, 
   const std::shared_ptr<Mirror> mirror = range.mirror;
   if (range.memory == Memory::kAlias) part = mirror->memory;
   if (!mirror->is_managed) {
-    using Cause = Holds::Cause;
-    call.hold(call.stream(stream), is_source            ? Cause::kRead
-                                   : mirror->is_guess() ? Cause::kGuess
-                                                        : Cause::kWrite);
+    call.hold(call.stream(stream), is_source ? Holds::Cause::kRead : Holds::Cause::kWrite);
   }
   if (mirror->is_exposed() && call.session().holds.any()) {
     send_all(call, Mirror::Reader::kGraphs);
@@ -160,15 +158,10 @@ void for_each_host_word(const Call& call, Bytes parameters, Visit visit) {
   }
 }
 
-// Large structs are mostly arrays that are filled only in part, as those of PyTorch's `foreach`
-// kernels are.
 Exposure exposure_at(std::size_t offset, std::span<const rgpuParameter> layout) {
-  constexpr std::size_t kLargeStructBytes = 256;
   const auto above = std::ranges::upper_bound(layout, offset, {}, &rgpuParameter::offset);
   const std::size_t size = above != layout.begin() ? std::prev(above)->size : 0;
-  return size >= kLargeStructBytes    ? Exposure::kLargeStruct
-         : size > sizeof(CUdeviceptr) ? Exposure::kStruct
-                                      : Exposure::kCertain;
+  return size > sizeof(CUdeviceptr) ? Exposure::kStruct : Exposure::kCertain;
 }
 
 // A kernel's parameters end with it, so once it has been waited for, a guess is out of date. If a
@@ -260,11 +253,7 @@ CUresult send_for_work(Call& call, CUstream stream, Mirror::Reader reader) {
   // The hold is made before sending releases the lock, so that the mirrors stay as they are.
   const Mirror::Reader up_to = readers_now(call, reader);
   if (call.mirrors().any([](const Mirror& mirror) { return mirror.is_exposed(); })) {
-    const bool may_poll = call.mirrors().any([](const Mirror& mirror) {
-      return mirror.is_exposed() &&
-             !(mirror.is_guess() && mirror.exposure == Exposure::kLargeStruct);
-    });
-    call.hold(call.stream(stream), may_poll ? Holds::Cause::kKernel : Holds::Cause::kGuess);
+    call.hold(call.stream(stream), Holds::Cause::kKernel);
   } else if (reader == Mirror::Reader::kGraphs) {
     call.hold(call.stream(stream), Holds::Cause::kWrite);
   }
@@ -422,6 +411,7 @@ bool covers_word(const Call& call, CUdeviceptr address, std::size_t size) {
 
 bool is_capturing(Call& call, CUstream stream) {
   if (call.session().captures.empty()) return false;
+  if (active_capture_of(call, stream) != nullptr) return true;
   CUstreamCaptureStatus status{};
   const CUresult result = remote::cuStreamIsCapturing(call, stream, &status);
   return result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT ||

@@ -13,15 +13,13 @@
 namespace rgpu::client {
 namespace {
 
-// Up to this size, sending the bytes costs less than asking whether they are needed.
-constexpr std::size_t kSmallContent = 1 << 20;
-
 // Above this size, asking whether the server would cache the content costs far less than its hash.
 constexpr std::size_t kSlowToHash = 64 << 20;
 
 // What the server last said, so that nothing is hashed in vain.
 struct ServersCache : Part {
   std::size_t largest = SIZE_MAX;
+  bool had_last = false;
 };
 
 // Empty unless that saves a quarter, which LZ4 finds out quickly.
@@ -32,6 +30,12 @@ Bytes pack(Call& call, Bytes piece, Buffer& room) RGPU_UNCHECKED {
   return packed.first(
       LZ4_compress_default(as_text(piece).data(), reinterpret_cast<char*>(packed.data()),
                            static_cast<int>(piece.size()), static_cast<int>(packed.size())));
+}
+
+Digest digest_unlocked(Call& call, Bytes content) RGPU_UNCHECKED {
+  const Uncancellable uncancellable;
+  const Unlocked unlocked(call.lock());
+  return content_digest(content);
 }
 
 // Gives `post` each piece and its offset.
@@ -68,6 +72,17 @@ CUresult stage_uncached(Call& call, Bytes content, std::string_view what) {
   });
 }
 
+// A program that has run before loads one cached image after another.
+bool expect_cached(Call& call, Bytes content) {
+  const auto& cache = call.session().parts.get<ServersCache>();
+  if (!cache.had_last || content.size() <= kSmallContent || content.size() > cache.largest ||
+      !call.shortcuts().allow(Shortcut::kPrefetch))
+    return false;
+  const Digest digest = digest_unlocked(call, content);
+  return remote::rgpuFindContent(call, content.size(), {digest.data(), digest.size()}) ==
+         CUDA_SUCCESS;
+}
+
 CUresult stage_content(Call& call, Bytes content, std::string_view what, Packing packing) {
   if (content.size() <= kSmallContent) return stage_uncached(call, content, what);
   if (HostWork::in_function()) return CUDA_ERROR_NOT_PERMITTED;
@@ -84,10 +99,7 @@ CUresult stage_content(Call& call, Bytes content, std::string_view what, Packing
   Digest digest{};
   const bool hashed = answer == CUDA_SUCCESS && content.size() <= cache.largest;
   if (hashed) {
-    {
-      const Unlocked unlocked(call.lock());
-      digest = content_digest(content);
-    }
+    digest = digest_unlocked(call, content);
     answer = offer(bytes_of(digest));
   }
   if (answer == CUDA_ERROR_OUT_OF_MEMORY) {
@@ -95,6 +107,7 @@ CUresult stage_content(Call& call, Bytes content, std::string_view what, Packing
              " MiB. Free some there, or use another server"));
   }
   if (answer != CUDA_SUCCESS) return answer;
+  cache.had_last = found != 0;
   if (found != 0) return CUDA_SUCCESS;
   // The other links are faster than LZ4.
   const bool packs = packing == Packing::kLikely &&

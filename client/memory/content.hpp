@@ -13,7 +13,11 @@ enum class Packing { kUnlikely, kLikely };
 CUresult stage_content(Call& call, Bytes content, std::string_view what,
                        Packing packing = Packing::kUnlikely);
 
-// The same for bytes that are of no use to the cache. They may have up to 2 GiB.
+// In place of that, and without a round trip, if the server is likely to have the content cached.
+// Says whether it is. If it has not after all, the command that uses it gives FILE_NOT_FOUND.
+bool expect_cached(Call& call, Bytes content);
+
+// As stage_content(), for bytes that are of no use to the cache. They may have up to 2 GiB.
 CUresult stage_uncached(Call& call, Bytes content, std::string_view what);
 
 }  // namespace rgpu::client

@@ -1,5 +1,6 @@
 #include "client/memory/copies.hpp"
 
+#include "client/call/waits/idle.hpp"
 #include "client/memory/coherence.hpp"
 #include "generated/mirrors/shim_calls.hpp"
 
@@ -48,6 +49,38 @@ CUresult copy_on_host(Call& call, void* destination, const void* source, const C
   return CUDA_SUCCESS;
 }
 
+bool is_quiet(const Call& call, const StreamView& stream) {
+  return is_idle(call, stream) || (stream && (*stream.timeline)->quiet_at == call.session().work);
+}
+
+// A blocking upload from pageable memory waits for its stream, and returns once the bytes are
+// staged ("API synchronization behavior"). The worker can do that wait, if nothing that the host
+// can see depends on it. All later commands then wait too, and so an unfinished kernel must not be
+// one that another thread is yet to release.
+bool may_defer_blocking(const Call& call, const Transfer& transfer, CUdeviceptr device) {
+  constexpr std::size_t kLargest = 64 << 10;
+  const Session& session = call.session();
+  return transfer.returns == Returns::kWhenDone && !transfer.in_stream_order &&
+         transfer.host.size() <= kLargest && may_skip_wait(call, Shortcut::kUpload) &&
+         call.shortcuts().allow(Shortcut::kCopy) && !call.reached_host_memory() &&
+         call.covers(device, transfer.host.size()) && !session.shares_memory &&
+         (is_quiet(call, call.stream(transfer.stream)) ||
+          (session.client.has_had_one_lane() && !session.may_print && call.mirrors().empty() &&
+           !session.client.connection().holds_stable_buffers()));
+}
+
+CUresult defer_blocking(Call& call, const Transfer& transfer, Bytes bytes) {
+  Session& session = call.session();
+  const bool was_quiet = is_quiet(call, call.stream(transfer.stream));
+  const std::uint64_t before = session.client.serial();
+  const CUresult result = transfer.device.upload_blocking_later(call, transfer.stream, bytes);
+  session.skipped_wait = session.client.serial();
+  if (const StreamView view = call.stream(transfer.stream);
+      view && was_quiet && session.client.serial() == before + 1)
+    (*view.timeline)->quiet_at = session.work;
+  return result;
+}
+
 // With unified addressing a pinned pointer is a device pointer too.
 CUresult cross(Call& call, CUdeviceptr device, const void* host, rgpuDirection direction,
                const Copy& copy) {
@@ -75,6 +108,8 @@ CUresult cross(Call& call, CUdeviceptr device, const void* host, rgpuDirection d
     return result;
   const std::uint64_t before = call.session().client.serial();
   const Transfer transfer{bytes, device, copy.stream, copy.returns, pinned};
+  if (uploads && !mirror && may_defer_blocking(call, transfer, device))
+    return defer_blocking(call, transfer, bytes);
   const CUresult result = mirror    ? copy_there(call, uploads ? device : *mirror,
                                               uploads ? *mirror : device, direction, copy)
                           : uploads ? upload(call, transfer)

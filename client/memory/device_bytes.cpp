@@ -20,6 +20,11 @@ CUresult DeviceBytes::upload(Call& call, CUstream stream, bool synchronize, Byte
   return remote::rgpuUploadRows(call, next_rows(), stream, synchronize, data, how);
 }
 
+CUresult DeviceBytes::upload_blocking_later(Call& call, CUstream stream, Bytes bytes) const {
+  return remote::rgpuUpload(call, start_, stream, 1, {bytes.data(), bytes.size()},
+                            {.is_barrier = true});
+}
+
 CUresult DeviceBytes::upload_late(Call& call, std::size_t size, CUstream stream,
                                   rgpuTicket ticket) const {
   if (rows_ == nullptr)

@@ -23,6 +23,8 @@ class DeviceBytes {
   const rgpuRows* rows() const { return rows_; }
 
   CUresult upload(Call& call, CUstream stream, bool synchronize, Bytes bytes, bool is_stable) const;
+  // The worker waits for the stream, and the caller does not.
+  CUresult upload_blocking_later(Call& call, CUstream stream, Bytes bytes) const;
   CUresult upload_late(Call& call, std::size_t size, CUstream stream, rgpuTicket ticket) const;
   CUresult download(Call& call, std::size_t size, CUstream stream, bool synchronize,
                     rgpuTicket ticket) const;
@@ -38,7 +40,7 @@ class DeviceBytes {
  private:
   // `synchronize`: the copy is done when the call returns.
   Terms terms(bool synchronize) const {
-    return synchronize ? Terms{Why::kDevice}
+    return synchronize ? Terms{.must_wait = Why::kDevice, .drains = true}
                        : wait_if(rows_ != nullptr && !is_accepted_, Why::kUnsure);
   }
 

@@ -24,7 +24,7 @@ struct Mirror : std::enable_shared_from_this<Mirror> {
 
   // The best reason to think that kernels have the address of the host's own memory. A word inside
   // a struct is a guess: it may be left over in a field that was never set.
-  enum class Exposure { kNone, kLargeStruct, kStruct, kCertain };
+  enum class Exposure { kNone, kStruct, kCertain };
 
   Mirror();
   ~Mirror();

@@ -39,6 +39,9 @@ struct Range {
 
   std::uint64_t writers = 0;  // if it has no context: a bit for each device that can write it
 
+  CUdevice device = CU_DEVICE_INVALID;  // and the device that it lies on, if that is known
+  HandleId pool = 0;                    // that this process has allocated it from
+
   bool is_writable_by(CUdevice device) const { return (writers & bit_of(device)) != 0; }
   void set_writable(CUdevice device, bool writable) {
     writers = writable ? writers | bit_of(device) : writers & ~bit_of(device);

@@ -5,7 +5,7 @@ import shlex
 from dataclasses import dataclass, field
 
 MODES = ("wait", "remember", "defer", "repeat", "post")
-SHORTCUTS = ("launch", "copy", "free", "other")
+SHORTCUTS = ("launch", "copy", "free", "event", "pool", "capture", "other")
 PARAMETER_NOTES = (
     "ends",
     "text",
@@ -18,6 +18,7 @@ PARAMETER_NOTES = (
     "beside",
     "uses",
     "flag",
+    "foreign",
 )
 NOTES = (
     "client",
@@ -33,6 +34,8 @@ NOTES = (
     "captured",
     "declines",
     "relaxed",
+    "observes",
+    "spares",
     *PARAMETER_NOTES,
 )
 

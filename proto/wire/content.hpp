@@ -8,6 +8,9 @@
 
 namespace rgpu {
 
+// Up to this size, sending the bytes costs less than asking whether they are needed.
+inline constexpr std::size_t kSmallContent = 1 << 20;
+
 // Part of the wire format.
 inline constexpr std::size_t kContentChunk = 4 << 20;
 

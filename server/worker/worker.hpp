@@ -6,7 +6,9 @@
 
 #include "proto/api/driver/tables/driver.h"
 #include "proto/base/parts.hpp"
+#include "proto/base/sha256.hpp"
 #include "server/worker/config.hpp"
+#include "server/worker/dispatch/event_timer.hpp"
 #include "server/worker/dispatch/handles.hpp"
 #include "server/worker/dispatch/host_calls.hpp"
 #include "server/worker/driver.hpp"
@@ -45,6 +47,7 @@ struct Worker {
   std::optional<GpuDirect> gpu_direct;          // with a RegionTransfers
   std::unique_ptr<const Driver> driver;         // set before the first command is read
   Handles handles;
+  EventTimer event_timer{handles};
   Parts parts;
   Staging staging;
   Downloads downloads{link};
@@ -68,11 +71,13 @@ struct LaneState {
   std::uint64_t context_changes = 0;
   HandleId failed_context = 0;  // of a deferred command since the last of those changes
   Buffer reply;
-  Buffer outputs;  // behind the rgpuBytes that a hand-written call returns
-  Buffer image;    // a module's, as it arrives
+  Buffer outputs;                      // behind the rgpuBytes that a hand-written call returns
+  Buffer image;                        // a module's, as it arrives
+  std::optional<Digest> image_digest;  // if the content cache may have it
   std::unordered_map<HandleId, std::vector<rgpuParameter>>
       layouts;                    // of the functions it has launched
   std::vector<void*> parameters;  // of the last launch
+  EventTimer::Order events_to_time;
   std::uint64_t bytes_run = 0;
   std::uint64_t bytes_credited = 0;
   std::uint64_t staged_since_reply = 0;  // bytes of regions

@@ -1,6 +1,8 @@
 // Contexts. Each thread's stack lives here; every command names the context that it runs in.
 
 #include "client/call/primary_context.hpp"
+#include "client/call/waits/idle.hpp"
+#include "client/memory/spare/spare_memory.hpp"
 #include "generated/memory/shim_calls.hpp"
 #include "generated/shim_calls.hpp"
 #include "shim/driver/old_runtime/local_values.hpp"
@@ -169,6 +171,8 @@ CUresult by_hand::cuCtxGetCurrent(Call& call, CUcontext* pctx) {
 CUresult by_hand::cuCtxGetDevice(Call& call, CUdevice* device) {
   const Context* context = call.context();
   if (context != nullptr && call.may_answer()) return answer(device, context->device);
+  if (call.context_id() == 0 && device != nullptr && call.may_answer() && !call.is_lost())
+    return CUDA_ERROR_INVALID_CONTEXT;
   return remote::cuCtxGetDevice(call, device);
 }
 
@@ -178,12 +182,16 @@ CUresult by_hand::cuCtxGetDevice_v2(Call& call, CUdevice* device, CUcontext ctx)
 }
 
 CUresult by_hand::cuCtxSynchronize(Call& call) {
+  give_back_at_wait(call);
+  if (is_idle(call, call.context()) && may_skip_wait(call, Shortcut::kIdle)) return CUDA_SUCCESS;
+  const std::uint64_t work = call.session().work;
   const std::uint64_t before = call.session().client.serial();
   const Terms terms{.sending = {.passes_frees_of = call.context_id()}};
   if (const CUresult result = remote::cuCtxSynchronize(call, terms)) return result;
   // An event of a green context may have been recorded in a stream that this did not wait for.
   if (Context* context = call.context(); context != nullptr && context->green == 0) {
     context->finished = std::max(context->finished, before);
+    context->idle_at = work;
   }
   return CUDA_SUCCESS;
 }

@@ -197,6 +197,7 @@ CUresult by_hand::cuGreenCtxWaitEvent(Call& call, CUgreenCtx hCtx, CUevent hEven
 CUresult by_hand::cuCtxRecordEvent(Call& call, CUcontext hCtx, CUevent hEvent) {
   const HandleId id = hCtx != nullptr ? id_of(hCtx) : call.context_id();
   if (call.session().find<Context>(id) != nullptr) call.act_in(id);
+  if (auto* event = call.session().find<Event>(hEvent)) event->renew();
   if (const CUresult result = remote::cuCtxRecordEvent(call, as_handle<CUcontext>(id), hEvent)) {
     return result;
   }

@@ -1,7 +1,10 @@
 // Streams.
 
 #include "client/call/events.hpp"
+#include "client/call/waits/captures.hpp"
+#include "client/call/waits/idle.hpp"
 #include "client/memory/coherence.hpp"
+#include "client/memory/spare/spare_memory.hpp"
 #include "generated/shim_calls.hpp"
 
 namespace rgpu::shim {
@@ -18,10 +21,20 @@ CUresult after_create(Call& call, const CUstream* handle, unsigned flags, CUresu
 // Success from either of these means that all the stream's earlier work is done.
 CUresult learn_progress(Call& call, CUstream stream,
                         CUresult (*ask)(Call&, CUstream, const Terms&)) {
+  if (is_idle(call, call.stream(stream)) && may_skip_wait(call, Shortcut::kIdle))
+    return CUDA_SUCCESS;
   const std::uint64_t before = call.session().client.serial();
-  if (const CUresult result = ask(call, stream, {})) return result;
+  if (const CUresult result = ask(call, stream, {.drains = true})) return result;
   call.note_finished(stream, before);
   return CUDA_SUCCESS;
+}
+
+// A stream may wait for an event of its own capture, and joins the capture if it is in none. Only
+// the driver knows what else a wait does to a capture.
+bool may_follow_in_capture(const Call& call, const StreamView& stream, std::uint64_t capture) {
+  const std::uint64_t own = (*stream.timeline)->capture;
+  return active_capture(call, capture) != nullptr &&
+         (own == capture || call.session().captures.size() == 1);
 }
 
 }  // namespace
@@ -38,6 +51,7 @@ CUresult by_hand::cuStreamCreateWithPriority(Call& call, CUstream* phStream, uns
 }
 
 CUresult by_hand::cuStreamSynchronize(Call& call, CUstream hStream) {
+  give_back_at_wait(call);
   return learn_progress(call, hStream, remote::cuStreamSynchronize);
 }
 
@@ -53,9 +67,19 @@ CUresult by_hand::cuStreamWaitEvent(Call& call, CUstream hStream, CUevent hEvent
   view.add_work(hold_before(call, *event));
   const bool is_shared = event->is_shared;
   if (is_shared) call.hold(view, Holds::Cause::kWait);
-  const CUresult result = remote::cuStreamWaitEvent(call, hStream, hEvent, Flags,
-                                                    wait_if(event->latest == Event::kCaptured));
-  return result == CUDA_SUCCESS && is_shared ? publish_in_order(call, hStream) : result;
+  const std::uint64_t capture = event->capture;
+  const bool is_sure = event->latest == Event::kCaptured
+                           ? may_follow_in_capture(call, view, capture)
+                           : call.session().captures.empty();
+  // A capture that has forked may fail at its end.
+  for (Capture& each : call.session().captures) each.is_plain = false;
+  const std::shared_ptr<Timeline> joining =
+      capture != 0 && Flags == CU_EVENT_WAIT_DEFAULT ? *view.timeline : nullptr;
+  if (const CUresult result =
+          remote::cuStreamWaitEvent(call, hStream, hEvent, Flags, wait_if(!is_sure)))
+    return result;
+  if (joining && active_capture(call, capture) != nullptr) joining->capture = capture;
+  return is_shared ? publish_in_order(call, hStream) : CUDA_SUCCESS;
 }
 
 CUresult by_hand::cuStreamIsCapturing(Call& call, CUstream hStream,
@@ -63,6 +87,8 @@ CUresult by_hand::cuStreamIsCapturing(Call& call, CUstream hStream,
   if (call.may_answer() && call.session().captures.empty() && call.stream(hStream)) {
     return answer(captureStatus, CU_STREAM_CAPTURE_STATUS_NONE);
   }
+  if (active_capture_of(call, hStream) != nullptr)
+    return answer(captureStatus, CU_STREAM_CAPTURE_STATUS_ACTIVE);
   return remote::cuStreamIsCapturing(call, hStream, captureStatus);
 }
 

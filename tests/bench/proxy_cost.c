@@ -404,6 +404,8 @@ int main(int argc, char** argv) {
     return 2;
   }
 
+  /* Every batch is to end with a round trip, which its time then leaves out. */
+  setenv("RGPU_NO_SHORTCUT", "idle", 0);
   if (selected("start", argc, argv)) bench_start(); /* forks, so before cuInit */
 
   CUmodule module;

@@ -30,7 +30,7 @@ def digest_of(content):
 
 
 def entries(cache):
-    return sorted(path for path in cache.glob("v1/default/*") if path.name != "lock")
+    return sorted(path for path in cache.glob("v1/default/*") if path.name != "lock" and path.suffix != ".kernels1")
 
 
 @pytest.fixture
@@ -316,3 +316,22 @@ def test_a_bad_setting_stops_the_start(tree, tmp_path, flags, env, complaint):
     result = run(command, env, cwd=tmp_path)
     assert result.returncode == 1
     assert complaint in result.stderr
+
+
+def test_a_later_start_gets_its_kernels_with_each_load(caching, cache, load):
+    server = caching()
+
+    def trips(**env):
+        return load(server, 1100, "three_padded_libraries", env=env)["round_trips"]
+
+    first, later = trips(), trips()
+    assert first - later == 7 + 2  # look-ups of six kernels, and two offers
+    assert trips(RGPU_NO_SHORTCUT="prefetch") == first + 5
+
+    for hints in cache.glob("v1/default/*.kernels1"):
+        hints.write_bytes(b"\xff\0\nmissing\nfold\nad")
+    assert later < trips() < first
+    for entry in entries(cache)[1:]:
+        entry.unlink()
+    assert later < trips()
+    assert trips() == later

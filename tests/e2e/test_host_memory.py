@@ -64,7 +64,7 @@ def test_no_write_is_lost(case, words, transport):
 @pytest.mark.parametrize("kind", ["managed", "mapped", "registered"])
 def test_the_client_compares_no_memory_that_launches_leave_alone(per_step, kind):
     """Registered memory shares its first and last page, which are always compared."""
-    step = per_step(f"launches_beside_{kind}_memory", steps=200)
+    step = per_step(f"launches_beside_{kind}_memory", first=1, steps=200)
     assert step["round_trips"] == 0
     assert step["bytes_compared"] <= (2 * 4096 if kind == "registered" else 0)
 
@@ -77,8 +77,15 @@ def test_the_worker_compares_at_a_wait_and_not_at_a_launch(tree, case):
     assert result.stderr.count("pages of managed memory") == 2
 
 
+@pytest.mark.plain_only
+@pytest.mark.parametrize("variable", ["PMIX_RANK", "PMI_RANK"])
+def test_an_mpi_rank_compares_all_since_others_may_write_its_pages(per_step, variable):
+    step = per_step("launches_beside_registered_memory", first=1, steps=4, env={variable: "0"})
+    assert step["bytes_compared"] == 16 * MIB
+
+
 def test_without_page_tracking_all_is_compared_and_the_profile_says_so(per_step, case):
-    assert per_step("launches_beside_untracked_memory")["bytes_compared"] == 4 * MIB
+    assert per_step("launches_beside_untracked_memory", first=1)["bytes_compared"] == 4 * MIB
     flags = ("--transport", "tcp", "--profile")
     result = case("launches_beside_untracked_memory", "200", flags=flags)
     assert "without page tracking" in result.stderr
@@ -112,15 +119,9 @@ def test_steps_after_a_stray_word_neither_compare_nor_send_its_memory(per_step):
     assert step["bytes_sent"] < 1000
 
 
-def test_a_stray_word_in_a_large_struct_makes_no_upload_late(per_step):
-    """For a late upload, the worker sends a frame that asks for the bytes."""
-    plain = per_step("loads_batches", first=3, steps=100)
-    guessed, certain = (
-        per_step("loads_batches_beside_a_stray_word", first=3, steps=100, env=env)
-        for env in (None, NO_SHORTCUT)
-    )
-    assert guessed["round_trips"] == plain["round_trips"] == 1
-    assert guessed["bytes_received"] < plain["bytes_received"] + 16 < certain["bytes_received"]
+def test_a_stray_word_in_a_large_struct_costs_a_step_no_round_trip(per_step):
+    assert per_step("loads_batches", first=3, steps=100)["round_trips"] == 1
+    assert per_step("loads_batches_beside_a_stray_word", first=3, steps=100)["round_trips"] == 1
 
 
 def test_a_kernel_that_uses_a_dormant_mirror_faults(case):

@@ -77,7 +77,7 @@ def test_a_wrong_setting_stops_the_start(server, attempt, name, value):
 def test_an_unknown_kind_of_shortcut_is_refused_with_the_list(server, attempt):
     result, _ = attempt(server.address, env={"RGPU_NO_SHORTCUT": "copy,lunch"})
     assert result.returncode == 125 and "RGPU_NO_SHORTCUT has 'lunch'" in result.stderr
-    assert "launch, copy, library, tensorrt, free, query, other" in result.stderr
+    assert "launch, copy, library, tensorrt, free, query, shape," in result.stderr
 
 
 @pytest.mark.parametrize("name", ["RGPU_RDMA_MODE", "RGPU_GPUDIRECT"])

@@ -58,11 +58,11 @@ def test_the_server_closes_what_the_program_has_closed(tree, server, launch):
     assert program.communicate("\n") == ("passed\n", "")
 
 
-@pytest.mark.parametrize(("case", "round_trips"), [("pooled_steps", 1), ("mapped_steps", 0)])
-def test_only_an_allocation_waits(remote, tmp_path, case, round_trips):
+@pytest.mark.parametrize("case", ["pooled_steps", "mapped_steps"])
+def test_a_step_on_pooled_or_mapped_memory_does_not_wait(remote, tmp_path, case):
     def total(steps):
         path = tmp_path / "stats.json"
         remote(case, str(steps), flags=("--transport", "tcp", "--stats", path))
         return json.loads(path.read_text())["round_trips"]
 
-    assert total(22) - total(2) == 20 * round_trips
+    assert total(22) == total(2)

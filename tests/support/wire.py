@@ -9,6 +9,7 @@ from support.tree import tree_under_test
 
 CONTROL, COMMANDS, SIDE = 1, 2, 3
 GOODBYE, CONTROL_FRAME, COMMANDS_FRAME, REPLY, DELIVERY, HOST_CALL = range(6)
+PACKED_COMMANDS, RECORD_DONE, RECORD_UNWATCHED, EVENT_TIMES = range(28, 32)
 NAMING = 16
 PING, PONG, LATE_BYTES, HOST_DONE = 7, 8, 12, 13
 FRAME = struct.Struct("<HHIIIQQ")
@@ -108,7 +109,7 @@ class Client:
                 return struct.unpack_from("<i", body, 4)[0], body[8:], delivered
             if kind == GOODBYE:
                 raise Refused(body.decode())
-            assert kind in (DELIVERY, NAMING, HOST_CALL)
+            assert kind in (DELIVERY, NAMING, HOST_CALL, RECORD_DONE, RECORD_UNWATCHED, EVENT_TIMES)
             if kind == HOST_CALL:  # a notification that the client has registered for
                 self.side.send(HOST_DONE, body[:8])
             delivered += data

@@ -99,6 +99,55 @@ TEST_F(Launches, WaitOnlyForANewBlockOrMoreSharedMemory) {
   EXPECT_TRUE(waits(1, 64, 0));
 }
 
+class CheckedLaunches : public Launches {
+ protected:
+  // With a kernel of up to 256 threads and 1,000 bytes of shared memory.
+  void start_with_limits(bool has_fixed_block = false, int stack_bytes = 0) {
+    start();
+    driver.on(cuFuncGetAttribute, [=](int* value, CUfunction_attribute which, CUfunction) {
+      *value = which == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK           ? 256
+               : which == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES ? 1000
+               : which == CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES              ? stack_bytes
+                                                                          : 0;
+      return CUDA_SUCCESS;
+    });
+    if (has_fixed_block) driver.fail(cuGraphAddKernelNode_v2, CUDA_ERROR_INVALID_VALUE);
+    EXPECT_OK(cuModuleGetFunction(&kernel, module, "limited"));
+  }
+};
+
+TEST_F(CheckedLaunches, WaitOnlyPastTheFunctionsLimits) {
+  start_with_limits();
+  EXPECT_FALSE(waits(1, 32, 0));
+  EXPECT_FALSE(waits(7, 256, 1000));
+  EXPECT_TRUE(waits(1, 257, 0));
+  EXPECT_TRUE(waits(1, 0, 0));
+  EXPECT_TRUE(waits(0, 32, 0));
+  EXPECT_TRUE(waits(1, 32, 1001));
+  EXPECT_OK(cuFuncSetAttribute(kernel, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 10));
+  EXPECT_FALSE(waits(1, 32, 10));
+  EXPECT_TRUE(waits(1, 32, 11));
+}
+
+TEST_F(CheckedLaunches, WaitIfTheBlockIsCompiledIn) {
+  start_with_limits(true);
+  EXPECT_TRUE(waits(1, 256, 0));
+  EXPECT_FALSE(waits(2, 256, 0));
+  EXPECT_TRUE(waits(1, 32, 0));
+}
+
+TEST_F(CheckedLaunches, WaitOnceIfTheStackMayHaveToGrow) {
+  start_with_limits(false, 4096);
+  EXPECT_TRUE(waits(1, 32, 0));
+  EXPECT_FALSE(waits(1, 64, 0));
+}
+
+TEST_F(CheckedLaunches, HaveASwitch) {
+  setenv("RGPU_NO_SHORTCUT", "shape", 1);
+  start_with_limits();
+  EXPECT_TRUE(waits(1, 32, 0));
+}
+
 TEST_F(Launches, ARejectedShapeIsNotLearnt) {
   start();
   EXPECT_TRUE(waits(1, 32, 100));

@@ -9,6 +9,7 @@
 
 #include "client/call/handle_table.hpp"
 #include "client/call/objects/jit_options.hpp"
+#include "client/call/precedents.hpp"
 #include "proto/wire/codec.hpp"
 
 namespace rgpu::client {
@@ -27,6 +28,8 @@ struct Function : Object {
   std::string symbol;
   rgpuFunctionFacts facts{};
   std::vector<rgpuParameter> parameters;
+  KeyId attributes_scope = 0;  // those in `facts` hold while this is Session::kernel_settings
+  bool has_run = false;
   std::map<int, int> settings;  // the last accepted value of each attribute
 };
 
@@ -34,6 +37,7 @@ struct Library : Object {
   static constexpr Kind kKind = Kind::kLibrary;
 
   std::string ptx_version;
+  std::unordered_map<std::string, HandleId> kernels;
 };
 
 struct Kernel : Object {
@@ -46,7 +50,8 @@ struct Kernel : Object {
     return 0;
   }
 
-  std::string symbol;                                    // once it has been asked for
+  bool is_used = false;  // the program has needed one of its functions
+  std::string symbol;    // once it has been asked for
   std::vector<std::pair<HandleId, HandleId>> functions;  // by context
 };
 

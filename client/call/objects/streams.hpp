@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <chrono>
 #include <memory>
 #include <vector>
 
@@ -17,6 +18,9 @@ namespace rgpu::client {
 struct Timeline {
   Ticket after_hold = 0;       // the last that new work must follow
   std::uint64_t finished = 0;  // its commands up to this serial are known to be done
+  std::uint64_t idle_at = 0;   // it is idle while Session::work is this
+  std::uint64_t quiet_at = 0;  // the same, but for small uploads that have not waited
+  std::uint64_t capture = 0;   // the id of the last that it is known to have been in
 };
 
 struct Context : Object {
@@ -25,6 +29,7 @@ struct Context : Object {
   CUdevice device = 0;
   bool active = true;  // a primary context outlives its release
   std::uint64_t finished = 0;
+  std::uint64_t idle_at = 0;
   std::shared_ptr<Timeline> legacy = std::make_shared<Timeline>();
   Ticket blocking_after_hold = 0;  // the latest over its blocking streams
   Ticket awaited_hold = 0;         // what all its streams follow, after cuCtxWaitEvent
@@ -51,10 +56,37 @@ struct Event : Object {
   static constexpr std::uint64_t kCaptured =
       UINT64_MAX;  // as `latest`, if it was recorded in a capture
 
+  // What the worker says of the last record by itself.
+  enum class Watch : std::uint8_t { kNone, kPending, kDone };
+
+  // Times of one chain can be subtracted. Each link adds to the rounding.
+  struct Time {
+    std::uint64_t chain = 0;  // 0 if the time is not known
+    std::uint64_t link = 0;
+    double milliseconds = 0;
+    double travelled = 0;  // the sum of the links' sizes
+    float step = 0;        // this link, as the driver gave it
+  };
+
+  // Before a new record is sent. What the worker says of the one before no longer counts.
+  void renew() {
+    ++record;
+    watch = Watch::kNone;
+    time = {};
+    work = capture = 0;
+  }
+
   std::shared_ptr<Timeline> timeline;  // null until it is recorded
   std::uint64_t latest = 0;            // it is done once its timeline has finished up to here
   std::uint64_t proves = 0;            // once it is done, its timeline has finished up to here
   Ticket after_hold = 0;
+  std::uint64_t record = 0;   // counts them
+  std::uint64_t work = 0;     // Session::work after the last
+  std::uint64_t capture = 0;  // that it was last recorded in, if that is known
+  Watch watch{};
+  std::chrono::steady_clock::time_point pending_at;  // when it was last known not to be done
+  Time time;
+  bool is_timed = false;
   bool is_untracked = false;  // see lose_track
   bool is_shared = false;     // with other processes
 };

@@ -110,6 +110,15 @@ std::vector<FatbinEntry> fatbin_entries(std::span<const std::byte> fatbin) {
   return entries;
 }
 
+bool is_plain(const FatbinEntry& entry) {
+  constexpr std::size_t kFlagsOffset = 40;
+  constexpr std::uint64_t kLz4OrZstd = 0x2000 | 0x8000;
+  const FatbinEntryHeader& header = entry.header;
+  return (header.kind == FatbinEntryHeader::kPtx || header.kind == FatbinEntryHeader::kElf) &&
+         header.header_size >= kFlagsOffset + sizeof kLz4OrZstd &&
+         (load<std::uint64_t>(&entry.bytes[kFlagsOffset]) & kLz4OrZstd) == 0;
+}
+
 bool is_whole_image(std::span<const std::byte> bytes) {
   if (bytes.empty()) return false;
   if (bytes.size() >= 4 && image_kind(bytes.data()) == ImageKind::kFatbinWrapper) return false;

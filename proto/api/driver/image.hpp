@@ -54,6 +54,9 @@ struct FatbinEntry {
 // Empty if they do not add up, which is for the driver to say.
 std::vector<FatbinEntry> fatbin_entries(std::span<const std::byte> fatbin);
 
+// Whether it is PTX or a cubin, and not compressed.
+bool is_plain(const FatbinEntry& entry);
+
 // Reads at most four bytes, and none past a NUL.
 ImageKind image_kind(const void* image);
 

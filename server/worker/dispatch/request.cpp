@@ -50,11 +50,19 @@ void run_and_reply(Worker& worker, LaneState& lane, Command& command) {
   std::memcpy(lane.reply.data(), &reply, sizeof reply);
   lane.bytes_credited = lane.bytes_run;
   lane.staged_since_reply = 0;
+  // Read before settling, and sent after it, since a time shows its event to be done.
+  std::vector<EventTime> times;
+  if (!lane.events_to_time.records.empty())
+    times = worker.event_timer.read(*worker.driver, lane.events_to_time);
   if (lane.settling || worker.has_blocking_launches) {
     worker.settle(Audience::kWaitingCall);
   } else {
     worker.output.send_errors(Audience::kWaitingCall);
     worker.downloads.deliver_finished(Audience::kWaitingCall);
+  }
+  if (!times.empty()) {
+    worker.link.send({FrameType::kEventTimes, std::as_bytes(std::span(times))},
+                     Audience::kWaitingCall);
   }
   if (is_timed) {
     const Timing timing{command.header.lane, stopwatch.busy_since(start)};

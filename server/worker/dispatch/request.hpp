@@ -42,6 +42,7 @@ class Request {
   const Driver& driver() const { return *worker_.driver; }
   LaneState& lane() const { return lane_; }
   const CommandHeader& header() const { return command_.header; }
+  std::uint64_t serial() const { return command_.serial; }
 
   MappedRegions& mapped_regions() const {
     if (!worker_.mapped_regions) throw ProtocolError("a command needs another kind of link");

@@ -20,11 +20,15 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view kDigits = "0123456789abcdef";
 constexpr std::string_view kPartSuffix = ".part";
+constexpr std::string_view kKernelsSuffix = ".kernels1";
+constexpr std::size_t kMostKernelsBytes = 64 << 10;
 constexpr std::size_t kNameLength = 2 * sizeof(Digest);
 
 [[noreturn]] void fail(int error) { throw std::system_error(error, std::generic_category()); }
 
 fs::path part_of(const fs::path& entry) { return text(entry.string(), kPartSuffix); }
+
+fs::path kernels_of(const fs::path& entry) { return text(entry.string(), kKernelsSuffix); }
 
 // Without O_NONBLOCK, a pipe in an entry's place would hang the worker.
 Fd open_to_read(const fs::path& path) {
@@ -104,6 +108,32 @@ bool ContentCache::load(const Digest& digest, std::span<std::byte> room) const {
   return false;
 }
 
+std::vector<std::string> ContentCache::used_kernels(const Digest& digest) const {
+  const Fd file = open_to_read(kernels_of(path_of(digest)));
+  std::string lines(kMostKernelsBytes, '\0');
+  lines.resize(std::max<ssize_t>(file ? read(file.get(), lines.data(), lines.size()) : 0, 0));
+  std::vector<std::string> names;
+  for (const std::string_view name : split(lines, '\n')) {
+    if (!name.empty()) names.emplace_back(name);
+  }
+  std::ranges::reverse(names);
+  return names;
+}
+
+// A list that is full starts anew.
+void ContentCache::add_used_kernel(const Digest& digest, std::string_view name) const {
+  const fs::path entry = path_of(digest);
+  if (capacity_ == 0 || name.size() >= kMostKernelsBytes || !open_to_read(entry)) return;
+  const Fd file(open(kernels_of(entry).c_str(),
+                     O_WRONLY | O_APPEND | O_CREAT | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC, 0600));
+  if (!file) return;
+  const std::string line = text(name, "\n");
+  if (lseek(file.get(), 0, SEEK_END) + line.size() > kMostKernelsBytes &&
+      ftruncate(file.get(), 0) != 0)
+    return;
+  std::ignore = write(file.get(), line.data(), line.size());
+}
+
 // Under the folder's lock. Files that are not named as ours are left alone.
 bool ContentCache::make_room(std::size_t size) const {
   std::multimap<std::pair<time_t, long>, std::pair<fs::path, std::size_t>> by_age;
@@ -120,12 +150,15 @@ bool ContentCache::make_room(std::size_t size) const {
       removable += facts.st_size;
     } else if (suffix == kPartSuffix && (is_being_written(path) || unlink(path.c_str()) != 0)) {
       fixed += facts.st_size;
+    } else if (suffix == kKernelsSuffix && !open_to_read(fs::path(path).replace_extension())) {
+      unlink(path.c_str());
     }
   }
   if (fixed > capacity_) return false;
   for (const auto& [age, entry] : by_age) {
     if (fixed + removable <= capacity_) break;
     if (unlink(entry.first.c_str()) == 0 || errno == ENOENT) removable -= entry.second;
+    unlink(kernels_of(entry.first).c_str());
   }
   return fixed + removable <= capacity_;
 }

@@ -2,12 +2,15 @@
 //
 //   v1/TENANT/DIGEST        the content alone; its time of change is that of its last use
 //   v1/TENANT/DIGEST.part   being written, by the worker that holds its lock
+//   v1/TENANT/DIGEST.kernels1   a line for each kernel of that image that has been used; only a
+//                               hint, which goes with the entry and has a version of its own
 //
 // Nothing is synced to disk, because every entry is checked when it is read. No failure here is the
 // client's: it is logged, and the bytes travel.
 #pragma once
 
 #include <filesystem>
+#include <vector>
 
 #include "proto/base/fd.hpp"
 #include "proto/base/sha256.hpp"
@@ -25,6 +28,10 @@ class ContentCache {
   // Whether `room` now has the content.
   bool load(const Digest& digest, std::span<std::byte> room) const;
   void keep(const Digest& digest, Bytes content) const;
+
+  // The latest first. A name may come twice, or be damaged.
+  std::vector<std::string> used_kernels(const Digest& digest) const;
+  void add_used_kernel(const Digest& digest, std::string_view name) const;
 
  private:
   std::filesystem::path path_of(const Digest& digest) const;

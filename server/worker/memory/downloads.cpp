@@ -21,6 +21,10 @@ void Downloads::add_mark(std::uint64_t ticket, Block block) {
   enqueue({Way::kMark, {ticket}, std::move(block)}, false);
 }
 
+void Downloads::add_record(const EventRecord& record, Block block) {
+  enqueue({Way::kRecord, {record.event, record.number}, std::move(block)}, true);
+}
+
 void Downloads::enqueue(Download download, bool hurry) {
   const std::lock_guard lock(mutex_);
   pending_.push_back(std::move(download));
@@ -73,6 +77,9 @@ void Downloads::deliver_finished(Audience audience) {
     Download download = std::move(leaving_[i]);
     if (download.way == Way::kFrame) {
       deliver(link_, download.piece, std::move(download.block), audience);
+    } else if (download.way == Way::kRecord) {
+      const EventRecord record{download.piece.ticket, download.piece.offset};
+      link_.send({FrameType::kRecordDone, bytes_of(record)}, audience);
     } else {
       link_.note_finished(download.piece.ticket);
     }
@@ -87,7 +94,7 @@ void Downloads::forget(HandleId context) {
     const std::lock_guard lock(mutex_);
     std::erase_if(pending_, [&](const Download& download) {
       if (download.block.context() != context) return false;
-      tickets.push_back(download.piece.ticket);
+      if (download.way != Way::kRecord) tickets.push_back(download.piece.ticket);
       return true;
     });
   }
@@ -98,9 +105,11 @@ void Downloads::forget(HandleId context) {
 
 // Small downloads nearly always leave with the next reply. For them the sender thread only looks
 // now and then, and stays awake while they keep coming, so that a steady step never has to wake it.
+// A program may be polling an event, so the pause stays a small part of the time that it has
+// waited.
 void Downloads::run_sender() {
-  constexpr std::chrono::microseconds kShortest{50};
-  constexpr std::chrono::microseconds kLongest{10'000};
+  constexpr std::chrono::nanoseconds kShortest{50'000};
+  constexpr std::chrono::nanoseconds kLongest{10'000'000};
   auto pause = kLongest;
   std::uint64_t seen = 0;
   for (std::unique_lock lock(mutex_); !stopped_;) {
@@ -109,7 +118,10 @@ void Downloads::run_sender() {
       wake_.wait(lock, [this] { return !parked_ || stopped_; });
     }
     wake_.wait_for(lock, pause, [this] { return hurried_ || stopped_; });
-    pause = std::exchange(hurried_, false) ? kShortest : std::min(pause * 5 / 4, kLongest);
+    const bool has_record = std::ranges::count(pending_, Way::kRecord, &Download::way) != 0;
+    pause = std::exchange(hurried_, false)
+                ? kShortest
+                : std::min(pause + pause / (has_record ? 64 : 4), kLongest);
     lock.unlock();
     deliver_finished(Audience::kNobody);
     lock.lock();

@@ -29,6 +29,9 @@ class Downloads {
   // The ticket is finished when the block is done.
   void add_mark(std::uint64_t ticket, Block block);
 
+  // The client is told when the block is done, after the downloads that were done before it.
+  void add_record(const EventRecord& record, Block block);
+
   // Makes no CUDA call.
   void deliver_finished(Audience audience);
 
@@ -40,7 +43,7 @@ class Downloads {
   void stop_sender();
 
  private:
-  enum class Way { kFrame, kWrite, kMark };
+  enum class Way { kFrame, kWrite, kMark, kRecord };
 
   struct Download {
     Way way{};

@@ -38,6 +38,31 @@ CUresult instantiate(Call& call, CUgraphExec* exec, CUgraph graph, Instantiation
   return CUDA_SUCCESS;
 }
 
+// PyTorch counts a captured graph's nodes, and instantiates it next. Once a program has done that,
+// the count comes with an instantiation, which is given back unless the program's next call wants
+// it.
+struct CountedGraph : Part {
+  HandleId graph = 0;
+  std::uint64_t serial = 0;
+  std::optional<cuuint64_t> flags;  // of the instantiation that is expected, or has been made
+};
+
+// Null if that fails. A graph that allocates may have only one executable graph.
+const GraphExec* instantiate_ahead(Call& call, CUgraph graph, cuuint64_t flags) {
+  CUgraphExec handle = nullptr;
+  Instantiation how{RGPU_WITH_FLAGS, flags};
+  if (instantiate(call, &handle, graph, how) != CUDA_SUCCESS) return nullptr;
+  Session& session = call.session();
+  const auto* exec = session.find<GraphExec>(handle);
+  if (exec == nullptr || exec->facts.allocates != 0 || session.spare_exec != 0) {
+    remote::cuGraphExecDestroy(call, handle);
+    return nullptr;
+  }
+  session.spare_exec = exec->id;
+  session.has_spare_memory = true;
+  return exec;
+}
+
 // A graph that calls the host or copies its pageable memory ends in a host function of ours. Until
 // that has run, later copies know that host memory may still change, and the worker may use the
 // operands.
@@ -68,8 +93,32 @@ CUresult by_hand::cuGraphInstantiate(Call& call, CUgraphExec* phGraphExec, CUgra
 
 CUresult by_hand::cuGraphInstantiateWithFlags(Call& call, CUgraphExec* phGraphExec, CUgraph hGraph,
                                               unsigned long long flags) {
+  Session& session = call.session();
+  auto& counted = session.parts.get<CountedGraph>();
+  const bool follows_count =
+      counted.graph == id_of(hGraph) && counted.serial == session.client.serial();
+  if (follows_count && counted.flags == flags && session.spare_exec != 0 && phGraphExec != nullptr)
+    return answer(phGraphExec, as_handle<CUgraphExec>(std::exchange(session.spare_exec, 0)));
   Instantiation how{RGPU_WITH_FLAGS, flags};
-  return instantiate(call, phGraphExec, hGraph, how);
+  const CUresult result = instantiate(call, phGraphExec, hGraph, how);
+  if (follows_count && result == CUDA_SUCCESS) counted.flags = flags;
+  return result;
+}
+
+CUresult by_hand::cuGraphGetNodes(Call& call, CUgraph hGraph, CUgraphNode* nodes,
+                                  size_t* numNodes) {
+  Session& session = call.session();
+  if (nodes != nullptr || numNodes == nullptr || hGraph == nullptr ||
+      std::exchange(session.plain_graph, 0) != id_of(hGraph) ||
+      !call.shortcuts().allow(Shortcut::kPrefetch))
+    return remote::cuGraphGetNodes(call, hGraph, nodes, numNodes);
+  auto& counted = session.parts.get<CountedGraph>();
+  const GraphExec* exec = counted.flags ? instantiate_ahead(call, hGraph, *counted.flags) : nullptr;
+  const CUresult result = exec != nullptr ? answer(numNodes, exec->facts.nodes)
+                                          : remote::cuGraphGetNodes(call, hGraph, nodes, numNodes);
+  counted.graph = id_of(hGraph);
+  counted.serial = session.client.serial();
+  return result;
 }
 
 CUresult by_hand::cuGraphInstantiateWithParams(Call& call, CUgraphExec* phGraphExec, CUgraph hGraph,

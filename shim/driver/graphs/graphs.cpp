@@ -3,10 +3,21 @@
 #include <cstdio>
 
 #include "client/call/entry.hpp"
+#include "client/memory/spare/spare_memory.hpp"
 #include "generated/graphs/shim_calls.hpp"
 #include "shim/driver/kernels/images.hpp"
 
 namespace rgpu::shim {
+
+// Only a graph that belongs to a node, or that is being captured, cannot be destroyed.
+CUresult by_hand::cuGraphDestroy(Call& call, CUgraph hGraph) {
+  if (call.session().spare_exec != 0) give_back_spare_memory(call);
+  const Object* graph = call.session().handles.find(id_of(hGraph), Kind::kGraph);
+  Terms terms;
+  if (graph != nullptr && graph->owner == 0 && call.session().captures.empty() && !call.is_lost())
+    terms.may_defer = Shortcut::kCapture;
+  return remote::cuGraphDestroy(call, hGraph, terms);
+}
 
 CUresult by_hand::cuGraphGetEdges(Call& call, CUgraph hGraph, CUgraphNode* from, CUgraphNode* to,
                                   size_t* numEdges) {

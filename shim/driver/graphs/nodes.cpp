@@ -237,6 +237,7 @@ void learn_facts(Call& call, CUgraphExec handle, CUgraphNode changed, rgpuBytes 
   Reader reader(bytes_at(facts.data, facts.size));
   const auto learnt = reader.get<rgpuGraphFacts>();
   exec->facts.calls_host |= learnt.calls_host;
+  if (changed == nullptr) exec->facts.nodes = learnt.nodes;
   exec->facts.waits |= learnt.waits;
   exec->facts.allocates |= learnt.allocates;
   std::erase_if(exec->operands, [&](const rgpuGraphOperand& operand) {

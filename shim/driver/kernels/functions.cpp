@@ -9,6 +9,18 @@ namespace {
 constexpr std::size_t kMaxParameterBytes = 64 << 10;  // twice the driver's limit
 constexpr int kCacheConfigSetting = -1;
 
+// Only these two attributes are known to change nothing but themselves.
+void forget_attribute(Session& session, Function* function, int setting) RGPU_LOCKED {
+  if (function == nullptr) return session.kernel_settings.forget();
+  if (setting == kCacheConfigSetting) setting = CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT;
+  if (setting == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES ||
+      setting == CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT) {
+    function->facts.attributes[setting].result = CUDA_ERROR_UNKNOWN;
+  } else {
+    function->attributes_scope = 0;
+  }
+}
+
 // Setting the value that an attribute already has cannot fail, and changes no answer.
 template <class Send>
 CUresult set(Call& call, CUfunction handle, int setting, int value, Send send) {
@@ -21,8 +33,12 @@ CUresult set(Call& call, CUfunction handle, int setting, int value, Send send) {
   const CUresult result = send({Why::kUnsure});
   session.driver_answers.forget();
   auto* function = session.find<Function>(handle);
-  if (result == CUDA_SUCCESS && function != nullptr) function->settings[setting] = value;
-  return result;
+  forget_attribute(session, function, setting);
+  if (result != CUDA_SUCCESS || function == nullptr) return result;
+  function->settings[setting] = value;
+  if (setting == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)
+    function->facts.attributes[setting] = {CUDA_SUCCESS, value};
+  return CUDA_SUCCESS;
 }
 
 CUresult pack(Call& call, const Function& function, void** values, Bytes& packed) {
@@ -69,17 +85,18 @@ CUresult get_function(Call& call, CUfunction& handle, CUmodule module, const cha
   }
   rgpuFunctionFacts facts{};
   rgpuBytes layout{};
+  const KeyId scope = call.session().kernel_settings.id();
   if (const CUresult result = remote::rgpuGetFunction(call, &handle, module, name, &facts, &layout))
     return result;
   if (auto* function = call.session().find<Function>(handle))
-    describe(*function, name, facts, bytes_at(layout.data, layout.size));
+    describe(*function, name, facts, bytes_at(layout.data, layout.size), scope);
   return CUDA_SUCCESS;
 }
 
 }  // namespace
 
 void describe(Function& function, std::string_view symbol, const rgpuFunctionFacts& facts,
-              Bytes layout) {
+              Bytes layout, KeyId scope) {
   if (function.is_described) return;
   std::size_t end = 0;
   for (Reader parameters(layout); !parameters.done();) {
@@ -90,6 +107,7 @@ void describe(Function& function, std::string_view symbol, const rgpuFunctionFac
   }
   function.symbol = symbol;
   function.facts = facts;
+  function.attributes_scope = scope;
   function.is_described = true;
 }
 
@@ -101,6 +119,7 @@ CUresult describe_function(Call& call, HandleId given, HandleId context, Functio
   rgpuFunctionFacts facts{};
   rgpuBytes layout{};
   rgpuBytes symbol{};
+  const KeyId scope = session.kernel_settings.id();
   const HandleId caller = call.context_id();
   call.act_in(context);
   const CUresult result = remote::rgpuDescribeFunction(call, &handle, as_handle<CUfunction>(given),
@@ -114,7 +133,7 @@ CUresult describe_function(Call& call, HandleId given, HandleId context, Functio
   }
   if ((function = session.find<Function>(handle)) == nullptr) return CUDA_ERROR_INVALID_HANDLE;
   describe(*function, as_text(bytes_at(symbol.data, symbol.size)), facts,
-           bytes_at(layout.data, layout.size));
+           bytes_at(layout.data, layout.size), scope);
   if (kernel != nullptr) {
     std::erase_if(kernel->functions, [&](const auto& entry) RGPU_LOCKED {
       return session.find<Function>(entry.second) == nullptr;
@@ -170,6 +189,16 @@ CUresult by_hand::cuFuncGetName(Call& call, const char** name, CUfunction hfunc)
   if (const CUresult result = find_function(call, id_of(hfunc), call.context_id(), function))
     return result;
   return answer(name, function->symbol.c_str());
+}
+
+CUresult by_hand::cuFuncGetAttribute(Call& call, int* pi, CUfunction_attribute attrib,
+                                     CUfunction hfunc) {
+  const auto* function = call.session().find<Function>(hfunc);
+  if (function != nullptr && call.context() != nullptr && call.may_answer() &&
+      call.shortcuts().allow(Shortcut::kPrefetch)) {
+    if (const auto known = attribute_of(call, *function, attrib)) return answer(pi, *known);
+  }
+  return remote::cuFuncGetAttribute(call, pi, attrib, hfunc);
 }
 
 CUresult by_hand::cuFuncSetAttribute(Call& call, CUfunction hfunc, CUfunction_attribute attrib,

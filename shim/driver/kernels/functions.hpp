@@ -11,9 +11,9 @@ CUresult describe_function(Call& call, HandleId given, HandleId context, Functio
 
 inline CUresult find_function(Call& call, HandleId given, HandleId context, Function*& function) {
   HandleId id = given;
-  const Object* object = call.session().handles.find(given);
-  if (object != nullptr && object->kind == Kind::kKernel) {
-    id = static_cast<const Kernel*>(object)->function_in(context);
+  if (auto* kernel = call.session().find<Kernel>(given)) {
+    kernel->is_used = true;
+    id = kernel->function_in(context);
   }
   function = call.session().find<Function>(id);
   return function != nullptr && function->is_described
@@ -21,9 +21,20 @@ inline CUresult find_function(Call& call, HandleId given, HandleId context, Func
              : describe_function(call, given, context, function);
 }
 
-// `layout` is an array of rgpuParameter.
+// `layout` is an array of rgpuParameter. `scope` is what Session::kernel_settings was before the
+// server was asked.
 void describe(Function& function, std::string_view symbol, const rgpuFunctionFacts& facts,
-              Bytes layout);
+              Bytes layout, KeyId scope);
+
+// Empty if only the driver knows it.
+inline std::optional<int> attribute_of(const Call& call, const Function& function,
+                                       CUfunction_attribute which) {
+  if (static_cast<unsigned>(which) >= CU_FUNC_ATTRIBUTE_MAX ||
+      function.attributes_scope != call.session().kernel_settings.id())
+    return std::nullopt;
+  const auto [result, value] = function.facts.attributes[which];
+  return result == CUDA_SUCCESS ? std::optional(value) : std::nullopt;
+}
 
 // Lays the parameters out as the kernel reads them. The bytes last until this thread's next launch.
 CUresult pack_parameters(Call& call, const Function& function, void** each, void** extra,

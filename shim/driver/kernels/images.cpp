@@ -31,6 +31,18 @@ std::vector<Target> targets_of(Call& call) {
   return targets;
 }
 
+// A kernel prints through `vprintf`. A fatbin's entries come from one source, so any that is not
+// compressed speaks for the others.
+bool may_print(Bytes image) {
+  constexpr std::size_t kLargestSearched = 16 << 20;
+  const auto has = [](Bytes bytes, std::string_view word) {
+    return memmem(bytes.data(), bytes.size(), word.data(), word.size()) != nullptr;
+  };
+  if (image.size() > kLargestSearched || has(image, "vprintf")) return true;
+  return image.size() >= sizeof(FatbinHeader) && image_kind(image.data()) == ImageKind::kFatbin &&
+         std::ranges::none_of(fatbin_entries(image), is_plain);
+}
+
 }  // namespace
 
 CUresult read_image(Call& call, const char* path, Buffer& contents) RGPU_UNCHECKED {
@@ -59,12 +71,22 @@ CUresult stage_image(Call& call, Bytes image, LastPiece& last) {
 }
 
 // Options may tell the driver to choose otherwise.
-CUresult stage_module(Call& call, Bytes image, const JitOptions& options, LastPiece& last) {
+CUresult load_module(Call& call, Bytes image, const JitOptions& options,
+                     const std::function<CUresult(const LastPiece&)>& load) {
+  Buffer narrowed;
   if (call.shortcuts().allow(Shortcut::kOther) && options.encoded().size == 0 &&
       image.size() > kImagePiece && image_kind(image.data()) == ImageKind::kFatbin) {
-    last.narrowed = narrow_fatbin(image, targets_of(call));
+    narrowed = narrow_fatbin(image, targets_of(call));
   }
-  return stage_image(call, last.narrowed.empty() ? image : last.narrowed.bytes(), last);
+  if (!narrowed.empty()) image = narrowed.bytes();
+  call.session().may_print = call.session().may_print || may_print(image);
+  if (expect_cached(call, image)) {
+    const CUresult result = load({image.size()});
+    if (result != CUDA_ERROR_FILE_NOT_FOUND) return result;
+  }
+  LastPiece last;
+  if (const CUresult result = stage_image(call, image, last)) return result;
+  return load(last);
 }
 
 CUresult fetch(Call& call, std::size_t size, Buffer& contents) {

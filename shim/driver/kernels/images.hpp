@@ -14,12 +14,13 @@ CUresult read_image(Call& call, const char* path, Buffer& contents);
 struct LastPiece {
   std::size_t offset = 0;
   rgpuBytes bytes{};
-  Buffer narrowed;
 };
 CUresult stage_image(Call& call, Bytes image, LastPiece& last);
 
-// The same for an image that is to be loaded, without the code that no leased device can use.
-CUresult stage_module(Call& call, Bytes image, const JitOptions& options, LastPiece& last);
+// Stages an image without the code that no leased device can use, and has `load` use it. That may
+// be called twice.
+CUresult load_module(Call& call, Bytes image, const JitOptions& options,
+                     const std::function<CUresult(const LastPiece&)>& load);
 
 // Brings the bytes that this thread's last call left in the worker.
 CUresult fetch(Call& call, std::size_t size, Buffer& contents);

@@ -30,18 +30,54 @@ bool grid_matters(const Function& function, Attributes attributes) {
              });
 }
 
+const Device* current_device(const Call& call) {
+  const Context* context = call.context();
+  return context != nullptr ? call.session().device(context->device) : nullptr;
+}
+
+// `first` is the limit of the x axis, which those of y and z follow.
+bool fits_axis(const Device& device, CUdevice_attribute first, std::size_t axis, unsigned size) {
+  return size - 1 < static_cast<unsigned>(device.attributes.at(first + axis).value);
+}
+
+// The limits of cuLaunchKernel and cuFuncGetAttribute in cuda.h. A kernel with a large stack may
+// make the driver allocate at its first launch, which can fail.
+bool is_within_limits(const Call& call, const Function& function, const Launch& launch,
+                      std::size_t parameter_bytes) {
+  constexpr int kDefaultStackBytes = 1024;
+  const Device* device = current_device(call);
+  const auto& [grid, block, shared_bytes] = launch.shape;
+  if (device == nullptr || function.facts.takes_any_block == 0 || !launch.attributes.empty() ||
+      grid_matters(function, {}))
+    return false;
+  for (std::size_t axis = 0; axis < 3; ++axis) {
+    if (!fits_axis(*device, CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X, axis, grid[axis]) ||
+        !fits_axis(*device, CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X, axis, block[axis]))
+      return false;
+  }
+  const auto allows = [&](CUfunction_attribute limit, std::int64_t amount) {
+    return amount <= attribute_of(call, function, limit).value_or(-1);
+  };
+  const rgpuParameter last =
+      function.parameters.empty() ? rgpuParameter{} : function.parameters.back();
+  return parameter_bytes == std::size_t{last.offset} + last.size &&
+         allows(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK,
+                std::int64_t{block[0]} * block[1] * block[2]) &&
+         allows(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, shared_bytes) &&
+         (function.has_run ||
+          attribute_of(call, function, CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES).value_or(INT32_MAX) <=
+              kDefaultStackBytes);
+}
+
 // What decides whether the driver accepts a launch.
 CallKey key_of(Call& call, const Function& function, const Launch& launch,
                std::size_t parameter_bytes) {
   const rgpuLaunchShape& shape = launch.shape;
-  const Context* context = call.context();
-  const Device* device = context != nullptr ? call.session().device(context->device) : nullptr;
+  const Device* device = current_device(call);
   const bool is_any_grid = device != nullptr && !grid_matters(function, launch.attributes);
   const auto axis = [&](std::size_t at) {
-    const bool fits = is_any_grid &&
-                      shape.grid[at] - 1 <
-                          static_cast<unsigned>(
-                              device->attributes.at(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X + at).value);
+    const bool fits =
+        is_any_grid && fits_axis(*device, CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X, at, shape.grid[at]);
     return std::uint64_t{shape.block[at]} << 32 | (fits ? 1 : shape.grid[at]);
   };
   Buffer& key = call.thread().key;
@@ -78,7 +114,8 @@ CUresult prepare(Call& call, const Launch& launch, Function*& function, Bytes& p
   return function != nullptr ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
 }
 
-// The first launch of each shape waits, so that a bad launch fails where it would locally.
+// Unless the client can check it, the first launch of each shape waits, so that a bad launch fails
+// where it would locally.
 CUresult submit(Call& call, const Launch& launch) {
   Session& session = call.session();
   Function* function = nullptr;
@@ -89,11 +126,18 @@ CUresult submit(Call& call, const Launch& launch) {
                ? send(call, launch, launch.function, {})
                : result;
   }
+  const HandleId id = function->id;
+  if (session.shortcuts.allow(Shortcut::kShape) &&
+      is_within_limits(call, *function, launch, packed.size()))
+    return send(call, launch, id, packed);
   const CallKey key = key_of(call, *function, launch, packed.size());
   const Decision decision = session.shortcuts.decide({.kind = Shortcut::kLaunch, .key = &key});
-  const CUresult result = send(call, launch, function->id, packed, wait_if(decision));
-  if (result == CUDA_SUCCESS) session.shortcuts.learn(decision, key);
-  return result;
+  const bool runs = session.captures.empty();
+  if (const CUresult result = send(call, launch, id, packed, wait_if(decision))) return result;
+  session.shortcuts.learn(decision, key);
+  if (decision.waits() && runs && (function = session.find<Function>(id)) != nullptr)
+    function->has_run = true;
+  return CUDA_SUCCESS;
 }
 
 }  // namespace

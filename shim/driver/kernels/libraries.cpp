@@ -1,5 +1,6 @@
 // Libraries and their kernels, which belong to no context.
 
+#include "client/call/waits/idle.hpp"
 #include "client/memory/device_memory.hpp"
 #include "generated/kernels/shim_calls.hpp"
 #include "proto/api/driver/image.hpp"
@@ -22,13 +23,41 @@ CUresult check_options(const Call& call, const CUlibraryOption* names, void** va
   return CUDA_SUCCESS;
 }
 
+// Loading a function may wait for the context, so nothing there may be waiting for the host.
+bool may_load_ahead(const Call& call) {
+  return call.context() != nullptr && may_skip_wait(call, Shortcut::kPrefetch);
+}
+
+// `scope` is as for describe().
+void take_described(Call& call, rgpuBytes described, KeyId scope) {
+  const Session& session = call.session();
+  for (Reader each(bytes_at(described.data, described.size)); !each.done();) {
+    const auto [kernel_id, function_id, facts] = each.get<rgpuDescribedKernel>();
+    const std::string_view name = as_text(each.take_sized());
+    const Bytes layout = each.take_sized();
+    auto* kernel = session.find<Kernel>(kernel_id);
+    auto* function = session.find<Function>(function_id);
+    auto* library = kernel != nullptr ? session.find<Library>(kernel->owner) : nullptr;
+    if (library == nullptr || function == nullptr) continue;
+    describe(*function, name, facts, layout, scope);
+    library->kernels.emplace(name, kernel_id);
+    if (kernel->function_in(call.context_id()) == 0)
+      kernel->functions.emplace_back(call.context_id(), function_id);
+  }
+}
+
 CUresult load(Call& call, CUlibrary* library, Bytes image, JitOptions& options) {
-  LastPiece last;
-  if (const CUresult result = stage_module(call, image, options, last)) return result;
-  rgpuBytes report{};
-  const CUresult result =
-      remote::rgpuLoadLibrary(call, library, last.offset, last.bytes, options.encoded(), &report);
-  options.take(report);
+  const CUresult result = load_module(call, image, options, [&](const LastPiece& last) {
+    const KeyId scope = call.session().kernel_settings.id();
+    rgpuBytes report{};
+    rgpuBytes described{};
+    const CUresult loaded =
+        remote::rgpuLoadLibrary(call, library, last.offset, last.bytes, options.encoded(),
+                                may_load_ahead(call), &report, &described);
+    options.take(report);
+    take_described(call, described, scope);
+    return loaded;
+  });
   if (result != CUDA_SUCCESS) return explain_ptx(result, ptx_version(image));
   if (auto* loaded = call.session().find<Library>(*library))
     loaded->ptx_version = ptx_version(image);
@@ -44,6 +73,25 @@ CUresult get_variable(Call& call, GetVariable get, CUdeviceptr* address, size_t*
   if (const CUresult result = get(call, address, &size, library, name, {})) return result;
   if (bytes != nullptr) *bytes = size;
   return record_variable(call, *address, size, call.context_id(), id_of(library));
+}
+
+// The last kernel that the program has looked up.
+struct LastKernel : Part {
+  HandleId id = 0;
+};
+
+// A program that has used the last kernel that it looked up will most likely use the next.
+bool should_describe_ahead(const Call& call) {
+  const auto* last = call.session().find<Kernel>(call.session().parts.get<LastKernel>().id);
+  return last != nullptr && last->is_used && may_load_ahead(call);
+}
+
+CUresult get_described_kernel(Call& call, CUkernel& handle, CUlibrary library, const char* name) {
+  const KeyId scope = call.session().kernel_settings.id();
+  rgpuBytes described{};
+  const CUresult result = remote::rgpuGetDescribedKernel(call, &handle, library, name, &described);
+  take_described(call, described, scope);
+  return result;
 }
 
 CUresult stale_kernel(CUkernel kernel) {
@@ -78,6 +126,40 @@ CUresult by_hand::cuLibraryLoadFromFile(Call& call, CUlibrary* library, const ch
   if (!is_whole_image(contents.bytes())) return CUDA_ERROR_INVALID_IMAGE;
   return cuLibraryLoadData(call, library, contents.data(), jitOptions, jitOptionsValues,
                            numJitOptions, libraryOptions, libraryOptionValues, numLibraryOptions);
+}
+
+CUresult by_hand::cuLibraryGetKernel(Call& call, CUkernel* pKernel, CUlibrary library,
+                                     const char* name) {
+  Session& session = call.session();
+  auto* loaded = session.find<Library>(library);
+  if (loaded == nullptr || pKernel == nullptr || name == nullptr || !call.may_answer())
+    return remote::cuLibraryGetKernel(call, pKernel, library, name);
+  if (const auto known = loaded->kernels.find(name); known != loaded->kernels.end()) {
+    *pKernel = as_handle<CUkernel>(known->second);
+  } else if (const CUresult result =
+                 should_describe_ahead(call)
+                     ? get_described_kernel(call, *pKernel, library, name)
+                     : remote::cuLibraryGetKernel(call, pKernel, library, name)) {
+    return result;
+  } else if ((loaded = session.find<Library>(library)) != nullptr) {
+    loaded->kernels.emplace(name, id_of(*pKernel));
+  }
+  session.parts.get<LastKernel>().id = id_of(*pKernel);
+  return CUDA_SUCCESS;
+}
+
+CUresult by_hand::cuKernelSetAttribute(Call& call, CUfunction_attribute attrib, int val,
+                                       CUkernel kernel, CUdevice dev) {
+  const CUresult result = remote::cuKernelSetAttribute(call, attrib, val, kernel, dev);
+  call.session().kernel_settings.forget();
+  return result;
+}
+
+CUresult by_hand::cuKernelSetCacheConfig(Call& call, CUkernel kernel, CUfunc_cache config,
+                                         CUdevice dev) {
+  const CUresult result = remote::cuKernelSetCacheConfig(call, kernel, config, dev);
+  call.session().kernel_settings.forget();
+  return result;
 }
 
 CUresult by_hand::cuLibraryGetGlobal(Call& call, CUdeviceptr* dptr, size_t* bytes,

@@ -8,14 +8,15 @@ namespace rgpu::shim {
 namespace {
 
 CUresult load(Call& call, CUmodule* module, Bytes image, JitOptions options) {
-  LastPiece last;
-  if (const CUresult result = stage_module(call, image, options, last)) return result;
-  rgpuBytes results{};
-  rgpuBytes info_log{};
-  rgpuBytes error_log{};
-  const CUresult result = remote::rgpuLoadModule(
-      call, module, last.offset, last.bytes, options.encoded(), &results, &info_log, &error_log);
-  options.take(results, info_log, error_log);
+  const CUresult result = load_module(call, image, options, [&](const LastPiece& last) {
+    rgpuBytes results{};
+    rgpuBytes info_log{};
+    rgpuBytes error_log{};
+    const CUresult loaded = remote::rgpuLoadModule(
+        call, module, last.offset, last.bytes, options.encoded(), &results, &info_log, &error_log);
+    options.take(results, info_log, error_log);
+    return loaded;
+  });
   return result == CUDA_SUCCESS ? result : explain_ptx(result, ptx_version(image));
 }
 

@@ -2,6 +2,7 @@
 
 #include "client/memory/device_memory.hpp"
 #include "client/memory/mirroring/frees.hpp"
+#include "client/memory/spare/spare_memory.hpp"
 #include "generated/shim_calls.hpp"
 
 namespace rgpu::shim {
@@ -38,6 +39,8 @@ CUresult by_hand::cuMemAlloc_v2(Call& call, CUdeviceptr* dptr, size_t bytesize) 
   if (kept != 0) {
     call.session().ranges.add({kept, bytesize, Memory::kDevice, call.context_id()});
     *dptr = kept;
+    call.session().skipped_wait = call.session().client.serial();
+    ++call.session().work;
     return remote::cuCtxSynchronize(
         call, {.may_defer = Shortcut::kFree, .sending = {.passes_frees_of = call.context_id()}});
   }
@@ -76,8 +79,10 @@ CUresult by_hand::cuMemFree_v2(Call& call, CUdeviceptr dptr) {
                         Why::kDevice);
   if (range.memory == Memory::kDevice && may_reuse_blocks(call))
     terms.sending.frees = {range.context, range.base, range.size};
+  call.session().skipped_wait = call.session().client.serial();
   const CUresult result =
       range.mirror ? free_managed(call, range) : remote::cuMemFree_v2(call, dptr, terms);
+  if (result == CUDA_SUCCESS) count_as_freed(call, range);
   if (result != CUDA_SUCCESS) ranges.add(range);
   return result;
 }

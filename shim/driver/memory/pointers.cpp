@@ -34,6 +34,21 @@ std::optional<cuuint64_t> known_value(const Session& session, const Range& range
   }
 }
 
+// For pooled and mapped memory: what programs ask of every pointer. The rest depends on its pool or
+// reservation.
+std::optional<cuuint64_t> known_without_context(const Call& call, const Range& range,
+                                                CUpointer_attribute attribute,
+                                                CUdeviceptr pointer) {
+  const Context* context = call.context();
+  if (attribute == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL && range.device != CU_DEVICE_INVALID)
+    return range.device;
+  const bool is_known = attribute == CU_POINTER_ATTRIBUTE_MEMORY_TYPE ||
+                        attribute == CU_POINTER_ATTRIBUTE_IS_MANAGED ||
+                        (attribute == CU_POINTER_ATTRIBUTE_DEVICE_POINTER && context != nullptr &&
+                         range.is_writable_by(context->device));
+  return is_known ? known_value(call.session(), range, attribute, pointer) : std::nullopt;
+}
+
 // Where the singular call fails with INVALID_VALUE, the plural one gives a default (cuda.h).
 CUresult no_value(CUpointer_attribute attribute, bool plural, cuuint64_t& value) {
   value = attribute == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL ? CU_DEVICE_INVALID : 0;
@@ -71,12 +86,12 @@ CUresult look_up(Call& call, CUpointer_attribute attribute, CUdeviceptr pointer,
       return no_value(attribute, plural, value);
     }
   }
-  // What programs ask of every pointer. The rest depends on its pool, reservation or rights.
-  if (range != nullptr && range->writers != 0 && call.may_answer() &&
-      (attribute == CU_POINTER_ATTRIBUTE_MEMORY_TYPE ||
-       attribute == CU_POINTER_ATTRIBUTE_IS_MANAGED)) {
-    value = *known_value(session, *range, attribute, pointer);
-    return CUDA_SUCCESS;
+  if (range != nullptr && range->writers != 0 && call.may_answer()) {
+    if (attribute == CU_POINTER_ATTRIBUTE_HOST_POINTER) return no_value(attribute, plural, value);
+    if (const auto known = known_without_context(call, *range, attribute, pointer)) {
+      value = *known;
+      return CUDA_SUCCESS;
+    }
   }
   if (attribute == CU_POINTER_ATTRIBUTE_BUFFER_ID) call.session().tells_blocks_apart = true;
   return remote::rgpuGetPointerAttribute(call, &value, attribute, pointer, plural);

@@ -3,6 +3,7 @@
 #include "client/call/objects/memory.hpp"
 #include "client/memory/coherence.hpp"
 #include "client/memory/device_memory.hpp"
+#include "client/memory/spare/spare_memory.hpp"
 #include "generated/memory/shim_calls.hpp"
 #include "generated/shim_calls.hpp"
 #include "proto/api/driver/memory_properties.hpp"
@@ -31,19 +32,42 @@ CUresult get_pool(Call& call, CUmemoryPool* pool, CUmemLocation* location, CUmem
 Range pooled(CUdeviceptr address, std::size_t size, CUdevice device) {
   Range range{address, size, Memory::kPooled};
   range.set_writable(device, true);
+  range.device = device;
   return range;
 }
 
 // What a capture allocates is the graph's, and comes and goes with its launches.
-CUresult record(Call& call, const CUdeviceptr* address, std::size_t size, CUdevice device,
-                CUstream stream) {
-  if (address == nullptr || size == 0) return CUDA_SUCCESS;
+CUresult record(Call& call, const Range& block, CUstream stream) {
   if (is_capturing(call, stream)) {
-    return claim_addresses(call, *address, size) ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+    return claim_addresses(call, block.base, block.size) ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
   }
-  if (record_range(call, pooled(*address, size, device))) return CUDA_SUCCESS;
-  remote::cuMemFreeAsync(call, *address, stream);
+  if (record_range(call, block)) {
+    count_as_allocated(call, block, true);
+    return CUDA_SUCCESS;
+  }
+  remote::cuMemFreeAsync(call, block.base, stream);
   return CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+// `pool` is 0 if only the driver can tell which it is.
+CUresult allocate_in_order(Call& call, CUdeviceptr* address, std::size_t size, HandleId pool,
+                           CUdevice device, CUstream stream, const std::function<CUresult()>& ask) {
+  if (address == nullptr || size == 0) return ask();
+  Range block = pooled(take_freed_block(call, pool, size, stream), size, device);
+  block.pool = pool;
+  if (block.base != 0) {
+    call.session().ranges.add(block);
+    count_as_allocated(call, block, false);
+    return answer(address, block.base);
+  }
+  CUresult result = ask();
+  if (result == CUDA_ERROR_OUT_OF_MEMORY && call.session().has_spare_memory) {
+    give_back_spare_memory(call);
+    result = ask();
+  }
+  if (result != CUDA_SUCCESS) return result;
+  block.base = *address;
+  return record(call, block, stream);
 }
 
 }  // namespace
@@ -87,6 +111,9 @@ CUresult by_hand::cuMemPoolGetAttribute(Call& call, CUmemoryPool pool, CUmemPool
   cuuint64_t figure = 0;
   if (const CUresult result = remote::rgpuGetPoolAttribute(call, &figure, pool, attr))
     return result;
+  if (const auto* known = call.session().find<Pool>(pool);
+      known != nullptr && known->has_grown_beside_spare && attr == CU_MEMPOOL_ATTR_USED_MEM_HIGH)
+    figure = known->most_used;
   std::memcpy(value, &figure, pool_attribute_size(attr));
   return CUDA_SUCCESS;
 }
@@ -96,25 +123,36 @@ CUresult by_hand::cuMemPoolSetAttribute(Call& call, CUmemoryPool pool, CUmemPool
   if (value == nullptr) return CUDA_ERROR_INVALID_VALUE;
   cuuint64_t setting = 0;
   std::memcpy(&setting, value, pool_attribute_size(attr));
-  return remote::rgpuSetPoolAttribute(call, pool, attr, setting);
+  if (const CUresult result = remote::rgpuSetPoolAttribute(call, pool, attr, setting))
+    return result;
+  auto* known = call.session().find<Pool>(pool);
+  if (known != nullptr && attr == CU_MEMPOOL_ATTR_RELEASE_THRESHOLD)
+    known->release_threshold = setting;
+  if (known != nullptr && attr == CU_MEMPOOL_ATTR_USED_MEM_HIGH) {
+    known->most_used = known->used;
+    known->has_grown_beside_spare = false;
+  }
+  return CUDA_SUCCESS;
 }
 
 CUresult by_hand::cuMemAllocAsync(Call& call, CUdeviceptr* dptr, size_t bytesize,
                                   CUstream hStream) {
-  if (const CUresult result = remote::cuMemAllocAsync(call, dptr, bytesize, hStream)) return result;
   const StreamView view = call.stream(hStream);
-  return record(call, dptr, bytesize, view ? view.context->device : CU_DEVICE_INVALID, hStream);
+  const CUdevice device = view ? view.context->device : CU_DEVICE_INVALID;
+  CUmemoryPool pool = nullptr;
+  if (view && call.shortcuts().allow(Shortcut::kPool) && call.may_answer())
+    cuDeviceGetMemPool(call, &pool, device);
+  return allocate_in_order(call, dptr, bytesize, id_of(pool), device, hStream,
+                           [&] { return remote::cuMemAllocAsync(call, dptr, bytesize, hStream); });
 }
 
 CUresult by_hand::cuMemAllocFromPoolAsync(Call& call, CUdeviceptr* dptr, size_t bytesize,
                                           CUmemoryPool pool, CUstream hStream) {
-  if (const CUresult result =
-          remote::cuMemAllocFromPoolAsync(call, dptr, bytesize, pool, hStream)) {
-    return result;
-  }
   const auto* known = call.session().find<Pool>(pool);
-  return record(call, dptr, bytesize, known != nullptr ? known->device : CU_DEVICE_INVALID,
-                hStream);
+  return allocate_in_order(
+      call, dptr, bytesize, id_of(pool), known != nullptr ? known->device : CU_DEVICE_INVALID,
+      hStream,
+      [&] { return remote::cuMemAllocFromPoolAsync(call, dptr, bytesize, pool, hStream); });
 }
 
 CUresult by_hand::cuMemFreeAsync(Call& call, CUdeviceptr dptr, CUstream hStream) {
@@ -124,14 +162,17 @@ CUresult by_hand::cuMemFreeAsync(Call& call, CUdeviceptr dptr, CUstream hStream)
   if (found != nullptr && found->memory == Memory::kManaged) return CUDA_ERROR_NOT_SUPPORTED;
   if (found == nullptr || found->base != dptr ||
       (found->memory != Memory::kPooled && found->memory != Memory::kDevice)) {
+    give_back_spare_memory(call);  // so that a second free of a block fails
     return remote::cuMemFreeAsync(call, dptr, hStream, {Why::kUnsure});
   }
   const Terms terms = wait_if(found->memory != Memory::kPooled || !call.covers(dptr, 1));
   // Erased first, as another thread may be given the address before this call has its reply.
   const Range range = *found;
   ranges.erase(dptr);
-  const CUresult result = remote::cuMemFreeAsync(call, dptr, hStream, terms);
-  if (result != CUDA_SUCCESS) ranges.add(range);
+  const bool is_kept = !terms.must_wait && keep_freed_block(call, range, hStream);
+  const CUresult result =
+      is_kept ? CUDA_SUCCESS : remote::cuMemFreeAsync(call, dptr, hStream, terms);
+  result == CUDA_SUCCESS ? count_as_freed(call, range) : ranges.add(range);
   return result;
 }
 

@@ -2,6 +2,7 @@
 
 #include "client/call/objects/memory.hpp"
 #include "client/memory/device_memory.hpp"
+#include "client/memory/spare/spare_memory.hpp"
 #include "generated/memory/shim_calls.hpp"
 #include "proto/api/driver/memory_properties.hpp"
 #include "proto/base/mapping.hpp"
@@ -31,6 +32,28 @@ std::vector<Range> mappings_in(const Call& call, CUdeviceptr address, std::size_
   return found;
 }
 
+// Their sizes, by address.
+struct Reservations : Part {
+  std::map<CUdeviceptr, std::size_t> sizes;
+};
+
+// The rules of cuMemMap in cuda.h. An allocation's size is a multiple of its granularity, so its
+// multiples are aligned too. Page tables are filled only when access is granted, which waits.
+bool is_sure_to_map(const Call& call, CUdeviceptr address, std::size_t size, HandleId handle) {
+  constexpr std::size_t kLargestGranularity = 2 << 20;
+  Session& session = call.session();
+  const auto* allocation = session.find<Allocation>(handle);
+  const auto& reservations = session.parts.get<Reservations>().sizes;
+  const auto above = reservations.upper_bound(address);
+  if (allocation == nullptr || allocation->references == 0 || size == 0 ||
+      size != allocation->size || above == reservations.begin())
+    return false;
+  const auto [start, reserved] = *std::prev(above);
+  return start % kLargestGranularity == 0 && (address - start) % size == 0 &&
+         Range{start, reserved}.holds(address, size) &&
+         session.ranges.find(address, size) == nullptr;
+}
+
 }  // namespace
 
 // The wanted address is only a hint, and one that this process has a use for is not passed on.
@@ -41,9 +64,22 @@ CUresult by_hand::cuMemAddressReserve(Call& call, CUdeviceptr* ptr, size_t size,
           remote::cuMemAddressReserve(call, ptr, size, alignment, addr, flags)) {
     return result;
   }
-  if (ptr == nullptr || claim_addresses(call, *ptr, size)) return CUDA_SUCCESS;
+  if (ptr == nullptr) return CUDA_SUCCESS;
+  if (claim_addresses(call, *ptr, size)) {
+    call.session().parts.get<Reservations>().sizes[*ptr] = size;
+    return CUDA_SUCCESS;
+  }
   remote::cuMemAddressFree(call, *ptr, size);
   return CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+// Forgotten first, as another thread may be given the address before this call has its reply.
+CUresult by_hand::cuMemAddressFree(Call& call, CUdeviceptr ptr, size_t size) {
+  auto& reservations = call.session().parts.get<Reservations>().sizes;
+  auto reservation = reservations.extract(ptr);
+  const CUresult result = remote::cuMemAddressFree(call, ptr, size);
+  if (result != CUDA_SUCCESS) reservations.insert(std::move(reservation));
+  return result;
 }
 
 CUresult by_hand::cuMemGetAllocationGranularity(Call& call, size_t* granularity,
@@ -57,7 +93,15 @@ CUresult by_hand::cuMemCreate(Call& call, CUmemGenericAllocationHandle* handle, 
                               const CUmemAllocationProp* prop, unsigned long long flags) {
   if (const CUresult result = check(call, prop)) return result;
   withdraw_closed_descriptors(call);
-  return remote::rgpuCreateAllocation(call, handle, size, on_wire(*prop), flags);
+  if (const CUresult result =
+          flags == 0 ? create_allocation(call, handle, size, on_wire(*prop))
+                     : remote::rgpuCreateAllocation(call, handle, size, on_wire(*prop), flags))
+    return result;
+  if (auto* made = handle != nullptr ? call.session().find<Allocation>(*handle) : nullptr) {
+    made->size = size;
+    made->device = prop->location.id;
+  }
+  return CUDA_SUCCESS;
 }
 
 CUresult by_hand::cuMemGetAllocationPropertiesFromHandle(Call& call, CUmemAllocationProp* prop,
@@ -91,10 +135,17 @@ CUresult by_hand::cuMemRelease(Call& call, CUmemGenericAllocationHandle handle) 
 
 CUresult by_hand::cuMemMap(Call& call, CUdeviceptr ptr, size_t size, size_t offset,
                            CUmemGenericAllocationHandle handle, unsigned long long flags) {
-  if (const CUresult result = remote::cuMemMap(call, ptr, size, offset, handle, flags))
+  give_back_spare_memory(call);
+  const bool is_sure = offset == 0 && flags == 0 && is_sure_to_map(call, ptr, size, handle);
+  if (const CUresult result =
+          remote::cuMemMap(call, ptr, size, offset, handle, flags, wait_if(!is_sure)))
     return result;
-  if (auto* allocation = call.session().find<Allocation>(id_of(handle))) ++allocation->mappings;
-  call.session().ranges.add({ptr, size, Memory::kMapping, 0, handle});
+  Range mapping{ptr, size, Memory::kMapping, 0, handle};
+  if (auto* allocation = call.session().find<Allocation>(id_of(handle))) {
+    ++allocation->mappings;
+    mapping.device = allocation->device;
+  }
+  call.session().ranges.add(mapping);
   return CUDA_SUCCESS;
 }
 

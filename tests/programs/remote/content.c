@@ -54,6 +54,23 @@ CASE(padded_library_without_a_context) {
   free(image);
 }
 
+/* As the runtime loads a program's binaries, and looks up their kernels. */
+CASE(three_padded_libraries) {
+  start();
+  for (unsigned letters = 24; letters <= 26; letters++) {
+    CUlibrary library = NULL;
+    CUkernel found = NULL;
+    CUfunction function = NULL;
+    char* image = padded_ptx(letters);
+    CU(cuLibraryLoadData(&library, image, NULL, NULL, 0, NULL, NULL, 0));
+    CU(cuLibraryGetKernel(&found, library, "add"));
+    CU(cuKernelGetFunction(&function, found));
+    CU(cuLibraryGetKernel(&found, library, "fold"));
+    check_fold((CUfunction)found);
+    free(image);
+  }
+}
+
 CASE(padded_link) {
   CUlinkState link = NULL;
   CUmodule linked = NULL;

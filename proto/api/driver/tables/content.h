@@ -7,6 +7,10 @@
  * The digest may be empty. `largest` is the size up to which the server caches. */
 CUresult rgpuOfferContent(size_t size, rgpuBytes digest, int* found, size_t* largest);
 
+/* The same without an answer. If it is not there, the call that uses the image gives
+ * FILE_NOT_FOUND. */
+CUresult rgpuFindContent(size_t size, rgpuBytes digest);
+
 /* The pieces come in order. */
 CUresult rgpuSendContent(size_t offset, rgpuBulk piece);
 

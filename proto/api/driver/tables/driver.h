@@ -45,6 +45,8 @@ struct rgpuParameter {
 struct rgpuFunctionFacts {
   int knows_parameters; /* 0 if the driver is too old to tell */
   int needs_clusters;   /* the grid must be a multiple of a size that is compiled in */
+  int takes_any_block;  /* no shape of block is compiled in */
+  rgpuAttribute attributes[CU_FUNC_ATTRIBUTE_MAX];
 };
 
 struct rgpuJitOption {
@@ -59,11 +61,17 @@ struct rgpuRegionSpan {
   cuuint64_t key;
 };
 
-/* The structs that cross as their bytes. A header that changed one would break released clients. */
+/* As EventRecord in proto/wire/wire.hpp. */
+struct rgpuEventRecord {
+  cuuint64_t event;
+  cuuint64_t number;
+};
+
+/* The structs that cross as their bytes. */
 static_assert(sizeof(rgpuLaunchShape) == 28 && sizeof(rgpuWindow) == 16 &&
               sizeof(rgpuAttribute) == 8 && sizeof(rgpuParameter) == 8 &&
-              sizeof(rgpuFunctionFacts) == 8 && sizeof(rgpuJitOption) == 16 &&
-              sizeof(rgpuRegionSpan) == 24 && sizeof(CUuuid) == 16 && sizeof(CUdevprop) == 56);
+              sizeof(rgpuJitOption) == 16 && sizeof(rgpuRegionSpan) == 24 && sizeof(CUuuid) == 16 &&
+              sizeof(CUdevprop) == 56);
 
 enum rgpuHostCallKind { RGPU_HOST_FUNCTION = 0, RGPU_STREAM_CALLBACK = 1 };
 enum rgpuUploadKind { RGPU_UPLOAD_ASYNC = 0, RGPU_UPLOAD_SYNC = 1, RGPU_UPLOAD_LATE = 2 };
@@ -94,6 +102,12 @@ CUresult rgpuLaunch(CUfunction function, rgpuLaunchShape shape, CUstream stream,
 
 /* When the stream gets here, the worker sends a HostCall frame and holds it until HostDone. */
 CUresult rgpuHostCall(CUstream stream, rgpuTicket ticket, rgpuHostCallKind kind);
+
+/* Records the event. The worker sends a RecordDone frame when the stream gets there. */
+CUresult rgpuRecordAndWatch(CUevent event, CUstream stream, cuuint64_t number);
+
+/* The thread's next reply follows an EventTimes frame, with those of these that are done. */
+CUresult rgpuTimeEvents(const rgpuEventRecord* records, size_t count);
 
 /* `plural` chooses the rules of cuPointerGetAttributes. A context comes back as its handle. */
 CUresult rgpuGetPointerAttribute(cuuint64_t* value, CUpointer_attribute attribute,

@@ -8,6 +8,7 @@ struct rgpuGraphFacts {
   cuuint64_t calls_host;
   cuuint64_t waits;     /* for an event or a word of memory */
   cuuint64_t allocates; /* or frees, so that a launch can fail after one that did not */
+  cuuint64_t nodes;     /* of the outermost graph */
 };
 
 /* Pageable memory of the client's that a node copies, itself or in its child graph. */
@@ -28,7 +29,7 @@ struct rgpuDependency {
   cuuint64_t node;
   CUgraphEdgeData edge;
 };
-static_assert(sizeof(rgpuGraphFacts) == 24 && sizeof(rgpuGraphOperand) == 24 &&
+static_assert(sizeof(rgpuGraphFacts) == 32 && sizeof(rgpuGraphOperand) == 24 &&
               sizeof(rgpuGraphVerdict) == 24 && sizeof(rgpuDependency) == 16);
 
 enum rgpuInstantiation { RGPU_WITH_FLAGS = 0, RGPU_WITH_PARAMETERS = 1, RGPU_WITH_LOG = 2 };
@@ -68,9 +69,15 @@ CUresult rgpuCreateUserObject(CUuserObject* object, cuuint64_t function, unsigne
                               unsigned flags);
 CUresult rgpuCaptureHostCall(CUstream stream, cuuint64_t function);
 
-/* Without `graph`, the driver makes one. */
+/* Without `graph`, the driver makes one. The program knows the capture by `id`. Those
+ * with an id below `oldest` have ended. */
 CUresult rgpuBeginCapture(CUstream stream, CUgraph graph, const CUgraphNode* dependencies,
-                          const CUgraphEdgeData* edges, size_t count, CUstreamCaptureMode mode);
+                          const CUgraphEdgeData* edges, size_t count, CUstreamCaptureMode mode,
+                          cuuint64_t id, cuuint64_t oldest);
+
+/* For a capture whose graph has no handle id yet. */
+CUresult rgpuEndCapture(CUstream stream, CUgraph* graph);
+CUresult rgpuSetCaptureMode(CUstreamCaptureMode mode);
 
 /* `dependencies` is an array of rgpuDependency. `detail` is 0 for none of them, 1 for their nodes,
  * and 2 for their edges too. */

@@ -9,6 +9,12 @@ struct rgpuLaunchAttribute {
   cuuint64_t value[8];
 };
 
+struct rgpuDescribedKernel {
+  cuuint64_t kernel;
+  cuuint64_t function;
+  rgpuFunctionFacts facts;
+};
+
 struct rgpuDeviceLaunch {
   cuuint64_t function;
   cuuint64_t stream;
@@ -22,7 +28,14 @@ static_assert(sizeof(rgpuLaunchAttribute) == 72 && sizeof(rgpuDeviceLaunch) == 4
  * left them (rgpuJitOption), the information log and the error log. Images arrive as for
  * rgpuLoadModule. */
 CUresult rgpuLoadLibrary(CUlibrary* library, size_t offset, rgpuBytes piece, rgpuBytes options,
-                         rgpuBytes* report);
+                         int describes_used, rgpuBytes* report, rgpuBytes* described);
+
+/* `described` has a kernel's function in the current context: an rgpuDescribedKernel, and then its
+ * name and its array of rgpuParameter, each after its 32-bit length. It is empty if the function
+ * cannot be loaded. With `describes_used`, a load gives the same for each kernel that earlier
+ * programs have used. */
+CUresult rgpuGetDescribedKernel(CUkernel* kernel, CUlibrary library, const char* name,
+                                rgpuBytes* described);
 CUresult rgpuGetKernelName(CUkernel kernel, rgpuBytes* name);
 CUresult rgpuGetUnifiedFunction(cuuint64_t* address, CUlibrary library, const char* symbol);
 

@@ -52,6 +52,11 @@ CUresult rgpuGetGranularity(size_t* granularity, rgpuMemoryProperties properties
 CUresult rgpuCreateAllocation(CUmemGenericAllocationHandle* handle, size_t size,
                               rgpuMemoryProperties properties, unsigned long long flags);
 
+/* Fails only if the first does. The others take at most half of what is free, and past that are
+ * null. */
+CUresult rgpuCreateAllocations(CUmemGenericAllocationHandle* handles, size_t count, size_t size,
+                               rgpuMemoryProperties properties);
+
 /* The worker drops an allocation's id at its last release. This may bring `id` back. */
 CUresult rgpuRetainAllocation(CUdeviceptr address, cuuint64_t id);
 CUresult rgpuGetAllocationProperties(rgpuMemoryProperties* properties,

@@ -45,7 +45,18 @@ CUresult by_hand::rgpuOfferContent(Request& request, size_t size, rgpuBytes dige
   required(largest) = cache.capacity();
   required(found) = digest.size != 0 && cache.load(digest_in(digest), room);
   if (*found == 0) image.clear();
+  request.lane().image_digest = *found != 0 ? std::optional(digest_in(digest)) : std::nullopt;
   return CUDA_SUCCESS;
+}
+
+CUresult by_hand::rgpuFindContent(Request& request, size_t size, rgpuBytes digest) {
+  int found = 0;
+  std::size_t largest = 0;
+  try {
+    return rgpuOfferContent(request, size, digest, &found, &largest);
+  } catch (const Rejection&) {
+    return CUDA_SUCCESS;  // the offer that follows reports it
+  }
 }
 
 CUresult by_hand::rgpuSendContent(Request& request, size_t offset, rgpuBulk piece) {
@@ -66,6 +77,7 @@ CUresult by_hand::rgpuSendPackedContent(Request& request, size_t offset, rgpuBul
 
 CUresult by_hand::rgpuKeepContent(Request& request, rgpuBytes digest) {
   ContentCache().keep(digest_in(digest), request.lane().image.bytes());
+  request.lane().image_digest = digest_in(digest);
   return CUDA_SUCCESS;
 }
 

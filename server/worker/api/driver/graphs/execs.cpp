@@ -17,6 +17,7 @@ class Survey {
   void add_graph(CUgraph graph, CUgraphNode top, HandleId owner) {
     std::size_t count = 0;
     check(driver_.cuGraphGetNodes(graph, nullptr, &count));
+    if (top == nullptr) facts_.nodes = count;
     std::vector<CUgraphNode> nodes(count);
     if (count != 0) check(driver_.cuGraphGetNodes(graph, nodes.data(), &count));
     for (CUgraphNode node : nodes) {

@@ -22,6 +22,31 @@ struct UserObject {
   }
 };
 
+// The client's id for each of the driver's.
+struct CaptureIds : Part {
+  std::mutex mutex;
+  std::map<cuuint64_t, cuuint64_t> clients;
+};
+
+void keep_capture_id(Request& request, CUstream stream, cuuint64_t id, cuuint64_t oldest) {
+  CUstreamCaptureStatus status{};
+  cuuint64_t drivers = 0;
+  request.driver().cuStreamGetCaptureInfo_v3(stream, &status, &drivers, nullptr, nullptr, nullptr,
+                                             nullptr);
+  auto& ids = request.worker().parts.get<CaptureIds>();
+  const std::lock_guard lock(ids.mutex);
+  std::erase_if(ids.clients, [oldest](const auto& entry) { return entry.second < oldest; });
+  ids.clients[drivers] = id;
+}
+
+// A capture that a library has begun keeps the driver's id.
+cuuint64_t clients_capture_id(Request& request, cuuint64_t drivers) {
+  auto& ids = request.worker().parts.get<CaptureIds>();
+  const std::lock_guard lock(ids.mutex);
+  const auto found = ids.clients.find(drivers);
+  return found != ids.clients.end() ? found->second : drivers;
+}
+
 }  // namespace
 
 // The driver writes only to a path, so it is given that of a file in memory.
@@ -64,11 +89,24 @@ CUresult by_hand::rgpuCaptureHostCall(Request& request, CUstream stream, cuuint6
 
 CUresult by_hand::rgpuBeginCapture(Request& request, CUstream stream, CUgraph graph,
                                    const CUgraphNode* dependencies, const CUgraphEdgeData* edges,
-                                   size_t count, CUstreamCaptureMode mode) {
+                                   size_t count, CUstreamCaptureMode mode, cuuint64_t id,
+                                   cuuint64_t oldest) {
   const Driver& driver = request.driver();
   request.worker().has_captured = true;
-  if (graph == nullptr) return driver.cuStreamBeginCapture_v2(stream, mode);
-  return driver.cuStreamBeginCaptureToGraph(stream, graph, dependencies, edges, count, mode);
+  request.worker().event_timer.note_capture(request.serial());
+  check(graph == nullptr
+            ? driver.cuStreamBeginCapture_v2(stream, mode)
+            : driver.cuStreamBeginCaptureToGraph(stream, graph, dependencies, edges, count, mode));
+  keep_capture_id(request, stream, id, oldest);
+  return CUDA_SUCCESS;
+}
+
+CUresult by_hand::rgpuEndCapture(Request& request, CUstream stream, CUgraph* graph) {
+  return request.driver().cuStreamEndCapture(stream, graph);
+}
+
+CUresult by_hand::rgpuSetCaptureMode(Request& request, CUstreamCaptureMode mode) {
+  return request.driver().cuThreadExchangeStreamCaptureMode(&mode);
 }
 
 CUresult by_hand::rgpuGetCapture(Request& request, CUstream stream, CUstreamCaptureStatus* status,
@@ -82,6 +120,7 @@ CUresult by_hand::rgpuGetCapture(Request& request, CUstream stream, CUstreamCapt
                                                    detail > 1 ? &edges : nullptr, &count));
   if (*status != CU_STREAM_CAPTURE_STATUS_ACTIVE) *graph = nullptr;
   if (*graph == nullptr) return CUDA_SUCCESS;
+  if (id != nullptr) *id = clients_capture_id(request, *id);
   if (count > kMaxArrayBytes / sizeof(HandleId)) return CUDA_ERROR_NOT_SUPPORTED;
   const HandleId owner = request.identify(*graph);
   Buffer& out = request.lane().outputs;

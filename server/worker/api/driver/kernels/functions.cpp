@@ -4,6 +4,7 @@
 
 #include "generated/kernels/worker_calls.hpp"
 #include "generated/worker_calls.hpp"
+#include "server/worker/api/driver/kernels/used_kernels.hpp"
 
 namespace rgpu::worker {
 namespace {
@@ -25,15 +26,42 @@ std::optional<std::vector<rgpuParameter>> list_parameters(CUresult (*ask)(Handle
   throw Rejection{CUDA_ERROR_UNKNOWN};
 }
 
+// No attribute says whether a block's shape is compiled in, as with `.reqntid`. But the driver
+// checks a kernel node as it does a launch, and so then refuses one with a single thread.
+bool takes_any_block(const Driver& driver, CUfunction function,
+                     const std::vector<rgpuParameter>& layout) {
+  std::vector<std::byte> zeros(
+      layout.empty() ? 0 : std::size_t{layout.back().offset} + layout.back().size);
+  std::vector<void*> each(layout.size(), zeros.data());
+  const CUDA_KERNEL_NODE_PARAMS_v2 launch{function, 1, 1,           1,       1,       1,
+                                          1,        0, each.data(), nullptr, nullptr, nullptr};
+  CUgraph graph = nullptr;
+  CUgraphNode node = nullptr;
+  if (driver.cuGraphCreate(&graph, 0) != CUDA_SUCCESS) return false;
+  const CUresult result = driver.cuGraphAddKernelNode_v2(&node, graph, nullptr, 0, &launch);
+  driver.cuGraphDestroy(graph);
+  return result == CUDA_SUCCESS;
+}
+
+std::vector<rgpuParameter> describe(const Driver& driver, CUfunction function,
+                                    rgpuFunctionFacts& facts) {
+  const auto layout = layout_of(driver, function);
+  facts.knows_parameters = layout.has_value();
+  for (int which = 0; auto& [result, value] : facts.attributes) {
+    result =
+        driver.cuFuncGetAttribute(&value, static_cast<CUfunction_attribute>(which++), function);
+  }
+  facts.needs_clusters = facts.attributes[CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH].value;
+  facts.takes_any_block = layout && takes_any_block(driver, function, *layout);
+  return layout.value_or(std::vector<rgpuParameter>());
+}
+
 void describe(Request& request, CUfunction function, rgpuFunctionFacts& facts,
               rgpuBytes& parameters) {
-  const auto layout = layout_of(request.driver(), function);
+  const std::vector<rgpuParameter> layout = describe(request.driver(), function, facts);
   Buffer& out = request.lane().outputs;
-  if (layout) out.append(std::as_bytes(std::span(*layout)));
+  out.append(std::as_bytes(std::span(layout)));
   parameters = {out.data(), out.size()};
-  facts.knows_parameters = layout.has_value();
-  request.driver().cuFuncGetAttribute(&facts.needs_clusters,
-                                      CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH, function);
 }
 
 rgpuBytes name_bytes(const char* name) {
@@ -96,7 +124,38 @@ CUresult by_hand::rgpuDescribeFunction(Request& request, CUfunction* function, C
   describe(request, *function, required(facts), *parameters);
   const char* symbol = nullptr;
   driver.cuFuncGetName(&symbol, *function);
+  if (symbol != nullptr)
+    note_used_kernel(request.worker(), request.worker().handles.owner_of(request.subject()),
+                     symbol);
   *name = name_bytes(symbol);
+  return CUDA_SUCCESS;
+}
+
+void describe_kernel(Request& request, CUkernel kernel, HandleId library, std::string_view name,
+                     Buffer& out) {
+  CUfunction function = nullptr;
+  if (request.driver().cuKernelGetFunction(&function, kernel) != CUDA_SUCCESS) return;
+  rgpuDescribedKernel described{};
+  std::vector<rgpuParameter> layout;
+  try {
+    layout = describe(request.driver(), function, described.facts);
+  } catch (const Rejection&) {
+    return;  // the program gets that if it uses the kernel
+  }
+  described.kernel = request.identify(kernel, library);
+  described.function = request.identify(function, described.kernel);
+  out.put(described);
+  out.put_sized(bytes_at(name.data(), name.size()));
+  out.put_sized(std::as_bytes(std::span(layout)));
+}
+
+CUresult by_hand::rgpuGetDescribedKernel(Request& request, CUkernel* kernel, CUlibrary library,
+                                         const char* name, rgpuBytes* described) {
+  check(request.driver().cuLibraryGetKernel(&required(kernel), library, &required(name)));
+  Buffer& out = request.lane().outputs;
+  describe_kernel(request, *kernel, request.subject(), name, out);
+  *described = {out.data(), out.size()};
+  if (!out.empty()) note_used_kernel(request.worker(), request.subject(), name);
   return CUDA_SUCCESS;
 }
 

@@ -12,6 +12,10 @@ namespace rgpu::worker {
 std::optional<std::vector<rgpuParameter>> layout_of(const Driver& driver, CUfunction function);
 std::optional<std::vector<rgpuParameter>> layout_of(const Driver& driver, CUkernel kernel);
 
+// Appends what rgpuGetDescribedKernel gives, or nothing.
+void describe_kernel(Request& request, CUkernel kernel, HandleId library, std::string_view name,
+                     Buffer& out);
+
 // The client packs parameters as the kernel reads them. They go to the driver one by one, so that
 // the driver lays them out. Bytes of another length can only be a program's own `extra`, which the
 // driver judges. The pointers last until the lane's next launch.

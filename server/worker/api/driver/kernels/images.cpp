@@ -4,7 +4,9 @@
 #include "generated/worker_calls.hpp"
 #include "proto/api/driver/image.hpp"
 #include "proto/api/driver/untyped_values.hpp"
+#include "server/worker/api/driver/kernels/functions.hpp"
 #include "server/worker/api/driver/kernels/jit_options.hpp"
+#include "server/worker/api/driver/kernels/used_kernels.hpp"
 #include "server/worker/api/driver/memory/mirrors.hpp"
 
 namespace rgpu::worker {
@@ -46,6 +48,7 @@ class KeptOptions : public Part {
 KeptOptions& kept(Request& request) { return request.worker().parts.get<KeptOptions>(); }
 
 Buffer take_image(Request& request, std::size_t offset, rgpuBytes last) {
+  if (offset != 0 && request.lane().image.empty()) throw Rejection{CUDA_ERROR_FILE_NOT_FOUND};
   by_hand::rgpuStageImage(request, offset, last);
   return std::exchange(request.lane().image, {});
 }
@@ -60,7 +63,10 @@ rgpuBytes report_of(Request& request, const JitOptions* options) {
 
 CUresult by_hand::rgpuStageImage(Request& request, size_t offset, rgpuBytes piece) {
   Buffer& image = request.lane().image;
-  if (offset == 0) image.clear();
+  if (offset == 0) {
+    image.clear();
+    request.lane().image_digest.reset();
+  }
   if (offset != image.size() || offset + piece.size > kMaxImageBytes) {
     throw ProtocolError("a piece of a module image is out of place, or the image is over 2 GiB");
   }
@@ -99,7 +105,8 @@ CUresult by_hand::rgpuLoadModule(Request& request, CUmodule* module, size_t offs
 }
 
 CUresult by_hand::rgpuLoadLibrary(Request& request, CUlibrary* library, size_t offset,
-                                  rgpuBytes piece, rgpuBytes options, rgpuBytes* report) {
+                                  rgpuBytes piece, rgpuBytes options, int describes_used,
+                                  rgpuBytes* report, rgpuBytes* described) {
   Buffer image = take_image(request, offset, piece);
   if (!is_whole_image(image.bytes())) return CUDA_ERROR_INVALID_IMAGE;
   const auto jit = std::make_shared<JitOptions>(options, kMaxJitLog);
@@ -107,11 +114,27 @@ CUresult by_hand::rgpuLoadLibrary(Request& request, CUlibrary* library, size_t o
       request.driver().cuLibraryLoadData(&required(library), image.data(), jit->names(),
                                          jit->values(), jit->count(), nullptr, nullptr, 0);
   *report = report_of(request, jit.get());
-  if (result == CUDA_SUCCESS) kept(request).keep(*library, jit);
-  return result;
+  if (result != CUDA_SUCCESS) return result;
+  kept(request).keep(*library, jit);
+  std::optional<Digest> digest = std::exchange(request.lane().image_digest, std::nullopt);
+  if (!digest && describes_used != 0) digest = keep_for_its_kernels(image.bytes());
+  if (!digest) return CUDA_SUCCESS;
+
+  const HandleId id = request.identify(*library);
+  Buffer& out = request.lane().outputs;
+  for (const std::string& name : note_library(request.worker(), id, *digest)) {
+    CUkernel kernel = nullptr;
+    if (describes_used != 0 && out.size() < kMaxArrayBytes &&
+        request.driver().cuLibraryGetKernel(&kernel, *library, name.c_str()) == CUDA_SUCCESS)
+      describe_kernel(request, kernel, id, name, out);
+  }
+  report->data = out.data();
+  *described = {out.data() + report->size, out.size() - report->size};
+  return CUDA_SUCCESS;
 }
 
 CUresult by_hand::cuLibraryUnload(Request& request, CUlibrary library) {
+  forget_library(request.worker(), request.subject());
   return kept(request).drop(library, [&] {
     return unload_with_mirrors(request, [&] { return request.driver().cuLibraryUnload(library); });
   });

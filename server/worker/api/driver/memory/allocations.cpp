@@ -28,6 +28,23 @@ CUresult by_hand::rgpuCreateAllocation(Request& request, CUmemGenericAllocationH
   return request.driver().cuMemCreate(handle, size, &described, flags);
 }
 
+CUresult by_hand::rgpuCreateAllocations(Request& request, CUmemGenericAllocationHandle* handles,
+                                        size_t count, size_t size,
+                                        rgpuMemoryProperties properties) {
+  const Driver& driver = request.driver();
+  if (count == 0) return CUDA_ERROR_INVALID_VALUE;
+  check(rgpuCreateAllocation(request, &required(handles), size, properties, 0));
+  std::size_t available = 0;
+  std::size_t total = 0;
+  if (driver.cuMemGetInfo_v2(&available, &total) != CUDA_SUCCESS) return CUDA_SUCCESS;
+  for (std::size_t at = 1; at < count && at * size <= available / 2; ++at) {
+    if (rgpuCreateAllocation(request, &handles[at], size, properties, 0) == CUDA_SUCCESS) continue;
+    handles[at] = 0;
+    break;
+  }
+  return CUDA_SUCCESS;
+}
+
 CUresult by_hand::rgpuGetAllocationProperties(Request& request, rgpuMemoryProperties* properties,
                                               CUmemGenericAllocationHandle handle) {
   CUmemAllocationProp described{};
