@@ -12,7 +12,13 @@ HANDLES = re.findall(
     r"X\(k\w+, (\w+),", (Path(__file__).parents[1] / "wire/handle_kind.hpp").read_text()
 )
 OUTPUTS = ("out", "inout", "finds", "fills", "text", "bytes_out")
-NOTED_KINDS = {"owner": "handle", "foreign": "handle", "beside": "handle", "uses": "value", "flag": "value"}
+NOTED_KINDS = {
+    "owner": "handle",
+    "foreign": "handle",
+    "beside": "handle",
+    "uses": "value",
+    "flag": "value",
+}
 ORDERED_HANDLES = ("CUstream", "CUevent")
 
 Signatures = dict[str, list[Parameter]]

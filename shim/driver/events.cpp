@@ -116,11 +116,13 @@ bool is_known_pending(const Call& call, const Event& event) {
 }
 
 // A loop of queries must let the record leave, and the report come in.
-CUresult report_not_ready(Call& call, std::uint64_t serial) {
+CUresult report_not_ready(Call& call, std::uint64_t serial) RGPU_LOCKED {
   const Uncancellable uncancellable;
   if (!call.session().client.stream().has_left(serial)) call.session().client.flush(call.lock());
-  const Unlocked unlocked(call.lock());
-  std::this_thread::yield();
+  {
+    const Unlocked unlocked(call.lock());
+    std::this_thread::yield();
+  }
   return CUDA_ERROR_NOT_READY;
 }
 

@@ -21,10 +21,10 @@ CUresult after_create(Call& call, const CUstream* handle, unsigned flags, CUresu
 // Success from either of these means that all the stream's earlier work is done.
 CUresult learn_progress(Call& call, CUstream stream,
                         CUresult (*ask)(Call&, CUstream, const Terms&)) {
-  if (is_idle(call, call.stream(stream)) && may_skip_wait(call, Shortcut::kIdle))
-    return CUDA_SUCCESS;
   const std::uint64_t before = call.session().client.serial();
-  if (const CUresult result = ask(call, stream, {.drains = true})) return result;
+  if (!is_idle(call, call.stream(stream)) || !may_skip_wait(call, Shortcut::kIdle)) {
+    if (const CUresult result = ask(call, stream, {.drains = true})) return result;
+  }
   call.note_finished(stream, before);
   return CUDA_SUCCESS;
 }

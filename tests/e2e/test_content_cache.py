@@ -30,7 +30,11 @@ def digest_of(content):
 
 
 def entries(cache):
-    return sorted(path for path in cache.glob("v1/default/*") if path.name != "lock" and path.suffix != ".kernels1")
+    return sorted(
+        path
+        for path in cache.glob("v1/default/*")
+        if path.name != "lock" and path.suffix != ".kernels1"
+    )
 
 
 @pytest.fixture
