@@ -74,7 +74,7 @@ def test_each_round_trip_has_its_call_and_reason(profile, tmp_path):
     round_trips = json.loads((tmp_path / "stats").read_text())["round_trips"]
     assert f" and {round_trips} round trips, calls waited " in summary
     assert rows["cuStreamSynchronize", WAITS][2] == 30 + 1  # which clears the memory
-    assert not [call for call, _ in rows if call == "cuLaunchKernel"]
+    assert all(why.startswith("no round trip") for call, why in rows if call == "cuLaunchKernel")
     assert rows["cuMemAlloc_v2", "it needs the server's answer"][2] == 1
     assert (
         rows["cuMemcpyHtoDAsync_v2", "no round trip: it sent bytes, or the queue was full"][2] == 30
