@@ -71,7 +71,7 @@ def test_an_inference_step_rings_at_most_four_doorbells(tree, fabric, start_serv
 def test_a_wait_polls_a_bounded_number_of_times(soft_roce, start_server, case, spied):
     # Waits are told apart by the thread's own sends, so the flusher must not send for it.
     env = spied | {"RGPU_FLUSH_US": 60_000_000}
-    job = soft_roce.run(start_server() + case("holds_the_device", 3000), env)
+    job = soft_roce.run(start_server() + case("waits_after_a_wake_up", 3000), env)
     events = [event for event in job.events("remote_cases") if event.thread == event.pid]
     sends = [place for place, event in enumerate(events) if event.details[:1] == ["send"]]
     waits = [events[a:b] for a, b in itertools.pairwise([*sends, None])]

@@ -62,6 +62,15 @@ CASE(cannot_initialise) {
 }
 
 /* Holds memory and a kernel of NUMBER ms. The idle child must not keep the worker alive. */
+/* The first waits are long enough to sleep in, which shows the link that its wake-ups work. */
+CASE(waits_after_a_wake_up) {
+  start();
+  for (int left = 3; left >= 0; left--) {
+    launch_linger(NULL, left != 0 ? 150 : number);
+    CU(cuCtxSynchronize());
+  }
+}
+
 CASE(holds_the_device) {
   start();
   const CUdeviceptr device = device_zeros(64 * MIB);
